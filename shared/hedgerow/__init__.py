@@ -1,0 +1,21 @@
+"""Combine several forecasts, and learn whom to trust from each outcome."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hedgerow.errors import HedgerowError, InputError
+
+if TYPE_CHECKING:
+    from hedgerow.backtest import Replay, replay
+    from hedgerow.mixture import Mixture
+
+__all__ = ["HedgerowError", "InputError", "Mixture", "Replay", "replay"]
+
+# These load numba, which a producer must not pay for.
+_LAZY = {"Mixture": "mixture", "Replay": "backtest", "replay": "backtest"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return getattr(import_module(f"hedgerow.{_LAZY[name]}"), name)

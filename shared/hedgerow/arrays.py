@@ -1,0 +1,28 @@
+"""Names for the array types in use."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hedgerow.errors import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Bytes: TypeAlias = NDArray[np.uint8]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# Structured arrays and their items. Kernels read the fields as attributes, which mypy cannot see.
+Records: TypeAlias = Any
+Record: TypeAlias = Any
+
+
+def as_floats(values: ArrayLike, what: str, dimensions: int) -> Floats:
+    """Convert a caller's numbers, with None as NaN."""
+    try:
+        array = np.asarray(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}") from None
+    if array.ndim != dimensions:
+        raise InputError(f"{what} must be a {dimensions}-D array, not one of shape {array.shape}")
+    return array

@@ -1,0 +1,116 @@
+"""Packed blocks: many rounds as arrays, in one stream entry."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Final
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from hedgerow import limits
+from hedgerow.arrays import Bytes, Floats
+from hedgerow.errors import InputError
+from hedgerow.events import Event, Key, Name, Outcome, Predictions
+
+# The bits of a row's step. A row with both of the first two is forecast, then learnt.
+PREDICT: Final = 1
+SETTLE: Final = 2
+REVISE: Final = 4
+_VALID_STEPS = np.isin(
+    np.arange(256), [PREDICT, SETTLE, PREDICT | SETTLE, SETTLE | REVISE, PREDICT | SETTLE | REVISE]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Rows in the order in which they take effect."""
+
+    experts: list[str]
+    rounds: list[str]
+    steps: Bytes
+    predictions: Floats  # One line for each row whose step has PREDICT; NaN is asleep.
+    outcomes: Floats  # One for each row, read where its step has SETTLE.
+    series: list[str] | None = None
+    horizons: list[str] | None = None
+
+    def keys(self) -> Iterator[tuple[str, str]]:
+        """Each row's series and horizon."""
+        blank = [""] * len(self.rounds)
+        return zip(self.series or blank, self.horizons or blank, strict=True)
+
+    def event(self, row: int, step: int) -> Event:
+        """The event that a row's PREDICT or SETTLE step stands for."""
+        series = self.series[row] if self.series else None
+        if step == SETTLE:
+            revise = bool(self.steps[row] & REVISE)
+            return Outcome(self.rounds[row], float(self.outcomes[row]), series, revise)
+        line = self.predictions[np.count_nonzero(self.steps[:row] & PREDICT)]
+        given = {name: x for name, x in zip(self.experts, line.tolist(), strict=True) if x == x}
+        horizon = self.horizons[row] if self.horizons else None
+        return Predictions(self.rounds[row], given, series, horizon)
+
+
+class _Packed(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    experts: list[Name]
+    rounds: Annotated[list[Name], Meta(min_length=1, max_length=limits.ENTRY_EVENTS)]
+    predictions: memoryview
+    outcomes: memoryview
+    steps: memoryview | None = None
+    series: list[Key] | None = None
+    horizons: list[Key] | None = None
+
+
+_decode = msgspec.msgpack.Decoder(_Packed).decode
+
+
+def pack(block: Block) -> bytes:
+    """The `block` field of a stream entry. docs/events.md gives the format."""
+    return msgspec.msgpack.encode(
+        _Packed(
+            block.experts,
+            block.rounds,
+            np.ascontiguousarray(block.predictions, "<f8").data,
+            np.ascontiguousarray(block.outcomes, "<f8").data,
+            np.ascontiguousarray(block.steps).data,
+            block.series,
+            block.horizons,
+        )
+    )
+
+
+def unpack(payload: bytes) -> Block:
+    """Read a `block` field, believing none of its sizes."""
+    try:
+        packed = _decode(payload)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not a valid block: {error}") from None
+    rows, width = len(packed.rounds), len(packed.experts)
+    if len(set(packed.experts)) < width:
+        raise InputError("the block names the same expert twice")
+    for name, column in (
+        ("series", packed.series),
+        ("horizons", packed.horizons),
+        ("steps", packed.steps),
+    ):
+        if column is not None and len(column) != rows:
+            raise InputError(f"the block has {rows} rounds but {len(column)} {name}")
+
+    outcomes = _floats("outcomes", packed.outcomes, rows)
+    if packed.steps is None:
+        steps = np.where(np.isnan(outcomes), PREDICT, PREDICT | SETTLE).astype(np.uint8)
+    else:
+        steps = np.frombuffer(packed.steps, np.uint8)
+        if not _VALID_STEPS[steps].all():
+            raise InputError("the block has a step other than 1, 2, 3, 6 or 7")
+    lines = int(np.count_nonzero(steps & PREDICT))
+    predictions = _floats("predictions", packed.predictions, lines * width).reshape(lines, width)
+    return Block(
+        packed.experts, packed.rounds, steps, predictions, outcomes, packed.series, packed.horizons
+    )
+
+
+def _floats(name: str, buffer: memoryview, count: int) -> Floats:
+    if len(buffer) != 8 * count:
+        raise InputError(f"the block's {name} take {len(buffer)} bytes, not {8 * count}")
+    return np.frombuffer(buffer, "<f8")

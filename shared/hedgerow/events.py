@@ -1,0 +1,131 @@
+"""The events that producers send, and their JSON form."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from hedgerow import limits
+from hedgerow.errors import InputError
+
+Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARACTERS)]
+Key: TypeAlias = Annotated[str, Meta(max_length=limits.NAME_CHARACTERS)]
+_Whole: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class _Event(
+    msgspec.Struct,
+    tag_field="type",
+    tag=str.lower,
+    forbid_unknown_fields=True,  # A misspelt "series" must not merge two series.
+    omit_defaults=True,
+    gc=False,
+):
+    pass
+
+
+class Prediction(_Event):
+    """One expert's value for a round. Null means that it has none."""
+
+    round: Name | _Whole
+    expert: Name
+    value: float | None
+    series: Key | _Whole | None = None
+    horizon: Key | _Whole | None = None
+
+
+class Predictions(_Event):
+    """Every expert's value at once, which closes the round."""
+
+    round: Name | _Whole
+    values: Annotated[dict[str, float | None], Meta(min_length=1)]
+    series: Key | _Whole | None = None
+    horizon: Key | _Whole | None = None
+
+
+class Outcome(_Event):
+    """What happened. It settles every horizon of the round."""
+
+    round: Name | _Whole
+    value: Annotated[float, Meta(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
+    series: Key | _Whole | None = None
+    revise: bool = False
+
+
+class Void(_Event):
+    """Withdraws an outcome."""
+
+    round: Name | _Whole
+    series: Key | _Whole | None = None
+
+
+class Tick(_Event):
+    """Moves the log's time on, so that a deadline can pass while nothing else arrives."""
+
+
+Event: TypeAlias = Prediction | Predictions | Outcome | Void | Tick
+
+
+class Malformed(msgspec.Struct):
+    """Stands in a list of events for one that could not be read."""
+
+    reason: str
+    text: bytes
+
+
+encode = msgspec.json.Encoder().encode
+_decode_entry = msgspec.json.Decoder(Event | list[Event]).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+def decode_events(payload: bytes) -> Sequence[Event | Malformed]:
+    """Read one event or an array of them. A bad event does not spoil its neighbours."""
+    try:
+        decoded = _decode_entry(payload)
+    except (ValueError, RecursionError):
+        return [_decode_item(item) for item in _as_list(_parse(payload))]
+    return _as_list(decoded)
+
+
+def key_text(key: object) -> str:
+    """A series or horizon as text; empty when there is none."""
+    return "" if key is None else str(key)
+
+
+def check_name(what: str, name: str, *, optional: bool = False) -> None:
+    """Raise InputError unless the text can name a round, series, horizon or expert."""
+    if not name and not optional:
+        raise InputError(f"{what} must not be empty")
+    if len(name) > limits.NAME_CHARACTERS:
+        raise InputError(f"{what} is longer than {limits.NAME_CHARACTERS} characters")
+    if "\0" in name:
+        raise InputError(f"{what} must not contain a NUL character")
+
+
+def _parse(payload: bytes) -> object:
+    try:
+        # Unlike msgspec, this reads the NaN and Infinity that many JSON writers emit.
+        return json.loads(payload.decode())
+    except RecursionError:
+        raise InputError("not valid JSON: nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+
+
+def _as_list(decoded: object) -> list[Event]:
+    items = decoded if isinstance(decoded, list) else [decoded]
+    if len(items) > limits.ENTRY_EVENTS:
+        raise InputError(f"an entry holds at most {limits.ENTRY_EVENTS:,} events")
+    return items
+
+
+def _decode_item(item: object) -> Event | Malformed:
+    try:
+        event: Event = _decode_event(encode(item))
+    except RecursionError:
+        raise InputError("not valid JSON: nested too deeply") from None
+    except ValueError as error:
+        return Malformed(str(error), json.dumps(item).encode())
+    return event

@@ -1,0 +1,109 @@
+"""How numba compiles and caches Hedgerow's kernels.
+
+Kernels allocate nothing: Python owns every array. That lets them run without reference counts,
+which would otherwise cost more than the arithmetic.
+"""
+
+import logging
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import event
+from numba.extending import intrinsic
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+_ANY_ORDER = {"reassoc", "nsz"}
+_log = logging.getLogger("hedgerow")
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that only other kernels call."""
+    return cast(_Function, numba.njit(fastmath=False, **_INNER)(function))
+
+
+def vector_kernel(function: _Function) -> _Function:
+    """Like `kernel`, but sums may be taken in any order, so that they vectorise."""
+    return cast(_Function, numba.njit(fastmath=_ANY_ORDER, **_INNER)(function))
+
+
+def entry(function: _Function) -> _Function:
+    """Compile and cache a kernel that Python calls.
+
+    The first call fixes the argument types, and later calls are not checked against them:
+    working out the types of several dozen arrays takes longer than a round does.
+    """
+    compiled: Callable[..., Any] | None = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(
+                _stamped(function)
+            )
+            with event.install_listener("numba:run_pass", _announcer):
+                compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return cast(_Function, call)
+
+
+def callback(step: Any, examples: tuple[object, ...]) -> Any:
+    """Compile and cache a kernel that returns a float, for `call` to reach by its `.address`.
+
+    Rules are reached this way so that the ledger is compiled once, not once for each rule.
+    """
+    signature = types.float64(*map(numba.typeof, examples))
+    options = {**_OPTIONS, "fastmath": step.targetoptions["fastmath"]}
+    with event.install_listener("numba:run_pass", _announcer):
+        return numba.cfunc(signature, cache=True, **options)(_stamped(step.py_func))
+
+
+def _call(_context: Any, address: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        parameters = [context.get_value_type(argument) for argument in arguments]
+        pointer = ir.FunctionType(ir.DoubleType(), parameters).as_pointer()
+        unpacked = [builder.extract_value(values[1], place) for place in range(len(parameters))]
+        return builder.call(builder.inttoptr(values[0], pointer), unpacked)
+
+    return types.float64(address, arguments), generate
+
+
+call: Callable[[int, tuple[Any, ...]], float] = intrinsic(_call)
+
+
+def _stamped(function: _Function) -> _Function:
+    # numba notices edits to a kernel's own file only, and names its cache after the function.
+    function.__qualname__ = f"{function.__name__}_{_source_digest():08x}"
+    return function
+
+
+@cache
+def _source_digest() -> int:
+    package = Path(__file__).parent
+    shared = [package / f"{name}.py" for name in ("kernels", "limits", "blocks")]
+    return zlib.crc32(b"".join(map(Path.read_bytes, shared + sorted(package.glob("*/*.py")))))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, if the cache does not have a kernel."""
+
+    announced = False
+
+    def on_start(self, _event: object) -> None:
+        if not self.announced:
+            self.announced = True
+            _log.info("compiling kernels; this happens once after installing")
+
+    def on_end(self, _event: object) -> None:
+        pass
+
+
+_announcer = _Announcer()

@@ -1,0 +1,1 @@
+"""Forecasting, scoring and learning for one round, whatever the rule."""

@@ -1,0 +1,176 @@
+"""The arrays behind a task's learners and scores."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.arrays import Floats
+from hedgerow.kernels import callback
+from hedgerow.learning.losses import Loss
+from hedgerow.learning.steps import MEAN, OURS, THEIRS, TOTALS, Learning, add_weights
+from hedgerow.rows import RowTable, enlarged
+from hedgerow.rules import RULES
+from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State
+from hedgerow.settings import LOSSES, Settings
+from hedgerow.summary import ExpertSummary, Summary
+
+# A task's weights are averaged over at most this many learners, so that a commit stays cheap.
+_SAMPLED_LEARNERS = 256
+
+
+def padded_width(experts: int) -> int:
+    """Columns for this many experts, with some to spare so that joining is cheap.
+
+    It depends on nothing else, so sums round the same way however the events were batched.
+    """
+    width = 4
+    while width < experts:
+        width += 4 * max(1, width // 32)
+    return width
+
+
+class Learners:
+    """One row of rule state for each learner, and the scores of the whole task."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.rule: Rule = import_module(RULES[settings.rule].module).RULE
+        self.levels = np.array([settings.level or 0.5])  # A point forecast has one component.
+        self.width = padded_width(0)
+        self.count = 1
+        self.table = RowTable(
+            {
+                "shared": np.zeros((1, self.rule.shared)),
+                "by_expert": np.zeros((1, self.rule.by_expert, self.width)),
+                "seen": np.zeros((1, self.width), np.bool_),
+                "learnt_at": np.zeros(1, np.int64),
+            }
+        )
+        self.totals = np.zeros(1, TOTALS)[0]
+        self.scores: dict[str, NDArray[Any]] = {
+            "losses": np.zeros((2, 2, 1)),
+            "expert_losses": np.zeros((2, 2, self.width)),
+            "expert_rounds": np.zeros(self.width, np.int64),
+        }
+        self.learning = self._bind()
+
+    def reserve(self, learners: int, experts: int) -> None:
+        """Make room for this many learners and experts."""
+        self.count = learners
+        self.width = padded_width(experts)
+        self.table.reserve(learners)
+        self.table.widen(self.width, "by_expert", "seen")
+        for name in ("expert_losses", "expert_rounds"):
+            array = self.scores[name]
+            self.scores[name] = enlarged(array, (*array.shape[:-1], self.width))
+        self.learning = self._bind()
+
+    def weights(self, experts: Sequence[str], learner: int | None = None) -> dict[str, float]:
+        """One learner's weights now, or their average over the learners."""
+        summed = np.zeros(self.width)
+        if learner is None:
+            first = min(1, self.count - 1)
+            stride = math.ceil(self.count / _SAMPLED_LEARNERS)
+            add_weights(self.learning, first, self.count, stride, summed)
+            if stride > 1 and not summed.any():
+                add_weights(self.learning, first, self.count, 1, summed)
+        else:
+            add_weights(self.learning, learner, learner + 1, 1, summed)
+        weights = summed.tolist()[: len(experts)]
+        if not any(weights):
+            weights = [1.0] * len(experts)
+        total = sum(weights)
+        return {name: weight / total for name, weight in zip(experts, weights, strict=True)}
+
+    def summary(self, experts: Sequence[str], *, restated: bool = False) -> Summary:
+        """The scores so far. `restated` says that an outcome was revised or withdrawn."""
+        losses = self.scores["losses"].sum(axis=(1, 2)).tolist()
+        by_expert = self.scores["expert_losses"].sum(axis=1).tolist()
+        records = {
+            name: ExpertSummary(rounds, theirs, ours - theirs)
+            if rounds
+            else ExpertSummary(0, 0.0, 0.0)
+            for name, rounds, ours, theirs in zip(
+                experts,
+                self.scores["expert_rounds"].tolist(),
+                by_expert[OURS],
+                by_expert[THEIRS],
+                strict=False,
+            )
+        }
+        summary = Summary(
+            weights=self.weights(experts),
+            experts=records,
+            learnt=int(self.totals["learnt"]),
+            unscored=int(self.totals["unscored"]),
+        )
+        if scored := [record for record in records.values() if record.rounds]:
+            summary.rounds = int(self.totals["rounds"])
+            summary.loss, summary.mean_loss = losses[OURS], losses[MEAN]
+            summary.regret = max(record.regret for record in scored)
+            bound = self._regret_bound(scored, restated)
+            summary.regret_bound = None if isinstance(bound, str) else bound
+            summary.no_bound_because = bound if isinstance(bound, str) else None
+        return summary
+
+    def _regret_bound(self, scored: list[ExpertSummary], restated: bool) -> float | str:
+        totals = self.totals
+        evidence = Evidence(
+            best_loss=min(record.loss for record in scored),
+            largest_loss=float(totals["largest_loss"]),
+            experts=len(scored),
+            learners=int(totals["learners"]),
+            slack=float(totals["slack"]),
+        )
+        bound = self.rule.regret_bound(self.settings, evidence)
+        if isinstance(bound, str):
+            return bound
+        if restated:
+            return "an outcome was revised or withdrawn after it had been learnt"
+        if min(record.rounds for record in scored) < totals["rounds"]:
+            return "an expert was asleep in some rounds"
+        if totals["delayed"]:
+            return "an outcome came after the next forecast"
+        return bound
+
+    def _bind(self) -> Learning:
+        settings = self.settings
+        predict, update = _compiled(self.rule)
+        values = [getattr(settings, name) for name in RULES[settings.rule].settings]
+        return Learning(
+            predict=predict.address,
+            update=update.address,
+            settings=np.array(values, np.float64),
+            updates_pooled=self.rule.updates_pooled,
+            loss=Loss(LOSSES.index(settings.loss), self.levels, settings.gradient),
+            changed=self.table.changed,
+            totals=self.totals,
+            spare=_blank_round(len(self.levels), self.width, self.rule.memo),
+            regrets=np.zeros(self.width),
+            **self.table.columns,
+            **self.scores,
+        )
+
+
+def _blank_round(components: int, width: int, memo: int) -> Round:
+    return Round(
+        predictions=np.full((components, width), np.nan),
+        awake=np.zeros(width, np.bool_),
+        weights=np.zeros(width),
+        forecast=np.zeros(components),
+        memo=np.zeros(memo),
+    )
+
+
+@cache
+def _compiled(rule: Rule) -> tuple[Any, Any]:
+    vector: Floats = np.zeros(1)
+    state = State(vector, np.zeros((1, 1)))
+    arguments = (vector, state, state, _blank_round(1, 1, 1))
+    lesson = Lesson(vector, 0.0, Loss(0, vector, False))
+    return callback(rule.predict, arguments), callback(rule.update, (*arguments, lesson))

@@ -1,0 +1,218 @@
+"""The steps of a round: issue a forecast, score it, learn from it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow.arrays import Flags, Floats, Ints, Record
+from hedgerow.kernels import call, entry, kernel, vector_kernel
+from hedgerow.learning.losses import Loss, can_score, loss_of, slope_of
+from hedgerow.rules.interface import Lesson, Round, State
+
+POOLED = 0  # The learner that a task's series share.
+
+TOTALS = np.dtype(
+    [
+        ("rounds", "<i8"),  # Scored now; a void takes one off.
+        ("unscored", "<i8"),
+        ("learnt", "<i8"),
+        ("delayed", "<i8"),  # Learnt by a learner that had moved on since the forecast.
+        ("learners", "<i8"),
+        ("largest_loss", "<f8"),
+        ("slack", "<f8"),
+    ]
+)
+
+# Rows of `Learning.losses`, and of `Learning.expert_losses`.
+OURS, MEAN, THEIRS = 0, 1, 1
+
+
+class Learning(NamedTuple):
+    """Everything that the steps read and write. `Learners` owns the arrays."""
+
+    predict: int  # The addresses of the rule's kernels.
+    update: int
+    settings: Floats
+    updates_pooled: bool
+    loss: Loss
+
+    shared: Floats  # [learners, ...], as are the next four
+    by_expert: Floats
+    seen: Flags  # Which experts each learner has met.
+    learnt_at: Ints  # `totals.learnt` after each learner's last lesson.
+    changed: Flags
+
+    totals: Record
+    # Sums of losses come with their rounding errors (index 1 of the second axis), so that taking
+    # a wild outcome back out leaves the rest intact.
+    losses: Floats  # [OURS or MEAN, 2, 1]
+    expert_losses: Floats  # [OURS or THEIRS, 2, experts], on the rounds that each took part in
+    expert_rounds: Ints
+
+    spare: Round  # For a round that is not held anywhere else.
+    regrets: Floats
+
+
+@kernel
+def usable(value: float) -> bool:
+    return abs(value) <= limits.MAGNITUDE
+
+
+@kernel
+def wake(round: Round) -> int:
+    """Work out who is awake, and how many they are."""
+    count = 0
+    for expert in range(len(round.awake)):
+        round.awake[expert] = usable(round.predictions[0, expert])
+        count += round.awake[expert]
+    return count
+
+
+@kernel
+def state_of(learning: Learning, learner: int) -> State:
+    return State(learning.shared[learner], learning.by_expert[learner])
+
+
+@kernel
+def issue(learning: Learning, learner: int, round: Round) -> None:
+    """Fill in a round's weights and forecast. With nobody awake the forecast is NaN."""
+    if wake(round):
+        own, pooled = state_of(learning, learner), state_of(learning, POOLED)
+        call(learning.predict, (learning.settings, own, pooled, round))
+    else:
+        for component in range(len(round.forecast)):
+            round.forecast[component] = math.nan
+
+
+@kernel
+def score(learning: Learning, round: Round, outcome: float, sign: int) -> None:
+    """Add a round to the scores, or with a sign of -1 take it back out."""
+    totals, theirs, awake = learning.totals, learning.regrets, round.awake
+    count = wake(round)
+    if not (count and math.isfinite(round.forecast[0]) and can_score(learning.loss, outcome)):
+        totals.unscored += sign
+        return
+    ours = _compare(learning.loss, round, outcome, theirs)
+    totals.rounds += sign
+    _add(learning.losses[OURS], 0, sign * ours)
+    _add(learning.losses[MEAN], 0, sign * _loss_of_mean(learning.loss, round, count, outcome))
+    our_sums, their_sums = learning.expert_losses[OURS], learning.expert_losses[THEIRS]
+    largest = totals.largest_loss
+    for expert in range(len(awake)):
+        if awake[expert]:
+            _add(our_sums, expert, sign * ours)
+            _add(their_sums, expert, sign * theirs[expert])
+            learning.expert_rounds[expert] += sign
+            largest = max(largest, theirs[expert])
+    totals.largest_loss = largest
+
+
+@kernel
+def learn(learning: Learning, learner: int, round: Round, outcome: float, issued_at: int) -> None:
+    """Update a learner. `issued_at` is what `totals.learnt` was when the forecast was made."""
+    totals = learning.totals
+    if not (wake(round) and math.isfinite(round.forecast[0]) and can_score(learning.loss, outcome)):
+        return
+    find_regrets(learning.loss, round, outcome, learning.regrets)
+    own, pooled = state_of(learning, learner), state_of(learning, POOLED)
+    lesson = Lesson(learning.regrets, outcome, learning.loss)
+    totals.slack += call(learning.update, (learning.settings, own, pooled, round, lesson))
+
+    seen = learning.seen[learner]
+    for expert in range(len(seen)):
+        seen[expert] |= round.awake[expert]
+    totals.learnt += 1
+    totals.delayed += learning.learnt_at[learner] > issued_at
+    totals.learners += learning.learnt_at[learner] == 0
+    learning.learnt_at[learner] = totals.learnt
+    learning.changed[learner] = True
+    learning.changed[POOLED] |= learning.updates_pooled
+
+
+@kernel
+def find_regrets(loss: Loss, round: Round, outcome: float, regrets: Floats) -> None:
+    """How much better each expert did than the round's forecast."""
+    awake = round.awake
+    if not loss.gradient:
+        ours = _compare(loss, round, outcome, regrets)
+        for expert in range(len(regrets)):
+            regrets[expert] = ours - regrets[expert] if awake[expert] else 0.0
+        return
+    for expert in range(len(regrets)):
+        regrets[expert] = 0.0
+    components = len(round.forecast)
+    for component in range(components):
+        forecast, values = round.forecast[component], round.predictions[component]
+        slope = slope_of(loss.code, loss.levels[component], forecast, outcome) / components
+        for expert in range(len(regrets)):
+            regrets[expert] += slope * (forecast - values[expert]) if awake[expert] else 0.0
+
+
+@kernel
+def _compare(loss: Loss, round: Round, outcome: float, theirs: Floats) -> float:
+    """Write each expert's loss, and return the forecast's."""
+    for expert in range(len(theirs)):
+        theirs[expert] = 0.0
+    ours, share = 0.0, 1.0 / len(round.forecast)
+    for component in range(len(round.forecast)):
+        level, values = loss.levels[component], round.predictions[component]
+        ours += share * loss_of(loss.code, level, round.forecast[component], outcome)
+        for expert in range(len(theirs)):
+            theirs[expert] += share * loss_of(loss.code, level, values[expert], outcome)
+    return ours
+
+
+@vector_kernel
+def _loss_of_mean(loss: Loss, round: Round, count: int, outcome: float) -> float:
+    total = 0.0
+    for component in range(len(round.forecast)):
+        values, summed = round.predictions[component], 0.0
+        for expert in range(len(values)):
+            summed += values[expert] if round.awake[expert] else 0.0
+        total += loss_of(loss.code, loss.levels[component], summed / count, outcome)
+    return total / len(round.forecast)
+
+
+@kernel
+def _add(sums: Floats, place: int, amount: float) -> None:
+    """Knuth's two-sum: add the amount, and keep what rounding lost."""
+    before = sums[0, place]
+    after = before + amount
+    taken = after - before
+    sums[0, place] = after
+    sums[1, place] += (before - (after - taken)) + (amount - taken)
+
+
+@entry
+def run_rounds(
+    learning: Learning, predictions: Floats, outcomes: Floats, forecasts: Floats
+) -> None:
+    """Forecast each row of [rounds, components, experts], then learn its outcome if it has one."""
+    round = learning.spare
+    for row in range(len(outcomes)):
+        for component in range(predictions.shape[1]):
+            for expert in range(predictions.shape[2]):
+                round.predictions[component, expert] = predictions[row, component, expert]
+        issue(learning, POOLED, round)
+        for component in range(predictions.shape[1]):
+            forecasts[row, component] = round.forecast[component]
+        if not math.isnan(outcomes[row]):
+            score(learning, round, outcomes[row], 1)
+            learn(learning, POOLED, round, outcomes[row], learning.totals.learnt)
+
+
+@entry
+def add_weights(learning: Learning, first: int, stop: int, stride: int, summed: Floats) -> None:
+    """Add up the weights that these learners would give now if all they have met were awake."""
+    round = learning.spare
+    for learner in range(first, stop, stride):
+        if learning.learnt_at[learner]:
+            for component in range(len(round.forecast)):
+                for expert in range(len(summed)):
+                    met = learning.seen[learner, expert]
+                    round.predictions[component, expert] = 0.0 if met else math.nan
+            issue(learning, learner, round)
+            for expert in range(len(summed)):
+                summed[expert] += round.weights[expert]

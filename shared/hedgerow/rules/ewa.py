@@ -1,0 +1,94 @@
+"""The exponentially weighted average: each weight is exp(eta * regret).
+
+Without `eta` the rate is that of AdaHedge (de Rooij, van Erven, Grünwald and Koolen, 2014):
+ln(experts) over the summed mixability gap. It does not depend on the data's units.
+"""
+
+import math
+
+from hedgerow.arrays import Flags, Floats
+from hedgerow.kernels import kernel, vector_kernel
+from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State, blend
+from hedgerow.settings import Settings
+
+_ETA = 0
+_REGRET = 0
+_GAP = 0
+
+
+@vector_kernel
+def predict(settings: Floats, own: State, pooled: State, round: Round) -> float:
+    regret = own.by_expert[_REGRET]
+    eta = _tuned_rate(own, round.awake) if math.isnan(settings[_ETA]) else settings[_ETA]
+    lead = _lead(regret, round.awake)
+    for expert in range(len(regret)):
+        round.weights[expert] = _weight(eta, regret[expert] - lead) if round.awake[expert] else 0.0
+    blend(round)
+    return 0.0
+
+
+@vector_kernel
+def update(settings: Floats, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
+    regret = own.by_expert[_REGRET]
+    if not math.isnan(settings[_ETA]):
+        for expert in range(len(regret)):
+            regret[expert] += lesson.regrets[expert]
+        return 0.0
+
+    eta = _tuned_rate(own, round.awake)
+    before = _soft_lead(eta, regret, round.awake)
+    expected = 0.0
+    for expert in range(len(regret)):
+        regret[expert] += lesson.regrets[expert]
+        expected += round.weights[expert] * lesson.regrets[expert]
+    gap: float = max(0.0, _soft_lead(eta, regret, round.awake) - before - expected)
+    own.shared[_GAP] += gap
+    return gap
+
+
+@kernel
+def _tuned_rate(own: State, awake: Flags) -> float:
+    """Infinite until there is a gap, which means following the leader."""
+    experts = 0
+    for expert in range(len(awake)):
+        experts += awake[expert]
+    rate: float = math.log(max(experts, 2)) / own.shared[_GAP]
+    return rate
+
+
+@kernel
+def _lead(regret: Floats, awake: Flags) -> float:
+    lead = -math.inf
+    for expert in range(len(regret)):
+        lead = max(lead, regret[expert] if awake[expert] else -math.inf)
+    return lead
+
+
+@kernel
+def _weight(eta: float, behind: float) -> float:
+    return 1.0 if behind == 0.0 else math.exp(eta * behind)
+
+
+@vector_kernel
+def _soft_lead(eta: float, regret: Floats, awake: Flags) -> float:
+    """ln(sum of exp(eta * regret)) / eta, which stays exact when a weight underflows."""
+    lead = _lead(regret, awake)
+    total = 0.0
+    for expert in range(len(regret)):
+        total += _weight(eta, regret[expert] - lead) if awake[expert] else 0.0
+    return lead + math.log(total) / eta
+
+
+def _regret_bound(settings: Settings, evidence: Evidence) -> float | str:
+    if settings.eta is None:
+        return 2 * evidence.slack
+    if settings.gradient:
+        return "the bound for a fixed eta assumes that gradient is off"
+    # The textbook bound is for losses in [0, 1]; larger ones are scaled into that range.
+    span = max(1.0, evidence.largest_loss)
+    start = evidence.learners * math.log(evidence.experts)
+    most = span * (settings.eta * evidence.best_loss + start) / -math.expm1(-settings.eta * span)
+    return most - evidence.best_loss
+
+
+RULE = Rule(predict, update, shared=1, by_expert=1, regret_bound=_regret_bound)
