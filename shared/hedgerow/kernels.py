@@ -15,23 +15,23 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+_INNER = {**_OPTIONS, "no_cfunc_wrapper": True}
 _ANY_ORDER = {"reassoc", "nsz"}
 _log = logging.getLogger("hedgerow")
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that only other kernels call."""
-    return cast(_Function, numba.njit(fastmath=False, **_INNER)(function))
+    return cast(_Function, register_jitable(fastmath=False, **_INNER)(function))
 
 
 def vector_kernel(function: _Function) -> _Function:
     """Like `kernel`, but sums may be taken in any order, so that they vectorise."""
-    return cast(_Function, numba.njit(fastmath=_ANY_ORDER, **_INNER)(function))
+    return cast(_Function, register_jitable(fastmath=_ANY_ORDER, **_INNER)(function))
 
 
 def entry(function: _Function) -> _Function:
@@ -61,9 +61,9 @@ def callback(step: Any, examples: tuple[object, ...]) -> Any:
     Rules are reached this way so that the ledger is compiled once, not once for each rule.
     """
     signature = types.float64(*map(numba.typeof, examples))
-    options = {**_OPTIONS, "fastmath": step.targetoptions["fastmath"]}
+    options = {**_OPTIONS, "fastmath": _ANY_ORDER}
     with event.install_listener("numba:run_pass", _announcer):
-        return numba.cfunc(signature, cache=True, **options)(_stamped(step.py_func))
+        return numba.cfunc(signature, cache=True, **options)(_stamped(step))
 
 
 def _call(_context: Any, address: Any, arguments: Any) -> Any:
@@ -88,7 +88,7 @@ def _stamped(function: _Function) -> _Function:
 @cache
 def _source_digest() -> int:
     package = Path(__file__).parent
-    shared = [package / f"{name}.py" for name in ("kernels", "limits", "blocks")]
+    shared = [package / f"{name}.py" for name in ("kernels", "references", "limits", "blocks")]
     return zlib.crc32(b"".join(map(Path.read_bytes, shared + sorted(package.glob("*/*.py")))))
 
 

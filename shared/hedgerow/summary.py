@@ -34,7 +34,6 @@ class Summary(msgspec.Struct, kw_only=True):
     weights: dict[str, float] = {}
     experts: dict[str, ExpertSummary] = {}
 
-    learnt: int = 0
     open_rounds: int = 0
     late: int = 0
     unmatched: int = 0

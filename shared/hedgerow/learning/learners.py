@@ -106,7 +106,6 @@ class Learners:
         summary = Summary(
             weights=self.weights(experts),
             experts=records,
-            learnt=int(self.totals["learnt"]),
             unscored=int(self.totals["unscored"]),
         )
         if scored := [record for record in records.values() if record.rounds]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow import limits
+from hedgerow.references import by_reference
 from hedgerow.arrays import Flags, Floats, Ints, Record
 from hedgerow.kernels import call, entry, kernel, vector_kernel
 from hedgerow.learning.losses import Loss, can_score, loss_of, slope_of
@@ -29,6 +30,7 @@ TOTALS = np.dtype(
 OURS, MEAN, THEIRS = 0, 1, 1
 
 
+@by_reference
 class Learning(NamedTuple):
     """Everything that the steps read and write. `Learners` owns the arrays."""
 

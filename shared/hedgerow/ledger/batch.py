@@ -1,0 +1,50 @@
+"""Events as the kernels read them, and the verdict that each one gets."""
+
+import struct
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from hedgerow.references import by_reference
+from hedgerow.arrays import Bytes, Floats, Ints, Records
+
+# More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
+CLOSE: Final = 8  # These are all of the round's predictions.
+VOID: Final = 16
+SILENT: Final = 32  # The caller takes the forecast from `Batch.forecasts`; do not publish it.
+
+NOTHING: Final = 0
+APPLIED: Final = 1
+REPEAT: Final = 2
+LATE: Final = 3  # This one and those after it are shown to the user.
+UNMATCHED: Final = 4
+CONFLICT: Final = 5  # This one and those after it are rejections.
+NOTHING_TO_VOID: Final = 6
+BAD_OUTCOME: Final = 7
+VERDICTS: Final = 8
+
+EVENT = np.dtype(
+    [
+        ("step", "<i4"),
+        ("series", "<i4"),
+        ("lane", "<i4"),
+        ("first_column", "<i4"),
+        ("count", "<i8"),
+        ("time_ms", "<i8"),
+        ("outcome", "<f8"),
+    ]
+)
+pack_event = struct.Struct("<iiiiqqd").pack
+
+
+@by_reference
+class Batch(NamedTuple):
+    """Events in order. Each takes the next round id, and the next `count` experts' values."""
+
+    events: Records
+    rounds: Bytes  # UTF-8, each id ending in NUL.
+    columns: Ints  # An event's experts are `count` of these, from `first_column`.
+    values: Floats  # [values, components]; NaN is absent, and infinity answered but unusable.
+
+    verdicts: Bytes  # [events, 2]: on the predictions, and on the outcome or void.
+    forecasts: Floats  # [events, components]: what stood after the event's predictions.

@@ -1,0 +1,53 @@
+"""All that the transitions read and write, as one argument."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from hedgerow.references import by_reference
+from hedgerow.arrays import Floats, Ints, Record
+from hedgerow.learning.steps import Learning
+from hedgerow.ledger.history import History
+from hedgerow.ledger.keys import Key
+from hedgerow.ledger.open_rounds import OpenRounds
+from hedgerow.ledger.outbox import Outbox
+
+COUNTS = np.dtype([(name, "<i8") for name in ("now_ms", "revised", "voided", "expired", "rejected")])
+
+# How far the batch has been read, so that it can go on after Python has made more room.
+CURSOR = np.dtype([(name, "<i8") for name in ("event", "text", "value", "words_needed")])
+
+# Rows of `Book.by_expert`.
+LATE_VALUES: Final = 0
+UNUSABLE_VALUES: Final = 1
+LAST_SEEN_MS: Final = 2
+
+
+@by_reference
+class Policy(NamedTuple):
+    """The settings that bear on events, and the task's present size."""
+
+    declared: int  # The declared experts are the first columns.
+    deadline_ms: int  # 0 for none.
+    backfill: bool
+    pool: bool
+    max_open: int
+    experts: int
+    horizons: int
+
+
+@by_reference
+class Book(NamedTuple):
+    """`Store` owns the arrays."""
+
+    policy: Policy
+    learning: Learning
+    open: OpenRounds
+    history: History
+    outbox: Outbox
+    key: Key
+    cursor: Record
+    counts: Record
+    verdicts: Ints  # How often each has been given.
+    by_expert: Ints
+    unused_forecast: Floats

@@ -1,0 +1,191 @@
+"""The ledger as the worker and table replays use it."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow.arrays import Floats
+from hedgerow.blocks import PREDICT, SETTLE, Block
+from hedgerow.errors import InputError
+from hedgerow.events import Event, Malformed, encode
+from hedgerow.forecasts import Forecast, ForecastBlock
+from hedgerow.ledger import batch as verdict
+from hedgerow.ledger.batch import Batch
+from hedgerow.ledger.book import LAST_SEEN_MS, LATE_VALUES, UNUSABLE_VALUES
+from hedgerow.ledger.intake import EventQueue, NewExpert, block_batch
+from hedgerow.ledger.open_rounds import NO_ROW
+from hedgerow.ledger.producers import Producers
+from hedgerow.ledger.store import Store
+from hedgerow.settings import Settings
+from hedgerow.summary import Notice, Summary
+
+REASONS = {
+    verdict.LATE: "the round had closed, or its outcome was known",
+    verdict.UNMATCHED: "no prediction has this series and round",
+    verdict.CONFLICT: "the round already has a different outcome; set revise to replace it",
+    verdict.NOTHING_TO_VOID: "the round has no outcome to withdraw",
+    verdict.BAD_OUTCOME: f"an outcome must be a finite number within ±{limits.MAGNITUDE:g}",
+}
+_NOTICES_OF_A_KIND = 3
+_NOTICE_BYTES = 300
+
+
+class Rejection(NamedTuple):
+    """Something that had no effect, kept so that it can be corrected and sent again."""
+
+    source: str  # The entry that it came in.
+    reason: str
+    field: bytes
+    payload: bytes
+
+
+class Results(NamedTuple):
+    """What the events since the last `drain` led to."""
+
+    forecasts: list[list[Forecast] | ForecastBlock]
+    rejections: list[Rejection]
+
+
+class Ledger:
+    """Feed it in the log's order. How that is cut into calls changes no final forecast or score."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.store = Store(settings)
+        self.producers = Producers()
+        self.notices: list[Notice] = []
+        self._queue = EventQueue(self.store.names)
+        self._sources: list[tuple[int, str]] = []  # Where in the queue each source's events begin.
+        self._results = Results([], [])
+
+    def add_events(self, events: Iterable[Event | Malformed], time_ms: int, source: str) -> None:
+        """Take the events of one entry. They may not take effect until `drain`."""
+        self._sources.append((len(self._queue.events), source))
+        for event in events:
+            if isinstance(event, Malformed):
+                self.reject(Rejection(source, event.reason, b"json", event.text))
+                continue
+            try:
+                try:
+                    self._queue.add(event, time_ms)
+                except NewExpert as new:
+                    self._run_queue()  # Earlier events must not see the wider arrays.
+                    self.store.names.add_experts(new.names)
+                    self._queue.add(event, time_ms)
+            except InputError as error:
+                self.reject(Rejection(source, str(error), b"json", encode(event)))
+
+    def add_block(self, block: Block, time_ms: int, source: str) -> Floats:
+        """Apply a block, and return the forecast for each of its rows that has predictions.
+
+        Raises InputError, having applied none of it, if its names are unusable or pass a limit.
+        """
+        self._run_queue()
+        batch = block_batch(block, self.store.names, time_ms)
+        self._run(batch, block.event, lambda _: source)
+        self._collect(self.store.take_final())
+        issued = batch.verdicts[:, 0] == verdict.APPLIED
+        if issued.any():
+            columns = (block.rounds, block.series, block.horizons)
+            if not issued.all():
+                keep = issued.tolist()
+                columns = tuple(column and list(compress(column, keep)) for column in columns)
+            rounds, series, horizons = columns
+            values = batch.forecasts[:, 0][issued].tobytes()
+            self._results.forecasts.append(ForecastBlock(rounds, values, series, horizons))
+        return batch.forecasts[:, 0][block.steps & PREDICT != 0]
+
+    def reject(self, rejection: Rejection) -> None:
+        """Count and keep something that could not be used."""
+        self._run_queue()  # Keeps rejections in the log's order.
+        self._keep(rejection)
+
+    def count_repeat(self) -> None:
+        """Count an entry that its producer had already sent."""
+        self.store.verdicts[verdict.REPEAT] += 1
+
+    def drain(self) -> Results:
+        """Let everything take effect, and hand over what came of it."""
+        self._run_queue()
+        self._sources.clear()
+        self._collect(self.store.take_final() + self.store.take_provisional())
+        results, self._results = self._results, Results([], [])
+        return results
+
+    def next_deadline_ms(self) -> int | None:
+        """The log time at which a round will close if nothing else closes it."""
+        deadline, row = self.store.settings.deadline, self.store.open.queue["first_provisional"]
+        if deadline is None or row == NO_ROW:
+            return None
+        return int(self.store.open.open.rows["opened_ms"][row]) + round(1000 * deadline)
+
+    def summary(self) -> Summary:
+        """The scores and counts as of the last `drain`."""
+        store = self.store
+        store.fit()
+        counts = dict(zip(store.counts.dtype.names, store.counts.item(), strict=True))
+        restated = bool(counts["revised"] or counts["voided"])
+        summary = store.learners.summary(store.names.experts, restated=restated)
+        for record, seen in zip(summary.experts.values(), store.by_expert.T.tolist(), strict=False):
+            record.late, record.unusable = seen[LATE_VALUES], seen[UNUSABLE_VALUES]
+            record.last_seen_ms = seen[LAST_SEEN_MS]
+            summary.unusable += record.unusable
+        for name in ("rejected", "revised", "voided", "expired"):
+            setattr(summary, name, counts[name])
+        given = store.verdicts.tolist()
+        summary.late, summary.unmatched = given[verdict.LATE], given[verdict.UNMATCHED]
+        summary.repeats = given[verdict.REPEAT]
+        summary.open_rounds = int(store.open.queue["count"])
+        summary.forgotten = int(store.history.log["forgotten"])
+        summary.notices = self.notices
+        return summary
+
+    def _run_queue(self) -> None:
+        queue, sources = self._queue, self._sources
+        if not queue.events:
+            return
+        self._queue, self._sources = EventQueue(self.store.names), [(0, sources[-1][1])]
+        self._run(
+            queue.batch(),
+            lambda place, _: queue.events[place],
+            lambda place: sources[bisect_right(sources, place, key=lambda s: s[0]) - 1][1],
+        )
+
+    def _run(
+        self, batch: Batch, event_at: Callable[[int, int], Event], source_at: Callable[[int], str]
+    ) -> None:
+        self.store.fit()
+        self.store.run(batch)
+        verdicts = batch.verdicts.ravel()
+        if verdicts.max() < verdict.LATE:
+            return
+        # Every rejection is kept, but only the last few late and unmatched events are shown.
+        shown = verdicts >= verdict.CONFLICT
+        for kind in (verdict.LATE, verdict.UNMATCHED):
+            shown[np.flatnonzero(verdicts == kind)[-_NOTICES_OF_A_KIND:]] = True
+        for place in np.flatnonzero(shown).tolist():
+            given = int(verdicts[place])
+            text = encode(event_at(place // 2, SETTLE if place % 2 else PREDICT))
+            if given >= verdict.CONFLICT:
+                self._keep(Rejection(source_at(place // 2), REASONS[given], b"json", text))
+            else:
+                self._notice("late" if given == verdict.LATE else "unmatched", REASONS[given], text)
+
+    def _collect(self, forecasts: list[Forecast]) -> None:
+        if forecasts:
+            self._results.forecasts.append(forecasts)
+
+    def _keep(self, rejection: Rejection) -> None:
+        self.store.counts["rejected"] += 1
+        self._results.rejections.append(rejection)
+        readable = rejection.payload if rejection.field != b"block" else b"(a block)"
+        self._notice("rejected", rejection.reason, readable)
+
+    def _notice(self, kind: str, reason: str, text: bytes) -> None:
+        earlier = [notice for notice in self.notices if notice.kind == kind]
+        dropped = earlier[0] if len(earlier) == _NOTICES_OF_A_KIND else None
+        notice = Notice(kind, reason[:_NOTICE_BYTES], text[:_NOTICE_BYTES].decode(errors="replace"))
+        self.notices = [other for other in self.notices if other is not dropped] + [notice]

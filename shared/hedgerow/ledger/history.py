@@ -1,0 +1,245 @@
+"""Rounds that are no longer open: an append-only log of 64-bit words, with a hash index.
+
+A record holds one (series, round): a header, the id, then a part for each horizon.
+
+    header   size and shape | series and time | outcome (NaN for none)
+    part     lane, whether learnt, and how far back it was issued | forecast | predictions
+
+A change appends a new version. A record with no parts and the MARK bit set remembers the
+fingerprint of an event that left no other trace, so that a repeat of it is recognised.
+Positions count words since the task began. The oldest records drop out past the size limit.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from hedgerow.references import by_reference
+from hedgerow.arrays import Floats, Ints, Record
+from hedgerow.kernels import entry, kernel
+from hedgerow.ledger.keys import Key, hash_of, is_key, store_key
+from hedgerow.rules.interface import Round
+
+NOWHERE: Final = -1
+ROUND: Final = 0  # The fingerprint of a record that is not a mark.
+
+HEADER_WORDS: Final = 3
+_SHAPE, _WHO, _OUTCOME = 0, 1, 2
+_SIZE_MASK, _EXPERTS_SHIFT, _ID_SHIFT, _MARK = 2**32 - 1, 32, 48, 1 << 56
+_NUMBER_BITS = 22  # Of a series or a lane.
+_NUMBER_MASK, _LEARNT = 2**_NUMBER_BITS - 1, 1 << _NUMBER_BITS
+_POSITION_MASK = 2**48 - 1  # The rest of an index slot holds the top of the hash.
+
+LOG = np.dtype(
+    [
+        ("head", "<i8"),
+        ("tail", "<i8"),
+        ("forgotten", "<i8"),
+        ("base", "<i8"),  # The position of the buffer's first word.
+        ("slots_used", "<i8"),
+    ]
+)
+
+
+@by_reference
+class History(NamedTuple):
+    """`HistoryLog` owns the arrays."""
+
+    log: Record
+    words: Ints
+    numbers: Floats  # The same memory.
+    index: Ints
+    limit: int
+    components: int
+
+
+@kernel
+def record_words(history: History, id_words: int, parts: int, experts: int) -> int:
+    return HEADER_WORDS + id_words + parts * _part_words(history, experts)
+
+
+@kernel
+def find(history: History, key: Key, fingerprint: int) -> int:
+    """The newest version of the round, or of the mark with this fingerprint."""
+    slot = _slot(history, key.info.hash, key, fingerprint)
+    return _place(history, history.index[slot]) if history.index[slot] else NOWHERE
+
+
+@kernel
+def outcome_of(history: History, record: int) -> float:
+    return math.nan if record == NOWHERE else history.numbers[record + _OUTCOME]
+
+
+@kernel
+def part_count(history: History, record: int) -> int:
+    if record == NOWHERE:
+        return 0
+    body: int = (history.words[record] & _SIZE_MASK) - HEADER_WORDS - _id_words(history, record)
+    return body // _part_words(history, _experts(history, record))
+
+
+@kernel
+def part_at(history: History, record: int, number: int) -> int:
+    id_words, experts = _id_words(history, record), _experts(history, record)
+    return record + record_words(history, id_words, number, experts)
+
+
+@kernel
+def lane_of(history: History, part: int) -> int:
+    lane: int = history.words[part] & _NUMBER_MASK
+    return lane
+
+
+@kernel
+def read_part(history: History, record: int, part: int, round: Round) -> tuple[bool, int]:
+    """Copy out a part. Returns whether it was learnt, and the log's head when it was issued."""
+    experts, width = _experts(history, record), len(round.awake)
+    for component in range(history.components):
+        round.forecast[component] = history.numbers[part + 1 + component]
+        first = part + 1 + history.components + component * experts
+        for expert in range(width):
+            given = expert < experts
+            round.predictions[component, expert] = (
+                history.numbers[first + expert] if given else math.nan
+            )
+    word = history.words[part]
+    return word & _LEARNT != 0, history.log.base + record - (word >> (_NUMBER_BITS + 1))
+
+
+@kernel
+def begin(history: History, key: Key, outcome: float, experts: int, time_ms: int) -> int:
+    """Start a record at the head. `add_part` extends it, and `finish` makes it count."""
+    record: int = history.log.head - history.log.base
+    size = HEADER_WORDS + key.info.size
+    history.words[record] = size | experts << _EXPERTS_SHIFT | key.info.size << _ID_SHIFT
+    history.words[record + _WHO] = key.info.series | time_ms << _NUMBER_BITS
+    history.numbers[record + _OUTCOME] = outcome
+    store_key(key, history.words[record + HEADER_WORDS : record + size])
+    return record
+
+
+@kernel
+def add_part(
+    history: History, record: int, lane: int, round: Round, learnt: bool, issued_head: int
+) -> None:
+    part, experts = record + (history.words[record] & _SIZE_MASK), _experts(history, record)
+    distance = history.log.head - issued_head
+    history.words[part] = lane | (_LEARNT if learnt else 0) | distance << (_NUMBER_BITS + 1)
+    for component in range(history.components):
+        history.numbers[part + 1 + component] = round.forecast[component]
+        stored = history.numbers[part + 1 + history.components + component * experts :]
+        for expert in range(experts):
+            stored[expert] = round.predictions[component, expert]
+    history.words[record] += _part_words(history, experts)
+
+
+@kernel
+def finish(history: History, key: Key, record: int) -> None:
+    log = history.log
+    _enter(history, key.info.hash, key, record)
+    newest = log.head
+    log.head += history.words[record] & _SIZE_MASK
+    while log.head - log.tail > history.limit and log.tail < newest:
+        log.tail += history.words[log.tail - log.base] & _SIZE_MASK
+        log.forgotten += 1
+
+
+@kernel
+def mark(history: History, key: Key, fingerprint: int, time_ms: int) -> None:
+    record = begin(history, key, 0.0, 0, time_ms)
+    history.words[record] |= _MARK
+    history.words[record + _OUTCOME] = fingerprint
+    finish(history, key, record)
+
+
+@entry
+def count_records(history: History) -> int:
+    log = history.log
+    count, record = 0, log.tail - log.base
+    while record < log.head - log.base:
+        record += history.words[record] & _SIZE_MASK
+        count += 1
+    return count
+
+
+@entry
+def reindex(history: History, scratch: Key) -> None:
+    """Fill an empty index from the log."""
+    log = history.log
+    log.slots_used = 0
+    record = log.tail - log.base
+    while record < log.head - log.base:
+        start = record + HEADER_WORDS
+        key = Key(scratch.info, history.words[start : start + _id_words(history, record)])
+        key.info.series, key.info.size = _series(history, record), len(key.words)
+        _enter(history, hash_of(key.info.series, key.words), key, record)
+        record += history.words[record] & _SIZE_MASK
+
+
+@kernel
+def _enter(history: History, key_hash: int, key: Key, record: int) -> None:
+    fingerprint = _fingerprint(history, record)
+    slot = _slot(history, key_hash, key, fingerprint)
+    history.log.slots_used += history.index[slot] == 0
+    tag = (key_hash ^ fingerprint) & ~_POSITION_MASK
+    history.index[slot] = tag | (history.log.base + record + 1)
+
+
+@kernel
+def _slot(history: History, key_hash: int, key: Key, fingerprint: int) -> int:
+    """The slot that holds this key, or the empty one where it belongs."""
+    wanted, mask = key_hash ^ fingerprint, len(history.index) - 1
+    slot = wanted & mask
+    while history.index[slot]:
+        if not (history.index[slot] ^ wanted) & ~_POSITION_MASK:
+            record = _place(history, history.index[slot])
+            if (
+                record >= history.log.tail - history.log.base
+                and _fingerprint(history, record) == fingerprint
+                and _has_key(history, record, key)
+            ):
+                break
+        slot = (slot + 1) & mask
+    return slot
+
+
+@kernel
+def _has_key(history: History, record: int, key: Key) -> bool:
+    start = record + HEADER_WORDS
+    stored = history.words[start : start + _id_words(history, record)]
+    return is_key(key, _series(history, record), stored)
+
+
+@kernel
+def _place(history: History, slot_value: int) -> int:
+    place: int = (slot_value & _POSITION_MASK) - 1 - history.log.base
+    return place
+
+
+@kernel
+def _fingerprint(history: History, record: int) -> int:
+    return history.words[record + _OUTCOME] if history.words[record] & _MARK else ROUND
+
+
+@kernel
+def _series(history: History, record: int) -> int:
+    series: int = history.words[record + _WHO] & _NUMBER_MASK
+    return series
+
+
+@kernel
+def _experts(history: History, record: int) -> int:
+    experts: int = (history.words[record] >> _EXPERTS_SHIFT) & 0xFFFF
+    return experts
+
+
+@kernel
+def _id_words(history: History, record: int) -> int:
+    id_words: int = (history.words[record] >> _ID_SHIFT) & 0xFF
+    return id_words
+
+
+@kernel
+def _part_words(history: History, experts: int) -> int:
+    return 1 + history.components * (1 + experts)

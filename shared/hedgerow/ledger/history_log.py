@@ -1,0 +1,96 @@
+"""The memory behind the history, and the chunks in which it is saved."""
+
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from hedgerow.errors import StateError
+from hedgerow.ledger.history import LOG, History, count_records, reindex
+from hedgerow.ledger.keys import new_key
+
+# Smaller chunks are joined once they add up to this, so that a slow feed loads as fast as any.
+_CHUNK_WORDS = 8192
+
+
+class HistoryLog:
+    """Grows on demand, up to about one and a half times the limit plus the index."""
+
+    def __init__(self, limit_bytes: int, components: int) -> None:
+        self.log = np.zeros(1, LOG)[0]
+        words = np.zeros(512, np.int64)
+        self.history = History(
+            self.log, words, words.view(np.float64), np.zeros(64, np.int64), limit_bytes // 8, components
+        )
+        self._chunks: deque[tuple[int, int]] = deque()  # The start and stop of each saved chunk.
+        self._saved = 0
+        self._small_from = 0
+
+    def reserve(self, words: int, records: int) -> None:
+        """Make room to append this much."""
+        head, tail, base = (int(self.log[name]) for name in ("head", "tail", "base"))
+        buffer = self.history.words
+        if head - base + words > len(buffer):
+            live = buffer[tail - base : head - base]
+            needed = len(live) + words
+            if 1.25 * needed > len(buffer):
+                # Pages that are never written cost nothing, and each move costs a copy.
+                size = max(min(16 * needed, self.history.limit), needed) * 3 // 2
+                buffer = np.zeros(size, np.int64)
+            buffer[: len(live)] = live
+            self.log["base"] = tail
+            self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
+        if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.index):
+            self._reindex(records)
+
+    def changes(self) -> dict[int, memoryview | None]:
+        """Chunks to write, by their start, and as None those to delete."""
+        head, tail = int(self.log["head"]), int(self.log["tail"])
+        if head == self._saved:
+            return {}
+        changes: dict[int, memoryview | None] = {}
+        while self._chunks and self._chunks[0][1] <= tail:
+            changes[self._chunks.popleft()[0]] = None
+        start = self._saved
+        if head - self._small_from >= _CHUNK_WORDS:
+            while self._chunks and self._chunks[-1][0] >= self._small_from:
+                start = self._chunks.pop()[0]
+                changes[start] = None
+            self._small_from = head
+        start = max(start, tail)
+        changes[start] = self.chunk(start)
+        self._chunks.append((start, head))
+        self._saved = head
+        return changes
+
+    def chunk(self, start: int) -> memoryview:
+        """The log from this position on. It is valid until the next event."""
+        base = int(self.log["base"])
+        return self.history.words[start - base : self.log["head"] - base].view(np.uint8).data
+
+    def restore(self, chunks: Mapping[int, bytes]) -> None:
+        """Load what `changes` gave. The head and tail must already be in `log`."""
+        head, tail = int(self.log["head"]), int(self.log["tail"])
+        self.log["base"] = self.log["head"] = position = tail
+        self.reserve(head - tail, 0)
+        for start in sorted(chunks):
+            words = np.frombuffer(chunks[start], "<i8")
+            stop = start + len(words)
+            if not start <= position <= stop <= head:
+                break
+            self.history.words[position - tail : stop - tail] = words[position - start :]
+            self._chunks.append((start, stop))
+            if len(words) >= _CHUNK_WORDS:
+                self._small_from = stop
+            position = stop
+        if position != head:
+            raise StateError("part of the stored history is missing")
+        self.log["head"] = self._saved = head
+        self._reindex(0)
+
+    def _reindex(self, coming: int) -> None:
+        """Size the index afresh, which also clears the slots of forgotten records."""
+        records = count_records(self.history) + coming
+        slots = 1 << max(6, (3 * records).bit_length())
+        self.history = self.history._replace(index=np.zeros(slots, np.int64))
+        reindex(self.history, new_key())

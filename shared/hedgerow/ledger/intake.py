@@ -1,0 +1,140 @@
+"""Turns events and blocks into batches for the kernels."""
+
+import math
+from collections.abc import Iterable
+from itertools import chain, compress
+
+import numpy as np
+
+from hedgerow.arrays import Floats, Ints, Records
+from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
+from hedgerow.errors import InputError
+from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, key_text
+from hedgerow.ledger.batch import CLOSE, EVENT, SILENT, VOID, Batch, pack_event
+from hedgerow.ledger.names import LaneKey, Names
+
+_ALL_AT_ONCE = PREDICT | CLOSE
+_NUL_IN_ROUND = "round must not contain a NUL character"
+
+
+class NewExpert(Exception):
+    """An event names an expert who has no column yet."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+
+class EventQueue:
+    """Events that wait to be run as one batch."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self.events: list[Event] = []
+        self._packed: list[bytes] = []
+        self._rounds: list[str] = []
+        self._values: list[float | None] = []
+        self._columns: list[int] = []
+        self._layouts: dict[tuple[str, ...], int] = {}  # Where in `_columns` these experts are.
+
+    def add(self, event: Event, time_ms: int) -> None:
+        """Queue an event, or raise InputError or NewExpert and queue nothing."""
+        if type(event) is Predictions:
+            round, values = str(event.round), event.values
+            packed = self._said(event, round, _ALL_AT_ONCE, tuple(values), time_ms)
+            self._values += values.values()
+        elif type(event) is Outcome:
+            round = str(event.round)
+            step = SETTLE | REVISE if event.revise else SETTLE
+            packed = pack_event(step, *self._numbers(event, round, None), 0, 0, time_ms, event.value)
+        elif type(event) is Prediction:
+            round = str(event.round)
+            packed = self._said(event, round, PREDICT, (event.expert,), time_ms)
+            self._values.append(event.value)
+        elif type(event) is Void:
+            round = str(event.round)
+            packed = pack_event(VOID, *self._numbers(event, round, None), 0, 0, time_ms, 0.0)
+        else:
+            round, packed = "", pack_event(0, 0, 0, 0, 0, time_ms, 0.0)
+        self.events.append(event)
+        self._packed.append(packed)
+        self._rounds.append(round)
+
+    def batch(self) -> Batch:
+        """The queued events."""
+        values = np.array(self._values, np.float64)
+        values[np.isnan(values)] = math.inf  # An event's null is an answer, unlike a block's NaN.
+        events = np.frombuffer(bytearray().join(self._packed), EVENT)
+        return new_batch(events, self._rounds, np.array(self._columns, np.int64), values)
+
+    def _said(
+        self,
+        event: Prediction | Predictions,
+        round: str,
+        step: int,
+        experts: tuple[str, ...],
+        time_ms: int,
+    ) -> bytes:
+        series, lane = self._numbers(event, round, "" if event.horizon is None else str(event.horizon))
+        first = self._layouts.get(experts)
+        if first is None:
+            try:
+                columns = [self._names.columns[name] for name in experts]
+            except KeyError:
+                raise NewExpert(experts) from None
+            first = self._layouts[experts] = len(self._columns)
+            self._columns += columns
+        return pack_event(step, series, lane, first, len(experts), time_ms, 0.0)
+
+    def _numbers(
+        self, event: Prediction | Predictions | Outcome | Void, round: str, horizon: str | None
+    ) -> tuple[int, int]:
+        if "\0" in round:
+            raise InputError(_NUL_IN_ROUND)
+        key = (key_text(event.series), horizon)
+        return self._names.numbers.get(key) or self._names.add_key(key)
+
+
+def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
+    """The block's rows as events. Adds its names, or raises InputError."""
+    predicts = (block.steps & PREDICT).astype(np.bool_)
+    events = np.zeros(len(block.rounds), EVENT)
+    events["step"] = block.steps | (CLOSE | SILENT)
+    events["count"] = predicts * len(block.experts)
+    events["time_ms"] = time_ms
+    events["outcome"] = block.outcomes
+    columns = np.zeros(len(block.experts), np.int64)
+    batch = new_batch(events, block.rounds, columns, np.require(block.predictions, None, "CAW"))
+    if np.count_nonzero(batch.rounds) + len(events) != len(batch.rounds):
+        raise InputError(_NUL_IN_ROUND)
+
+    if block.series is None and block.horizons is None:
+        events["series"], events["lane"] = names.add_key(("", ""))
+    else:
+        keys: list[LaneKey] = list(block.keys())
+        for row in compress(range(len(keys)), (~predicts).tolist()):
+            keys[row] = (keys[row][0], None)
+        events["series"], events["lane"] = _look_up(keys, names).T
+    names.add_experts(block.experts)
+    columns[:] = [names.columns[name] for name in block.experts]
+    return batch
+
+
+def new_batch(events: Records, rounds: Iterable[str], columns: Ints, values: Floats) -> Batch:
+    """A batch of point forecasts."""
+    text = bytearray("\0".join(rounds) + "\0", "utf-8")
+    return Batch(
+        events,
+        np.frombuffer(text, np.uint8),
+        columns,
+        values.reshape(-1, 1),
+        verdicts=np.zeros((len(events), 2), np.uint8),
+        forecasts=np.empty((len(events), 1)),
+    )
+
+
+def _look_up(keys: list[LaneKey], names: Names) -> Ints:
+    numbers = list(map(names.numbers.get, keys))
+    if None in numbers:
+        names.add_keys(keys)
+        numbers = list(map(names.numbers.get, keys))
+    return np.fromiter(chain.from_iterable(numbers), np.int64, 2 * len(keys)).reshape(-1, 2)

@@ -1,0 +1,96 @@
+"""The (series, round) in hand. Ids are compared whole, eight bytes at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow.arrays import Bytes, Ints, Record
+from hedgerow.kernels import kernel
+
+_INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
+_LOW_HALF = 2**32 - 1
+
+
+class Key(NamedTuple):
+    """A round id padded with NULs to `info.size` words. An empty id is an unnamed round."""
+
+    info: Record
+    words: Ints
+
+
+def new_key() -> Key:
+    # A character takes up to four bytes.
+    return Key(np.zeros(1, _INFO)[0], np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
+
+
+def round_ids(words: Ints) -> list[str]:
+    """The ids in rows of words."""
+    return b"\0".join(words.view(f"S{8 * words.shape[1]}").ravel().tolist()).decode().split("\0")
+
+
+@kernel
+def mix(state: int, word: int) -> int:
+    """Fold a word into a 64-bit hash."""
+    state = (state ^ word) * 0x2545F4914F6CDD1D
+    state = (state ^ ((state >> 32) & _LOW_HALF)) * 0x369DEA0F31A53F85
+    return state ^ ((state >> 32) & _LOW_HALF)
+
+
+@kernel
+def mix_number(state: int, number: float) -> int:
+    return mix(state, int(np.float64(number + 0.0).view(np.int64)))  # Adding 0 drops a zero's sign.
+
+
+@kernel
+def hash_of(series: int, words: Ints) -> int:
+    state = mix(series, 0x5851F42D4C957F2D)
+    for place in range(len(words)):
+        state = mix(state, words[place])
+    return state
+
+
+@kernel
+def read_key(key: Key, series: int, text: Bytes, start: int) -> int:
+    """Take the id that begins at `start`. Returns where the next one begins."""
+    length = 0
+    while text[start + length]:
+        if not length & 7:
+            key.words[length >> 3] = 0
+        key.words[length >> 3] |= text[start + length] << (8 * (length & 7))
+        length += 1
+    _finish(key, series, (length + 7) >> 3)
+    return start + length + 1
+
+
+@kernel
+def load_key(key: Key, series: int, stored: Ints) -> None:
+    """Take an id that `store_key` wrote."""
+    size = 0
+    while size < len(stored) and stored[size]:
+        key.words[size] = stored[size]
+        size += 1
+    _finish(key, series, size)
+
+
+@kernel
+def store_key(key: Key, stored: Ints) -> None:
+    for place in range(len(stored)):
+        stored[place] = key.words[place] if place < key.info.size else 0
+
+
+@kernel
+def is_key(key: Key, series: int, stored: Ints) -> bool:
+    if series != key.info.series or len(stored) < key.info.size:
+        return False
+    for place in range(len(stored)):
+        if stored[place] != (key.words[place] if place < key.info.size else 0):
+            return False
+    return True
+
+
+@kernel
+def _finish(key: Key, series: int, size: int) -> None:
+    key.info.series = series
+    key.info.size = size
+    key.info.hash = hash_of(series, key.words[:size])

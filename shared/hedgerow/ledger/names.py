@@ -1,0 +1,92 @@
+"""The numbers by which the kernels know experts, series and horizons."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import msgspec
+
+from hedgerow import limits
+from hedgerow.errors import InputError
+from hedgerow.events import check_name
+from hedgerow.settings import Settings
+
+# A lane is a (series, horizon). An outcome has no horizon, and its key has None in that place.
+LaneKey: TypeAlias = tuple[str, str | None]
+
+
+class _Additions(msgspec.Struct):
+    experts: list[str] = []
+    keys: list[LaneKey] = []
+
+
+class Names:
+    """Numbers are given in order of first appearance, and never taken back."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.experts: list[str] = []
+        self.columns: dict[str, int] = {}
+        self.lanes: list[tuple[str, str]] = [("", "")]  # Lane 0 is the pooled learner's.
+        self.numbers: dict[LaneKey, tuple[int, int]] = {}  # The series' number, and the lane's.
+        self.horizons: set[str] = set()
+        self._series: dict[str, int] = {}
+        self._unsaved = _Additions()
+        self.add_experts(settings.experts)
+
+    def add_experts(self, names: Iterable[str]) -> None:
+        """Add those that are new: all of them, or none."""
+        new = [name for name in names if name not in self.columns]
+        for name in new:
+            check_name("an expert's name", name)
+        if len(self.experts) + len(new) > self._settings.max_experts:
+            raise InputError(f"too many experts: max_experts is {self._settings.max_experts:,}")
+        for name in new:
+            self.columns[name] = len(self.experts)
+            self.experts.append(name)
+        self._unsaved.experts += new
+
+    def add_keys(self, keys: Iterable[LaneKey]) -> None:
+        """Add those that are new: all of them, or none."""
+        new = [key for key in dict.fromkeys(keys) if key not in self.numbers]
+        self._check_keys(new)
+        for series, horizon in new:
+            number = self._series.setdefault(series, len(self._series))
+            self.numbers[series, horizon] = number, 0 if horizon is None else len(self.lanes)
+            if horizon is not None:
+                self.lanes.append((series, horizon))
+                self.horizons.add(horizon)
+        self._unsaved.keys += new
+
+    def add_key(self, key: LaneKey) -> tuple[int, int]:
+        """The key's series and lane numbers, added if they are new."""
+        self.add_keys([key])
+        return self.numbers[key]
+
+    def changes(self) -> dict[int, bytes]:
+        """The names added since the last call, under a number that grows."""
+        if not (self._unsaved.experts or self._unsaved.keys):
+            return {}
+        added, self._unsaved = self._unsaved, _Additions()
+        return {len(self.experts) + len(self.numbers): msgspec.msgpack.encode(added)}
+
+    def restore(self, parts: dict[int, bytes]) -> None:
+        """Load what `changes` gave."""
+        for number in sorted(parts):
+            added = msgspec.msgpack.decode(parts[number], type=_Additions)
+            self.add_experts(added.experts)
+            self.add_keys(added.keys)
+        self._unsaved = _Additions()
+
+    def _check_keys(self, new: list[LaneKey]) -> None:
+        series = {name for name, _ in new if name not in self._series}
+        horizons = [horizon for _, horizon in new if horizon is not None]
+        new_horizons = set(horizons) - self.horizons
+        for name in series:
+            check_name("series", name, optional=True)
+        for name in new_horizons:
+            check_name("horizon", name, optional=True)
+        most = self._settings.max_series
+        if max(len(self._series) + len(series), len(self.lanes) - 1 + len(horizons)) > most:
+            raise InputError(f"too many series: max_series is {most:,}, counting each horizon")
+        if len(self.horizons) + len(new_horizons) > limits.HORIZONS:
+            raise InputError(f"too many horizons: a task holds at most {limits.HORIZONS:,}")

@@ -1,0 +1,81 @@
+"""Forecasts on their way out of the kernels."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.references import by_reference
+from hedgerow.arrays import Floats, Ints
+from hedgerow.forecasts import Forecast
+from hedgerow.kernels import entry, kernel
+from hedgerow.learning.steps import usable
+from hedgerow.ledger.keys import round_ids
+from hedgerow.ledger.open_rounds import OpenRounds
+
+
+@by_reference
+class Outbox(NamedTuple):
+    """The first `count[0]` rows are filled."""
+
+    count: Ints
+    lanes: Ints
+    rounds: Ints
+    forecast: Floats
+    weights: Floats  # NaN where asleep.
+
+
+def new_outbox(open: OpenRounds, size: int) -> Outbox:
+    """An empty outbox with the shape of these open rounds."""
+    return Outbox(
+        count=np.zeros(1, np.int64),
+        lanes=np.zeros(size, np.int64),
+        rounds=np.zeros((size, open.rounds.shape[1]), np.int64),
+        forecast=np.zeros((size, open.forecast.shape[1])),
+        weights=np.zeros((size, open.weights.shape[1])),
+    )
+
+
+def take_forecasts(
+    outbox: Outbox, experts: Sequence[str], lanes: Sequence[tuple[str, str]], *, final: bool
+) -> list[Forecast]:
+    """Empty the outbox."""
+    count = int(outbox.count[0])
+    outbox.count[0] = 0
+    if not count:
+        return []
+    table = outbox.weights[:count, : len(experts)]
+    values = outbox.forecast[:count, 0].tolist()
+    if np.isnan(table).any():
+        weights = [
+            {name: weight for name, weight in zip(experts, row, strict=True) if weight == weight}
+            for row in table.tolist()
+        ]
+        values = [value if value == value else None for value in values]
+    else:
+        weights = list(map(dict, map(zip, repeat(experts), table.tolist())))
+    series, horizons = zip(*map(lanes.__getitem__, outbox.lanes[:count].tolist()), strict=True)
+    rounds = round_ids(outbox.rounds[:count])
+    return list(map(Forecast, rounds, series, horizons, values, weights, repeat(final)))
+
+
+@kernel
+def post(outbox: Outbox, open: OpenRounds, row: int) -> None:
+    """Copy out an open round's forecast."""
+    place = outbox.count[0]
+    outbox.count[0] += 1
+    outbox.lanes[place] = open.rows[row].lane
+    for word in range(open.rounds.shape[1]):
+        outbox.rounds[place, word] = open.rounds[row, word]
+    for component in range(open.forecast.shape[1]):
+        outbox.forecast[place, component] = open.forecast[row, component]
+    for expert in range(open.weights.shape[1]):
+        awake = usable(open.predictions[row, 0, expert])
+        outbox.weights[place, expert] = open.weights[row, expert] if awake else np.nan
+
+
+@entry
+def post_rows(outbox: Outbox, open: OpenRounds, rows: Ints) -> None:
+    for place in range(len(rows)):
+        post(outbox, open, rows[place])

@@ -1,0 +1,112 @@
+"""The stored form of a ledger: named parts, of which a save writes only those that changed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+from numpy.typing import NDArray
+
+from hedgerow.arrays import Record
+from hedgerow.errors import InputError, StateError
+from hedgerow.ledger.core import Ledger
+from hedgerow.ledger.store import Store
+from hedgerow.rows import PackedArray
+from hedgerow.settings import Settings
+from hedgerow.summary import Notice
+
+FORMAT = 1
+
+Changes: TypeAlias = dict[str, bytes | memoryview | None]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Head(_Version):
+    numbers: dict[str, int | float]
+    arrays: dict[str, PackedArray]
+    notices: list[Notice]
+
+
+def changes(ledger: Ledger) -> Changes:
+    """Parts to write, and as None parts to delete, since the last call. Drain the ledger first."""
+    store = ledger.store
+    store.fit()
+    head = _Head(
+        FORMAT,
+        {name: record[name].item() for name, record in _numbers(store).items()},
+        {name: PackedArray.of(array) for name, array in _arrays(store).items()},
+        ledger.notices,
+    )
+    parts: Changes = {"head": msgspec.msgpack.encode(head)}
+    groups: dict[str, Mapping[Any, bytes | memoryview | None]] = {
+        "names": store.names.changes(),
+        "learners": store.learners.table.changes(),
+        "open": store.open.table.changes(),
+        "history": store.history.changes(),
+        "producer": ledger.producers.changes(),
+    }
+    for group, changed in groups.items():
+        parts.update({f"{group}:{key}": part for key, part in changed.items()})
+    return parts
+
+
+def restore(settings: Settings, parts: Mapping[str, bytes]) -> Ledger:
+    """The ledger that these parts describe; a new one if there are none."""
+    ledger = Ledger(settings)
+    if parts:
+        try:
+            _load(ledger, parts)
+        except (KeyError, ValueError, InputError) as error:
+            raise StateError(f"the stored state is damaged: {error}") from error
+    return ledger
+
+
+def check_format(document: bytes) -> None:
+    """Refuse a document from a later version of Hedgerow."""
+    found = msgspec.msgpack.decode(document, type=_Version).format
+    if found != FORMAT:
+        raise StateError(f"the state has format {found}, and this version reads {FORMAT}; upgrade")
+
+
+def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
+    check_format(parts["head"])
+    head = msgspec.msgpack.decode(parts["head"], type=_Head)
+    groups: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for name, part in parts.items():
+        group, _, key = name.partition(":")
+        groups[group][key] = part
+
+    def numbered(group: str) -> dict[int, bytes]:
+        return {int(key): part for key, part in groups[group].items()}
+
+    store = ledger.store
+    store.names.restore(numbered("names"))
+    store.fit()
+    for name, record in _numbers(store).items():
+        record[name] = head.numbers[name]
+    for name, array in _arrays(store).items():
+        array[...] = head.arrays[name].array(array.dtype)
+    store.learners.table.restore(numbered("learners"))
+    store.learners.reserve(store.learners.count, len(store.names.experts))
+    store.open.table.restore(numbered("open"))
+    store.open.relink()
+    store.history.restore(numbered("history"))
+    store.rebind()
+    ledger.producers.restore(groups["producer"])
+    ledger.notices = head.notices
+
+
+def _numbers(store: Store) -> dict[str, Record]:
+    """Each stored number's name, and the record that holds it."""
+    return {
+        **dict.fromkeys(store.counts.dtype.names, store.counts),
+        **dict.fromkeys(store.learners.totals.dtype.names, store.learners.totals),
+        **dict.fromkeys(("head", "tail", "forgotten"), store.history.log),
+    }
+
+
+def _arrays(store: Store) -> dict[str, NDArray[Any]]:
+    return {**store.learners.scores, "verdicts": store.verdicts, "by_expert": store.by_expert}

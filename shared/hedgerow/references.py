@@ -1,0 +1,69 @@
+"""Lets kernels pass a large NamedTuple of arrays as one pointer.
+
+numba passes tuples by value, which for several dozen arrays makes every call slow to compile and
+to run. Its own structref would do, but needs the reference counts that the kernels go without.
+"""
+
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    NativeValue,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+_Class = TypeVar("_Class", bound=type)
+
+
+class _Reference(types.Type):  # type: ignore[misc]
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(f"Reference[{target}]")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return self.target.instance_class.__name__, ()
+
+
+def by_reference(cls: _Class) -> _Class:
+    """Decorates a NamedTuple that Python builds and kernels only read fields from."""
+    typeof_impl.register(cls)(
+        lambda value, context: _Reference(typeof_impl.dispatch(tuple)(value, context))
+    )
+    return cls
+
+
+@register_model(_Reference)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, reference: _Reference) -> None:
+        super().__init__(manager, reference, manager[reference.target].get_value_type().as_pointer())
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        return self.context.resolve_getattr(reference.target, name)
+
+
+def _load_field(_context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
+    place = reference.target.fields.index(name)
+    return builder.load(cgutils.gep_inbounds(builder, pointer, 0, place))
+
+
+def _unbox(reference: _Reference, value: Any, context: Any) -> Any:
+    # The tuple lives on the stack of the call from Python, which outlasts every kernel under it.
+    native = context.unbox(reference.target, value)
+    pointer = cgutils.alloca_once_value(context.builder, native.value)
+    return NativeValue(pointer, is_error=native.is_error, cleanup=native.cleanup)
+
+
+lower_getattr_generic(_Reference)(_load_field)
+unbox(_Reference)(_unbox)
