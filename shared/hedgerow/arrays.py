@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hedgerow import limits
 from hedgerow.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -26,3 +27,9 @@ def as_floats(values: ArrayLike, what: str, dimensions: int) -> Floats:
     if array.ndim != dimensions:
         raise InputError(f"{what} must be a {dimensions}-D array, not one of shape {array.shape}")
     return array
+
+
+def check_outcomes(outcomes: Floats) -> None:
+    """Refuse infinite and huge outcomes. NaN stands for one that is not known."""
+    if len(wild := np.flatnonzero(np.abs(outcomes) > limits.MAGNITUDE)):
+        raise InputError(f"outcome {wild[0]} is not a finite number within ±{limits.MAGNITUDE:g}")

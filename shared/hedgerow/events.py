@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, TypeAlias
+from datetime import date
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec import Meta
@@ -75,7 +76,7 @@ class Malformed(msgspec.Struct):
     text: bytes
 
 
-encode = msgspec.json.Encoder().encode
+encode = msgspec.json.Encoder(enc_hook=float).encode  # The hook takes numpy's numbers.
 _decode_entry = msgspec.json.Decoder(Event | list[Event]).decode
 _decode_event = msgspec.json.Decoder(Event).decode
 
@@ -90,8 +91,23 @@ def decode_events(payload: bytes) -> Sequence[Event | Malformed]:
 
 
 def key_text(key: object) -> str:
-    """A series or horizon as text; empty when there is none."""
-    return "" if key is None else str(key)
+    """A round, series or horizon as text; empty when there is none."""
+    if type(key) is str:
+        return key
+    if key is None:
+        return ""
+    return key.isoformat() if isinstance(key, date) else str(key)
+
+
+def encode_checked(event: Event) -> bytes:
+    """A caller's event as JSON. Raises InputError for one that would be rejected as malformed."""
+    try:
+        text = encode(event)
+        _decode_event(text)
+    except (TypeError, ValueError) as error:
+        hint = " (NaN and infinity count as null)" if "`null`" in str(error) else ""
+        raise InputError(f"bad {type(event).__name__.lower()}: {error}{hint}") from None
+    return text
 
 
 def check_name(what: str, name: str, *, optional: bool = False) -> None:
@@ -114,7 +130,7 @@ def _parse(payload: bytes) -> object:
         raise InputError(f"not valid JSON: {error}") from None
 
 
-def _as_list(decoded: object) -> list[Event]:
+def _as_list(decoded: object) -> list[Any]:
     items = decoded if isinstance(decoded, list) else [decoded]
     if len(items) > limits.ENTRY_EVENTS:
         raise InputError(f"an entry holds at most {limits.ENTRY_EVENTS:,} events")

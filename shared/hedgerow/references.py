@@ -42,7 +42,9 @@ def by_reference(cls: _Class) -> _Class:
 @register_model(_Reference)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, reference: _Reference) -> None:
-        super().__init__(manager, reference, manager[reference.target].get_value_type().as_pointer())
+        super().__init__(
+            manager, reference, manager[reference.target].get_value_type().as_pointer()
+        )
 
 
 @infer_getattr

@@ -1,0 +1,1 @@
+"""The worker: leases, the read-learn-commit loop, stored state and metrics."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow import limits
-from hedgerow.references import by_reference
 from hedgerow.arrays import Flags, Floats, Ints, Record
 from hedgerow.kernels import call, entry, kernel, vector_kernel
 from hedgerow.learning.losses import Loss, can_score, loss_of, slope_of
+from hedgerow.references import by_reference
 from hedgerow.rules.interface import Lesson, Round, State
 
 POOLED = 0  # The learner that a task's series share.

@@ -5,13 +5,14 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.references import by_reference
 from hedgerow.arrays import Bytes, Floats, Ints, Records
+from hedgerow.references import by_reference
 
 # More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
 CLOSE: Final = 8  # These are all of the round's predictions.
 VOID: Final = 16
 SILENT: Final = 32  # The caller takes the forecast from `Batch.forecasts`; do not publish it.
+PADDED: Final = 64  # A NaN only fills a cell. Otherwise it is an answer, though unusable.
 
 NOTHING: Final = 0
 APPLIED: Final = 1
@@ -44,7 +45,7 @@ class Batch(NamedTuple):
     events: Records
     rounds: Bytes  # UTF-8, each id ending in NUL.
     columns: Ints  # An event's experts are `count` of these, from `first_column`.
-    values: Floats  # [values, components]; NaN is absent, and infinity answered but unusable.
+    values: Floats  # [values, components]
 
     verdicts: Bytes  # [events, 2]: on the predictions, and on the outcome or void.
     forecasts: Floats  # [events, components]: what stood after the event's predictions.

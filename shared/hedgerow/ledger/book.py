@@ -4,15 +4,17 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.references import by_reference
 from hedgerow.arrays import Floats, Ints, Record
 from hedgerow.learning.steps import Learning
 from hedgerow.ledger.history import History
 from hedgerow.ledger.keys import Key
 from hedgerow.ledger.open_rounds import OpenRounds
 from hedgerow.ledger.outbox import Outbox
+from hedgerow.references import by_reference
 
-COUNTS = np.dtype([(name, "<i8") for name in ("now_ms", "revised", "voided", "expired", "rejected")])
+COUNTS = np.dtype(
+    [(name, "<i8") for name in ("now_ms", "revised", "voided", "expired", "rejected")]
+)
 
 # How far the batch has been read, so that it can go on after Python has made more room.
 CURSOR = np.dtype([(name, "<i8") for name in ("event", "text", "value", "words_needed")])

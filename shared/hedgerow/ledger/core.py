@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow import limits
-from hedgerow.arrays import Floats
+from hedgerow.arrays import Flags, Floats
 from hedgerow.blocks import PREDICT, SETTLE, Block
 from hedgerow.errors import InputError
 from hedgerow.events import Event, Malformed, encode
@@ -87,16 +87,11 @@ class Ledger:
         batch = block_batch(block, self.store.names, time_ms)
         self._run(batch, block.event, lambda _: source)
         self._collect(self.store.take_final())
+        forecasts: Floats = batch.forecasts[:, 0]
         issued = batch.verdicts[:, 0] == verdict.APPLIED
         if issued.any():
-            columns = (block.rounds, block.series, block.horizons)
-            if not issued.all():
-                keep = issued.tolist()
-                columns = tuple(column and list(compress(column, keep)) for column in columns)
-            rounds, series, horizons = columns
-            values = batch.forecasts[:, 0][issued].tobytes()
-            self._results.forecasts.append(ForecastBlock(rounds, values, series, horizons))
-        return batch.forecasts[:, 0][block.steps & PREDICT != 0]
+            self._results.forecasts.append(_answer(block, forecasts, issued))
+        return forecasts[(block.steps & PREDICT).nonzero()[0]]
 
     def reject(self, rejection: Rejection) -> None:
         """Count and keep something that could not be used."""
@@ -189,3 +184,15 @@ class Ledger:
         dropped = earlier[0] if len(earlier) == _NOTICES_OF_A_KIND else None
         notice = Notice(kind, reason[:_NOTICE_BYTES], text[:_NOTICE_BYTES].decode(errors="replace"))
         self.notices = [other for other in self.notices if other is not dropped] + [notice]
+
+
+def _answer(block: Block, forecasts: Floats, issued: Flags) -> ForecastBlock:
+    if issued.all():
+        return ForecastBlock(block.rounds, forecasts.tobytes(), block.series, block.horizons)
+    keep = issued.tolist()
+    return ForecastBlock(
+        list(compress(block.rounds, keep)),
+        forecasts[issued].tobytes(),
+        block.series and list(compress(block.series, keep)),
+        block.horizons and list(compress(block.horizons, keep)),
+    )

@@ -15,10 +15,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.references import by_reference
 from hedgerow.arrays import Floats, Ints, Record
 from hedgerow.kernels import entry, kernel
 from hedgerow.ledger.keys import Key, hash_of, is_key, store_key
+from hedgerow.references import by_reference
 from hedgerow.rules.interface import Round
 
 NOWHERE: Final = -1
@@ -49,7 +49,7 @@ class History(NamedTuple):
     log: Record
     words: Ints
     numbers: Floats  # The same memory.
-    index: Ints
+    slots: Ints  # The index.
     limit: int
     components: int
 
@@ -63,7 +63,7 @@ def record_words(history: History, id_words: int, parts: int, experts: int) -> i
 def find(history: History, key: Key, fingerprint: int) -> int:
     """The newest version of the round, or of the mark with this fingerprint."""
     slot = _slot(history, key.info.hash, key, fingerprint)
-    return _place(history, history.index[slot]) if history.index[slot] else NOWHERE
+    return _place(history, history.slots[slot]) if history.slots[slot] else NOWHERE
 
 
 @kernel
@@ -181,19 +181,19 @@ def reindex(history: History, scratch: Key) -> None:
 def _enter(history: History, key_hash: int, key: Key, record: int) -> None:
     fingerprint = _fingerprint(history, record)
     slot = _slot(history, key_hash, key, fingerprint)
-    history.log.slots_used += history.index[slot] == 0
+    history.log.slots_used += history.slots[slot] == 0
     tag = (key_hash ^ fingerprint) & ~_POSITION_MASK
-    history.index[slot] = tag | (history.log.base + record + 1)
+    history.slots[slot] = tag | (history.log.base + record + 1)
 
 
 @kernel
 def _slot(history: History, key_hash: int, key: Key, fingerprint: int) -> int:
     """The slot that holds this key, or the empty one where it belongs."""
-    wanted, mask = key_hash ^ fingerprint, len(history.index) - 1
+    wanted, mask = key_hash ^ fingerprint, len(history.slots) - 1
     slot = wanted & mask
-    while history.index[slot]:
-        if not (history.index[slot] ^ wanted) & ~_POSITION_MASK:
-            record = _place(history, history.index[slot])
+    while history.slots[slot]:
+        if not (history.slots[slot] ^ wanted) & ~_POSITION_MASK:
+            record = _place(history, history.slots[slot])
             if (
                 record >= history.log.tail - history.log.base
                 and _fingerprint(history, record) == fingerprint

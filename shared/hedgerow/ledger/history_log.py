@@ -20,7 +20,12 @@ class HistoryLog:
         self.log = np.zeros(1, LOG)[0]
         words = np.zeros(512, np.int64)
         self.history = History(
-            self.log, words, words.view(np.float64), np.zeros(64, np.int64), limit_bytes // 8, components
+            self.log,
+            words,
+            words.view(np.float64),
+            np.zeros(64, np.int64),
+            limit_bytes // 8,
+            components,
         )
         self._chunks: deque[tuple[int, int]] = deque()  # The start and stop of each saved chunk.
         self._saved = 0
@@ -40,7 +45,7 @@ class HistoryLog:
             buffer[: len(live)] = live
             self.log["base"] = tail
             self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
-        if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.index):
+        if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.slots):
             self._reindex(records)
 
     def changes(self) -> dict[int, memoryview | None]:
@@ -92,5 +97,5 @@ class HistoryLog:
         """Size the index afresh, which also clears the slots of forgotten records."""
         records = count_records(self.history) + coming
         slots = 1 << max(6, (3 * records).bit_length())
-        self.history = self.history._replace(index=np.zeros(slots, np.int64))
+        self.history = self.history._replace(slots=np.zeros(slots, np.int64))
         reindex(self.history, new_key())

@@ -1,6 +1,5 @@
 """Turns events and blocks into batches for the kernels."""
 
-import math
 from collections.abc import Iterable
 from itertools import chain, compress
 
@@ -10,7 +9,7 @@ from hedgerow.arrays import Floats, Ints, Records
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
 from hedgerow.errors import InputError
 from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, key_text
-from hedgerow.ledger.batch import CLOSE, EVENT, SILENT, VOID, Batch, pack_event
+from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, VOID, Batch, pack_event
 from hedgerow.ledger.names import LaneKey, Names
 
 _ALL_AT_ONCE = PREDICT | CLOSE
@@ -45,7 +44,9 @@ class EventQueue:
         elif type(event) is Outcome:
             round = str(event.round)
             step = SETTLE | REVISE if event.revise else SETTLE
-            packed = pack_event(step, *self._numbers(event, round, None), 0, 0, time_ms, event.value)
+            packed = pack_event(
+                step, *self._numbers(event, round, None), 0, 0, time_ms, event.value
+            )
         elif type(event) is Prediction:
             round = str(event.round)
             packed = self._said(event, round, PREDICT, (event.expert,), time_ms)
@@ -62,7 +63,6 @@ class EventQueue:
     def batch(self) -> Batch:
         """The queued events."""
         values = np.array(self._values, np.float64)
-        values[np.isnan(values)] = math.inf  # An event's null is an answer, unlike a block's NaN.
         events = np.frombuffer(bytearray().join(self._packed), EVENT)
         return new_batch(events, self._rounds, np.array(self._columns, np.int64), values)
 
@@ -74,7 +74,9 @@ class EventQueue:
         experts: tuple[str, ...],
         time_ms: int,
     ) -> bytes:
-        series, lane = self._numbers(event, round, "" if event.horizon is None else str(event.horizon))
+        series, lane = self._numbers(
+            event, round, "" if event.horizon is None else str(event.horizon)
+        )
         first = self._layouts.get(experts)
         if first is None:
             try:
@@ -98,12 +100,14 @@ def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
     """The block's rows as events. Adds its names, or raises InputError."""
     predicts = (block.steps & PREDICT).astype(np.bool_)
     events = np.zeros(len(block.rounds), EVENT)
-    events["step"] = block.steps | (CLOSE | SILENT)
+    events["step"] = block.steps | (CLOSE | SILENT | PADDED)
     events["count"] = predicts * len(block.experts)
     events["time_ms"] = time_ms
     events["outcome"] = block.outcomes
     columns = np.zeros(len(block.experts), np.int64)
-    batch = new_batch(events, block.rounds, columns, np.require(block.predictions, None, "CAW"))
+    batch = new_batch(
+        events, block.rounds, columns, np.require(block.predictions, None, ["C", "A", "W"])
+    )
     if np.count_nonzero(batch.rounds) + len(events) != len(batch.rounds):
         raise InputError(_NUL_IN_ROUND)
 
@@ -133,8 +137,9 @@ def new_batch(events: Records, rounds: Iterable[str], columns: Ints, values: Flo
 
 
 def _look_up(keys: list[LaneKey], names: Names) -> Ints:
-    numbers = list(map(names.numbers.get, keys))
-    if None in numbers:
+    try:
+        numbers = list(map(names.numbers.__getitem__, keys))
+    except KeyError:
         names.add_keys(keys)
-        numbers = list(map(names.numbers.get, keys))
+        return _look_up(keys, names)
     return np.fromiter(chain.from_iterable(numbers), np.int64, 2 * len(keys)).reshape(-1, 2)

@@ -8,10 +8,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.references import by_reference
 from hedgerow.arrays import Flags, Floats, Ints, Record, Records
 from hedgerow.kernels import entry, kernel
 from hedgerow.ledger.keys import Key, is_key, load_key, new_key, store_key
+from hedgerow.references import by_reference
 from hedgerow.rows import RowTable, enlarged
 from hedgerow.rules.interface import Round
 
@@ -104,7 +104,9 @@ class OpenTable:
 
 @kernel
 def round_at(open: OpenRounds, row: int, awake: Flags) -> Round:
-    return Round(open.predictions[row], awake, open.weights[row], open.forecast[row], open.memo[row])
+    return Round(
+        open.predictions[row], awake, open.weights[row], open.forecast[row], open.memo[row]
+    )
 
 
 @kernel

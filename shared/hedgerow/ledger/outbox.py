@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.references import by_reference
 from hedgerow.arrays import Floats, Ints
 from hedgerow.forecasts import Forecast
 from hedgerow.kernels import entry, kernel
 from hedgerow.learning.steps import usable
 from hedgerow.ledger.keys import round_ids
 from hedgerow.ledger.open_rounds import OpenRounds
+from hedgerow.references import by_reference
 
 
 @by_reference
 class Outbox(NamedTuple):
-    """The first `count[0]` rows are filled."""
+    """The first `filled[0]` rows are filled."""
 
-    count: Ints
+    filled: Ints
     lanes: Ints
     rounds: Ints
     forecast: Floats
@@ -29,7 +29,7 @@ class Outbox(NamedTuple):
 def new_outbox(open: OpenRounds, size: int) -> Outbox:
     """An empty outbox with the shape of these open rounds."""
     return Outbox(
-        count=np.zeros(1, np.int64),
+        filled=np.zeros(1, np.int64),
         lanes=np.zeros(size, np.int64),
         rounds=np.zeros((size, open.rounds.shape[1]), np.int64),
         forecast=np.zeros((size, open.forecast.shape[1])),
@@ -41,8 +41,8 @@ def take_forecasts(
     outbox: Outbox, experts: Sequence[str], lanes: Sequence[tuple[str, str]], *, final: bool
 ) -> list[Forecast]:
     """Empty the outbox."""
-    count = int(outbox.count[0])
-    outbox.count[0] = 0
+    count = int(outbox.filled[0])
+    outbox.filled[0] = 0
     if not count:
         return []
     table = outbox.weights[:count, : len(experts)]
@@ -63,8 +63,8 @@ def take_forecasts(
 @kernel
 def post(outbox: Outbox, open: OpenRounds, row: int) -> None:
     """Copy out an open round's forecast."""
-    place = outbox.count[0]
-    outbox.count[0] += 1
+    place = outbox.filled[0]
+    outbox.filled[0] += 1
     outbox.lanes[place] = open.rows[row].lane
     for word in range(open.rounds.shape[1]):
         outbox.rounds[place, word] = open.rounds[row, word]

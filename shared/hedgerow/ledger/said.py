@@ -18,6 +18,13 @@ class Said(NamedTuple):
 
 
 @kernel
+def count_nan_as_said(said: Said) -> None:
+    for place in range(len(said.columns)):
+        if math.isnan(said.values[place, 0]):
+            said.values[place, 0] = math.inf
+
+
+@kernel
 def says_nothing(said: Said) -> bool:
     place = 0
     while place < len(said.columns) and math.isnan(said.values[place, 0]):

@@ -53,6 +53,15 @@ def changes(ledger: Ledger) -> Changes:
     return parts
 
 
+def merge(parts: dict[str, bytes], changed: Changes) -> None:
+    """Apply changes to parts that are held in memory."""
+    for name, part in changed.items():
+        if part is None:
+            parts.pop(name, None)
+        else:
+            parts[name] = bytes(part)
+
+
 def restore(settings: Settings, parts: Mapping[str, bytes]) -> Ledger:
     """The ledger that these parts describe; a new one if there are none."""
     ledger = Ledger(settings)

@@ -100,6 +100,6 @@ class Store:
         )
 
     def _empty_outbox(self) -> None:
-        if self._outbox.count[0]:
+        if self._outbox.filled[0]:
             names = self.names
             self._final += take_forecasts(self._outbox, names.experts, names.lanes, final=True)

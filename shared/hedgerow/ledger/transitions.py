@@ -18,6 +18,7 @@ from hedgerow.ledger.batch import (
     LATE,
     NOTHING,
     NOTHING_TO_VOID,
+    PADDED,
     REPEAT,
     SILENT,
     UNMATCHED,
@@ -39,7 +40,16 @@ from hedgerow.ledger.open_rounds import (
     take_key,
 )
 from hedgerow.ledger.outbox import post
-from hedgerow.ledger.said import Said, add_newcomers, already_in, clear, fingerprint_of, says_nothing, write_into
+from hedgerow.ledger.said import (
+    Said,
+    add_newcomers,
+    already_in,
+    clear,
+    count_nan_as_said,
+    fingerprint_of,
+    says_nothing,
+    write_into,
+)
 from hedgerow.rules.interface import Round
 
 _ALL_ROWS, _NO_ROWS = -2, -3
@@ -78,6 +88,8 @@ def _apply_event(book: Book, batch: Batch, event: Record) -> None:
     if event.step & PREDICT:
         columns = batch.columns[event.first_column : event.first_column + event.count]
         said = Said(event.lane, columns, batch.values[first : first + event.count])
+        if not event.step & PADDED:
+            count_nan_as_said(said)
         on_predictions = _predict(book, said, event.step, batch.forecasts[place])
     if event.step & SETTLE:
         on_outcome = _settle(book, event.outcome, event.step & REVISE != 0)
@@ -106,10 +118,10 @@ def _has_room(book: Book) -> bool:
     book.cursor.words_needed = words
     fits: bool = (
         history.log.head - history.log.base + words <= len(history.words)
-        and 4 * (history.log.slots_used + 4) <= 3 * len(history.index)
+        and 4 * (history.log.slots_used + 4) <= 3 * len(history.slots)
         and book.open.queue.free != NO_ROW
         and id_words <= book.open.rounds.shape[1]
-        and book.outbox.count[0] + policy.horizons < len(book.outbox.lanes)
+        and book.outbox.filled[0] + policy.horizons < len(book.outbox.lanes)
     )
     return fits
 

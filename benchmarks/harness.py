@@ -1,0 +1,60 @@
+"""What the benchmarks share: data, a Redis of their own, and the table of results."""
+
+import statistics
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow_console.local_redis import INSTALL_HINT, find_server, real_server
+from hedgerow_producer.connection import socket_url
+
+ETA = 0.05
+
+
+def make_data(rounds, experts, seed=0):
+    """Names, predictions and outcomes, with experts of differing skill."""
+    rng = np.random.default_rng(seed)
+    outcomes = rng.normal(size=rounds)
+    predictions = rng.normal(size=(rounds, experts))
+    predictions *= np.linspace(0.5, 1.5, experts)
+    predictions += outcomes[:, None]
+    return [f"expert{number}" for number in range(experts)], predictions, outcomes
+
+
+def ewa_step(losses, values, outcome):
+    """One round of textbook EWA in numpy. Returns the forecast."""
+    weights = np.exp(-ETA * (losses - losses.min()))
+    forecast = weights @ values / weights.sum()
+    losses += (values - outcome) ** 2
+    return forecast
+
+
+@contextmanager
+def fresh_redis(durable):
+    program = find_server()
+    if not program:
+        raise SystemExit(f"this benchmark needs a real Redis: {INSTALL_HINT}")
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder) / "redis.sock"
+        with real_server(program, socket, Path(folder), durable=durable):
+            yield socket_url(socket)
+
+
+def server_version():
+    return " ".join(subprocess.check_output([find_server(), "--version"], text=True).split()[:3])
+
+
+def print_rates(title, rates, yardstick, targets=None):
+    """Each case's median rate and range, and its ratio to the yardstick's median."""
+    print(f"\n{title}")
+    base = statistics.median(rates[yardstick])
+    for name, runs in rates.items():
+        median = statistics.median(runs)
+        spread = f"({min(runs):,.0f} to {max(runs):,.0f})"
+        line = f"  {name:<34}{median:>12,.0f} rounds/s {spread:<28}{median / base:6.1f}x"
+        if target := (targets or {}).get(name):
+            line += f"  target {target}x {'met' if median >= target * base else 'MISSED'}"
+        print(line, flush=True)

@@ -1,0 +1,109 @@
+"""Times the service beside the baseline worker: first send to last forecast, on a real Redis.
+
+Every run has a new Redis and a new worker process, and the cases take turns.
+"""
+
+import argparse
+import math
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+import baseline_worker
+from harness import ETA, fresh_redis, make_data, print_rates, server_version
+from hedgerow import replay
+from hedgerow.settings import make_settings
+from hedgerow_console.processes import check_running, child
+from hedgerow_producer import Producer
+from hedgerow_producer.connection import connect
+from hedgerow_producer.status import read_status
+from hedgerow_producer.tasks import create_task
+
+BASELINE, CALLS, BLOCKS = "baseline worker", "predictions and outcome calls", "send_block"
+
+
+def time_baseline(url, names, predictions, outcomes):
+    client = connect(url)
+    rows, known = predictions.tolist(), outcomes.tolist()
+    script = Path(__file__).with_name("baseline_worker.py")
+    with child([sys.executable, str(script), url, str(len(names))]) as worker:
+        while not client.exists("in"):
+            check_running("the baseline worker", worker)
+            time.sleep(0.05)
+        start = time.perf_counter()
+        baseline_worker.produce(client, names, rows, known)
+        while client.xlen("out") < len(known):
+            time.sleep(0.005)
+        return time.perf_counter() - start
+
+
+def time_calls(url, names, predictions, outcomes):
+    rows, known = predictions.tolist(), outcomes.tolist()
+    with service(url, predictions, outcomes) as producer:
+        start = time.perf_counter()
+        for number, (row, outcome) in enumerate(zip(rows, known, strict=True)):
+            producer.predictions(number, dict(zip(names, row, strict=False)))
+            producer.outcome(number, outcome)
+        producer.forecast(len(known) - 1, timeout=600)
+        return time.perf_counter() - start
+
+
+def time_blocks(url, names, predictions, outcomes):
+    rounds = [f"r{number}" for number in range(len(outcomes))]
+    with service(url, predictions, outcomes) as producer:
+        start = time.perf_counter()
+        producer.send_block(rounds, names, predictions, outcomes)
+        producer.forecast(rounds[-1], timeout=600)
+        return time.perf_counter() - start
+
+
+@contextmanager
+def service(url, predictions, outcomes):
+    """A producer whose worker is ready. Afterwards, checks that the work was really done."""
+    client = connect(url)
+    create_task(client, "bench", make_settings(rule="ewa", eta=ETA))
+    command = [sys.executable, "-m", "hedgerow_console", "worker", "--redis", url]
+    with child(command, stderr=subprocess.DEVNULL) as worker, Producer("bench", url) as producer:
+        while not read_status(client, "bench").worker:
+            check_running("the worker", worker)
+            time.sleep(0.05)
+        time.sleep(0.5)
+        yield producer
+    status, expected = (
+        read_status(client, "bench"),
+        replay(predictions, outcomes, rule="ewa", eta=ETA),
+    )
+    assert status.rounds == len(outcomes), status
+    assert math.isclose(status.loss, expected.loss, rel_tol=1e-9), status
+
+
+CASES = {
+    BASELINE: (time_baseline, 60_000),
+    CALLS: (time_calls, 300_000),
+    BLOCKS: (time_blocks, 3_000_000),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--experts", type=int, default=10)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rounds")
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    for durable, storage in ((False, "no append-only file"), (True, "synced on every write")):
+        rates = defaultdict(list)
+        for seed in range(options.runs):
+            for name, (run, size) in CASES.items():
+                rounds = round(size * options.scale)
+                with fresh_redis(durable) as url:
+                    rates[name].append(rounds / run(url, *make_data(rounds, options.experts, seed)))
+        targets = {CALLS: 4, BLOCKS: 50} if options.experts == 10 else {}
+        title = f"{server_version()}, {storage}; ewa, {options.experts} experts"
+        print_rates(title, rates, BASELINE, targets)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from hedgerow_console.cli import main
+
+main()

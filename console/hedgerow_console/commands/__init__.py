@@ -1,0 +1,1 @@
+"""The commands' arguments and help. The work is done elsewhere."""

@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hedgerow.errors import HedgerowError, InputError
+from hedgerow.rules import DEFAULT_RULE, RULES
+
+if TYPE_CHECKING:
+    from hedgerow.settings import Settings
+    from hedgerow_producer.connection import Client
+
+Task = Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")]
+RedisUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--redis",
+        metavar="URL",
+        help="The Redis to use. Default: $HEDGEROW_REDIS_URL, else the one that `up` runs.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Rule = Annotated[str | None, typer.Option(help=f"{', '.join(RULES)}. Default: {DEFAULT_RULE}.")]
+Loss = Annotated[str | None, typer.Option(help="square (default), absolute, percentage, pinball.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A setting, such as eta=0.5. Repeatable."),
+]
+MetricsPort = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=65535, help="Port of /metrics. Default: 9464, or any if that is taken."
+    ),
+]
+
+
+def settings_from(assignments: list[str] | None, **flags: Any) -> "Settings":
+    from hedgerow.settings import make_settings
+
+    options = {name: value for name, value in flags.items() if value is not None}
+    for assignment in assignments or []:
+        name, _, value = map(str.strip, assignment.partition("="))
+        if not value:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
+        if name in options:
+            raise InputError(f"{name} is given twice")
+        options[name] = value
+    if "experts" in options:
+        options["experts"] = [name.strip() for name in options["experts"].split(",")]
+    return make_settings(**options)
+
+
+@contextmanager
+def connected(context: typer.Context, url: str | None) -> Iterator["Client"]:
+    """A client that has answered, with Redis's errors turned into one line each."""
+    import redis
+
+    from hedgerow_producer.connection import address, connect, explaining_outages
+
+    client = connect(url or context.obj)
+    try:
+        with explaining_outages(client):
+            client.ping()
+            yield client
+    except redis.RedisError as error:
+        raise HedgerowError(f"Redis at {address(client)} answered: {error}") from error

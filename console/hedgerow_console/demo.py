@@ -1,0 +1,100 @@
+"""Feeds the simulated load through Redis and a worker, and prints the weights as they move."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hedgerow.errors import HedgerowError
+from hedgerow.settings import make_settings
+from hedgerow_console.display import bar, show, status_view
+from hedgerow_console.local_redis import find_server, real_server
+from hedgerow_console.processes import Child, check_running, worker_process
+from hedgerow_console.simulation import EXPERTS, ROUNDS_PER_REGIME, best_expert, simulate
+from hedgerow_producer import Producer
+from hedgerow_producer.connection import Client, socket_url
+from hedgerow_producer.status import Status, read_status
+from hedgerow_producer.tasks import create_task
+
+TASK = "simulated-load"
+_ROUNDS_PER_LINE = 60
+_LINES = 2 * ROUNDS_PER_REGIME // _ROUNDS_PER_LINE
+_PATIENCE_SECONDS = 300
+
+
+@contextmanager
+def demo_redis(url: str | None) -> Iterator[str]:
+    """The Redis that was asked for, or else a temporary one."""
+    if url:
+        yield url
+        return
+    with TemporaryDirectory(prefix="hedgerow-") as folder, ExitStack() as stack:
+        socket = Path(folder) / "redis.sock"
+        if program := find_server():
+            print(f"Starting a temporary {Path(program).name}.", flush=True)
+            stack.enter_context(real_server(program, socket, Path(folder)))
+        else:
+            from hedgerow_console.embedded_redis import embedded_server
+
+            print("No redis-server is installed, so this uses the embedded fakeredis.", flush=True)
+            stack.enter_context(embedded_server(socket))
+        yield socket_url(socket)
+
+
+def run_demo(
+    client: Client,
+    url: str,
+    seconds: float,
+    *,
+    forever: bool,
+    worker: bool,
+    metrics_port: int | None,
+) -> None:
+    create_task(client, TASK, make_settings(rule="ewa", experts=EXPERTS))
+    with ExitStack() as stack:
+        process = stack.enter_context(worker_process(url, metrics_port)) if worker else None
+        producer = Producer(TASK, url)
+        first = _caught_up(client, process).rounds  # An earlier run is continued.
+        print("\nSIMULATED data: hourly electricity load, forecast by three models.")
+        print("Each line is the worker's weights after more outcomes.\n")
+        print("round  " + "".join(f"{name:<20}" for name in EXPERTS) + "regret/bound")
+        for start in islice(count(first, _ROUNDS_PER_LINE), None if forever else _LINES):
+            if start == first or best_expert(start) != best_expert(start - _ROUNDS_PER_LINE):
+                print(f"       -- the best model is now {best_expert(start)!r} --")
+            _send(producer, range(start, start + _ROUNDS_PER_LINE), seconds / _LINES)
+            print(_line(_caught_up(client, process)), flush=True)
+        print()
+        show(status_view(read_status(client, TASK)))
+        print("\nNext, your own data: `hedgerow replay FILE.csv`, or `hedgerow up` and `feed`.")
+
+
+def _send(producer: Producer, hours: range, seconds: float) -> None:
+    began = time.monotonic()
+    for done, hour in enumerate(hours, 1):
+        predictions, load = simulate(hour)
+        for expert, value in predictions.items():
+            producer.predict(hour, expert, value)
+        producer.outcome(hour, load)
+        time.sleep(max(0, began + seconds * done / len(hours) - time.monotonic()))
+    producer.flush()
+
+
+def _caught_up(client: Client, worker: Child | None) -> Status:
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while (status := read_status(client, TASK)).backlog or not status.worker:
+        if worker:
+            check_running("the worker", worker)
+        if status.error or time.monotonic() > give_up:
+            raise HedgerowError(status.error or "no worker is learning from the demo's events")
+        time.sleep(0.02)
+    return status
+
+
+def _line(status: Status) -> str:
+    weights = "".join(
+        f"{bar(status.weights[name])} {status.weights[name]:4.0%}   " for name in EXPERTS
+    )
+    used = f"{status.regret / status.regret_bound:12.2f}" if status.regret_bound else ""
+    return f"{status.rounds:5}  {weights}{used}"

@@ -1,0 +1,64 @@
+"""The child processes of `up` and `demo`."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, TypeAlias
+
+from hedgerow.errors import HedgerowError
+from hedgerow_producer.connection import URL_VARIABLE
+
+Child: TypeAlias = subprocess.Popen[bytes]
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_GRACE_SECONDS = 10
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Leave the block quietly, through its clean-up, on Ctrl-C, SIGTERM or a closed terminal."""
+    numbers = [getattr(signal, name) for name in _STOP_SIGNALS]
+    caught = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+
+    def stop(*_: object) -> None:
+        for number in caught:
+            signal.signal(
+                number, signal.SIG_IGN
+            )  # A second Ctrl-C must not cut the clean-up short.
+        raise KeyboardInterrupt
+
+    for number in caught:
+        signal.signal(number, stop)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+@contextmanager
+def child(command: Sequence[str], **options: Any) -> Iterator[Child]:
+    """A process that stops when the block ends. Ctrl-C passes it by, so parts stop in order."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def worker_process(url: str, metrics_port: int | None) -> AbstractContextManager[Child]:
+    command = [sys.executable, "-P", "-m", "hedgerow_console", "worker"]
+    if metrics_port is not None:
+        command += ["--metrics-port", str(metrics_port)]
+    # Other users can read a command line, and the URL may hold a password.
+    return child(command, env={**os.environ, URL_VARIABLE: url})
+
+
+def check_running(name: str, process: Child) -> None:
+    if process.poll() is not None:
+        raise HedgerowError(f"{name} stopped by itself, with exit code {process.returncode}")

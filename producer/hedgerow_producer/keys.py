@@ -1,0 +1,33 @@
+"""The Redis keys of a task. They share a hash tag, so one script can touch them all."""
+
+import re
+from typing import NamedTuple, Self
+
+from hedgerow.errors import InputError
+
+TASKS = "hedgerow:tasks"
+WORKERS = "hedgerow:workers"
+
+
+class TaskKeys(NamedTuple):
+    """docs/service.md says what each holds."""
+
+    task: str
+    state: str
+    lease: str
+    events: str
+    backlog: str
+    progress: str
+    forecasts: str
+    forecast_sizes: str
+    rejected: str
+    rejected_sizes: str
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+            raise InputError(
+                f"{name!r} cannot name a task: use up to 100 letters, digits and _ . -,"
+                " starting with a letter or digit"
+            )
+        return cls(*(f"hedgerow:{{{name}}}:{part}" for part in cls._fields))

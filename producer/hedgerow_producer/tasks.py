@@ -1,0 +1,72 @@
+"""Creating, finding and deleting tasks."""
+
+import msgspec
+
+from hedgerow.errors import InputError, StateError
+from hedgerow.settings import Settings
+from hedgerow_producer.connection import Client
+from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.keys import TASKS, TaskKeys
+
+# The events stream exists for as long as the task does, so a send can tell that it was deleted.
+# A consumer group is the one way to make a stream without adding an entry.
+_ENSURE = """
+local settings = redis.call('HGET', KEYS[1], 'settings')
+if not settings then
+    if ARGV[1] == '' then return false end
+    settings = ARGV[1]
+    redis.call('HSET', KEYS[1], 'settings', settings, 'position', '0-0', 'consumed', 0)
+end
+if redis.call('EXISTS', KEYS[2]) == 0 then
+    redis.call('XGROUP', 'CREATE', KEYS[2], 'new', '$', 'MKSTREAM')
+    redis.call('XGROUP', 'DESTROY', KEYS[2], 'new')
+    redis.call('HSET', KEYS[1], 'consumed', 0)
+end
+return settings
+"""
+
+
+def ensure_task(client: Client, name: str, settings: Settings | None) -> Settings:
+    """The task's settings. A missing task is created with those given, if any are."""
+    keys = TaskKeys.of(name)
+    both = client.pipeline()
+    both.eval(_ENSURE, 2, keys.task, keys.events, msgspec.json.encode(settings) if settings else "")
+    if settings:
+        both.sadd(TASKS, name)
+    return decode_settings(name, both.execute()[0])
+
+
+def create_task(client: Client, name: str, settings: Settings) -> None:
+    """Create the task. Doing so again with the same settings is harmless."""
+    stored = ensure_task(client, name, settings)
+    for field in Settings.__struct_fields__:
+        if getattr(stored, field) != getattr(settings, field):
+            raise InputError(
+                f"task {name!r} already exists, with {field} {getattr(stored, field)!r};"
+                " delete it or choose another name"
+            )
+
+
+def task_settings(client: Client, name: str) -> Settings:
+    return decode_settings(name, client.hget(TaskKeys.of(name).task, "settings"))
+
+
+def decode_settings(name: str, stored: bytes | None) -> Settings:
+    if stored is None:
+        raise NoSuchTask(name)
+    try:
+        return msgspec.json.decode(stored, type=Settings)
+    except ValueError as error:
+        raise StateError(
+            f"task {name!r} has settings that this version cannot read: {error}"
+        ) from None
+
+
+def list_tasks(client: Client) -> list[str]:
+    return sorted(name.decode() for name in client.smembers(TASKS))
+
+
+def delete_task(client: Client, name: str) -> None:
+    """Delete everything that the task holds. Its worker's next commit is refused."""
+    if not any(client.pipeline().unlink(*TaskKeys.of(name)).srem(TASKS, name).execute()):
+        raise NoSuchTask(name)

@@ -1,0 +1,83 @@
+"""Runs one event at a time through a store, reusing one batch so that a call stays cheap."""
+
+import math
+from collections.abc import Collection
+from struct import Struct
+from struct import error as StructError
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow.blocks import PREDICT
+from hedgerow.errors import InputError
+from hedgerow.events import check_name
+from hedgerow.ledger.batch import CLOSE, EVENT, SILENT, pack_event
+from hedgerow.ledger.intake import new_batch
+from hedgerow.ledger.names import LaneKey
+from hedgerow.ledger.store import Store
+
+_FORECAST = PREDICT | CLOSE | SILENT
+
+
+class SingleEvents:
+    """An empty round id stands for the series' unnamed round."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._numbers = store.names.numbers
+        self._lay_out(())
+
+    def _lay_out(self, experts: tuple[str, ...]) -> None:
+        names = self._store.names
+        texts = list(map(str, experts))
+        names.add_experts(dict.fromkeys(texts))
+        self._store.fit()
+        self._experts, self._round = experts, ""
+        self._event = bytearray(EVENT.itemsize)
+        self._batch = batch = new_batch(
+            np.frombuffer(self._event, EVENT),
+            ["\0" * 4 * limits.NAME_CHARACTERS],
+            np.array([names.columns[name] for name in texts], np.int64),
+            np.zeros(len(experts)),
+        )
+        self._pack_values = Struct(f"{len(experts)}d").pack_into
+        self._text, self._values = batch.rounds.data, batch.values.data
+        self._verdicts, self._forecasts = batch.verdicts[0].data, batch.forecasts[0].data
+
+    def predict(
+        self, key: LaneKey, round: str, experts: tuple[str, ...], values: Collection[float | None]
+    ) -> tuple[int, float]:
+        """The verdict, and the forecast that stands."""
+        if experts != self._experts:
+            self._lay_out(experts)
+        try:
+            self._pack_values(self._values, 0, *values)
+        except StructError:
+            self._pack_values(self._values, 0, *map(_number, experts, values))
+        self._run(_FORECAST, key, round, len(experts), 0.0)
+        return self._verdicts[0], self._forecasts[0]
+
+    def settle(self, step: int, series: str, round: str, outcome: float) -> int:
+        """The verdict on an outcome or a void."""
+        self._run(step, (series, None), round, 0, outcome)
+        return self._verdicts[1]
+
+    def _run(self, step: int, key: LaneKey, round: str, count: int, outcome: float) -> None:
+        if round != self._round:
+            check_name("round", round, optional=True)
+            text = round.encode() + b"\0"
+            self._round, self._text[: len(text)] = round, text
+        numbers = self._numbers.get(key)
+        if numbers is None:
+            numbers = self._store.names.add_key(key)
+            self._store.fit()
+        self._event[:] = pack_event(step, numbers[0], numbers[1], 0, count, 0, outcome)
+        self._store.run(self._batch)
+
+
+def _number(expert: str, value: float | None) -> float:
+    if value is None:
+        return math.nan
+    if not hasattr(value, "__float__"):
+        raise InputError(f"the prediction of {expert!r} must be a number, not {value!r}")
+    return float(value)

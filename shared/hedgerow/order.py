@@ -1,0 +1,100 @@
+"""The order in which a table's predictions and outcomes take effect, wherever it is sent."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.arrays import Bytes, Floats, Ints
+from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
+
+# About a megabyte, and within the entry limit however long the names are.
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**17
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A row for each (series, horizon, round), and a column of predictions for each expert."""
+
+    experts: list[str]
+    rounds: list[str]
+    predictions: Floats  # NaN is asleep.
+    outcomes: Floats  # NaN is not known.
+    series: list[str] | None = None
+    horizons: list[str] | None = None
+    issued_at: Floats | None = None  # Both times, or neither.
+    known_at: Floats | None = None
+
+
+def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
+    """The table as blocks, each with the table's rows that it forecasts."""
+    all_rows, all_steps = _schedule(table)
+    size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(table.experts))))
+    for start in range(0, len(all_rows), size):
+        rows, steps = all_rows[start : start + size], all_steps[start : start + size]
+        forecast_rows = rows[steps & PREDICT != 0]
+        block = Block(
+            experts=table.experts,
+            rounds=_pick(table.rounds, rows),
+            steps=steps,
+            predictions=table.predictions.take(forecast_rows, axis=0),
+            outcomes=table.outcomes[rows],
+            series=table.series and _pick(table.series, rows),
+            horizons=table.horizons and _pick(table.horizons, rows),
+        )
+        yield block, forecast_rows
+
+
+def _schedule(table: Table) -> tuple[Ints, Bytes]:
+    """The rows in order, and what to do with each. A row comes twice if its outcome has to wait."""
+    every, known = np.arange(len(table.rounds)), ~np.isnan(table.outcomes)
+    if table.series is None and table.horizons is None and table.issued_at is None:
+        return every, np.where(known, PREDICT | SETTLE, PREDICT).astype(np.uint8)
+
+    if table.issued_at is None or table.known_at is None:
+        issued_at = known_at = last_issue = _numbered(table.rounds).astype(np.float64)
+    else:
+        issued_at, known_at = table.issued_at, table.known_at
+        last_issue = _latest(issued_at, _outcome_keys(table))
+    # At equal times: outcomes, then predictions, then outcomes held back by their own round.
+    time = np.concatenate([issued_at, np.maximum(known_at, last_issue)[known]])
+    phase = np.concatenate([np.ones(len(every)), np.where(known_at > last_issue, 0, 2)[known]])
+    order = np.lexsort((np.concatenate([issued_at, known_at[known]]), phase, time))
+    rows = np.concatenate([every, every[known]])[order]
+    steps = np.where(order < len(every), PREDICT, SETTLE).astype(np.uint8)
+    if table.horizons is not None or table.known_at is not None:
+        _mark_restatements(table, rows, steps, known_at)
+    return rows[steps != 0], steps[steps != 0]
+
+
+def _mark_restatements(table: Table, rows: Ints, steps: Bytes, known_at: Floats) -> None:
+    """Drop an outcome that only repeats the one before, and flag one known later as a revision."""
+    places = np.flatnonzero(steps == SETTLE)
+    keys = _outcome_keys(table)
+    places = places[np.argsort(keys[rows[places]], kind="stable")]
+    earlier, later = rows[places[:-1]], rows[places[1:]]
+    same_round = keys[earlier] == keys[later]
+    steps[places[1:][same_round & (known_at[later] > known_at[earlier])]] |= REVISE
+    steps[places[1:][same_round & (table.outcomes[later] == table.outcomes[earlier])]] = 0
+
+
+def _outcome_keys(table: Table) -> Ints:
+    return _numbered(zip(table.series, table.rounds, strict=True) if table.series else table.rounds)
+
+
+def _numbered(keys: Iterable[Hashable]) -> Ints:
+    """Each key's rank by first appearance."""
+    ranks: dict[Hashable, int] = {}
+    return np.array([ranks.setdefault(key, len(ranks)) for key in keys], np.int64)
+
+
+def _latest(times: Floats, groups: Ints) -> Floats:
+    latest = np.full(len(times), -np.inf)
+    np.maximum.at(latest, groups, times)
+    return latest[groups]
+
+
+def _pick(items: list[str], rows: Ints) -> list[str]:
+    if (np.diff(rows) == 1).all():
+        return items[rows[0] : rows[-1] + 1]
+    return list(map(items.__getitem__, rows.tolist()))

@@ -1,0 +1,61 @@
+"""Reads one entry of the events stream into a ledger."""
+
+from typing import TypeAlias
+
+from hedgerow import limits
+from hedgerow.blocks import unpack
+from hedgerow.errors import InputError
+from hedgerow.events import decode_events
+from hedgerow.ledger.core import Ledger, Rejection
+
+Fields: TypeAlias = dict[bytes, bytes]
+
+_KEPT_OF_OVERSIZED = 4096
+_LATEST_MS = 2**41 - 1  # The history has 42 bits for a time, and a producer may choose any id.
+
+
+def entry_time_ms(entry_id: bytes) -> int:
+    return min(int(entry_id.partition(b"-")[0]), _LATEST_MS)
+
+
+def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
+    """Apply, skip or reject the entry. Returns the size of its payload."""
+    field = b"block" if b"block" in fields else b"json"
+    payload = fields.get(field)
+    source = entry_id.decode()
+    try:
+        if payload is None or (field == b"block" and b"json" in fields):
+            raise InputError("an entry needs either a json field or a block field")
+        if len(payload) > limits.ENTRY_BYTES:
+            raise InputError(
+                f"an entry holds at most {limits.ENTRY_BYTES:,} bytes; this is its start"
+            )
+        stamp = _stamp(fields) if len(fields) > 1 else None
+        if stamp and ledger.producers.has_seen(*stamp):
+            ledger.count_repeat()
+        else:
+            if field == b"json":
+                ledger.add_events(decode_events(payload), entry_time_ms(entry_id), source)
+            else:
+                ledger.add_block(unpack(payload), entry_time_ms(entry_id), source)
+            if stamp:
+                ledger.producers.record(*stamp)
+    except InputError as error:
+        kept = payload
+        if kept is None:
+            field, kept = b"fields", b" ".join(b"%b %b" % pair for pair in fields.items())
+        if len(kept) > limits.ENTRY_BYTES:
+            kept = kept[:_KEPT_OF_OVERSIZED]
+        ledger.reject(Rejection(source, str(error), field, kept))
+    return len(payload or b"")
+
+
+def _stamp(fields: Fields) -> tuple[str, int] | None:
+    producer, seq = fields.get(b"producer"), fields.get(b"seq")
+    if producer is None and seq is None:
+        return None
+    if not (producer and len(producer) <= limits.NAME_CHARACTERS):
+        raise InputError(f"seq needs a producer of 1 to {limits.NAME_CHARACTERS} bytes")
+    if not (seq and seq.isdigit() and len(seq) <= 20):
+        raise InputError("producer needs a seq that is a whole number of up to 20 digits")
+    return producer.decode("latin-1"), int(seq)

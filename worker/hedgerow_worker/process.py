@@ -1,0 +1,42 @@
+"""A worker as a process: start-up, metrics and signals."""
+
+import gc
+import logging
+import os
+import signal
+
+from hedgerow.events import Outcome, Prediction
+from hedgerow.ledger.core import Ledger
+from hedgerow.settings import make_settings
+from hedgerow_producer.connection import Client
+from hedgerow_worker.metrics import serve_metrics
+from hedgerow_worker.server_checks import check_server
+from hedgerow_worker.worker import Worker
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_log = logging.getLogger("hedgerow")
+
+
+def run_worker(client: Client, metrics_host: str, metrics_port: int | None) -> None:
+    """Work until SIGTERM or Ctrl-C, then finish the batch and hand the tasks back."""
+    check_server(client)
+    worker = Worker(client)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: os._exit(0))  # Nothing is held while compiling.
+    port = serve_metrics(client, worker, metrics_host, metrics_port)
+    load_kernels()
+    gc.freeze()  # numba's many objects would otherwise be walked at every full collection.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: worker.stop())
+    _log.info("worker ready; metrics on http://%s:%d/metrics", metrics_host, port)
+    worker.run()
+    _log.info("worker stopped")
+
+
+def load_kernels() -> None:
+    """Compile or load the kernels now, rather than while events are waiting."""
+    ledger = Ledger(make_settings())
+    for number in range(100):
+        ledger.add_events([Prediction(number, "a", 0.0), Outcome(number - 1, 0.0)], 0, "")
+    ledger.drain()
+    ledger.summary()
