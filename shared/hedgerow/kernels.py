@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -26,12 +26,17 @@ _log = logging.getLogger("hedgerow")
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that only other kernels call."""
-    return cast(_Function, register_jitable(fastmath=False, **_INNER)(function))
+    return cast(_Function, register_jitable(fastmath=False, forceinline=False, **_INNER)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Like `kernel`, for a function whose call would cost more than its body."""
+    return cast(_Function, register_jitable(fastmath=False, forceinline=True, **_INNER)(function))
 
 
 def vector_kernel(function: _Function) -> _Function:
-    """Like `kernel`, but sums may be taken in any order, so that they vectorise."""
-    return cast(_Function, register_jitable(fastmath=_ANY_ORDER, **_INNER)(function))
+    """Like `inlined`, but sums may be taken in any order, so that they vectorise."""
+    return cast(_Function, register_jitable(fastmath=_ANY_ORDER, forceinline=True, **_INNER)(function))
 
 
 def entry(function: _Function) -> _Function:
@@ -45,7 +50,7 @@ def entry(function: _Function) -> _Function:
     def call(*arguments: Any) -> Any:
         nonlocal compiled
         if compiled is None:
-            dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(
+            dispatcher = numba.njit(cache=True, nogil=True, **_INNER)(
                 _stamped(function)
             )
             with event.install_listener("numba:run_pass", _announcer):
@@ -77,6 +82,20 @@ def _call(_context: Any, address: Any, arguments: Any) -> Any:
 
 
 call: Callable[[int, tuple[Any, ...]], float] = intrinsic(_call)
+
+
+def _prefetch(_context: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        item = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [item.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [item, word(1), word(3), word(1)])  # To write, keep, and as data.
+
+    return types.void(array, place), generate
+
+
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 
 
 def _stamped(function: _Function) -> _Function:

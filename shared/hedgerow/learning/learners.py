@@ -13,6 +13,7 @@ from hedgerow.arrays import Floats
 from hedgerow.kernels import callback
 from hedgerow.learning.losses import Loss
 from hedgerow.learning.steps import MEAN, OURS, THEIRS, TOTALS, Learning, add_weights
+from hedgerow.learning.vectors import LANES
 from hedgerow.rows import RowTable, enlarged
 from hedgerow.rules import RULES
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State
@@ -28,9 +29,9 @@ def padded_width(experts: int) -> int:
 
     It depends on nothing else, so sums round the same way however the events were batched.
     """
-    width = 4
+    width = LANES
     while width < experts:
-        width += 4 * max(1, width // 32)
+        width += LANES * max(1, width // 64)
     return width
 
 
@@ -150,6 +151,7 @@ class Learners:
             changed=self.table.changed,
             totals=self.totals,
             spare=_blank_round(len(self.levels), self.width, self.rule.memo),
+            their_losses=np.zeros(self.width),
             regrets=np.zeros(self.width),
             **self.table.columns,
             **self.scores,

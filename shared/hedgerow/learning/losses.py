@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hedgerow import limits
 from hedgerow.arrays import Floats
-from hedgerow.kernels import kernel
+from hedgerow.kernels import inlined
 from hedgerow.settings import LOSSES
 
 _SQUARE, _ABSOLUTE, _PERCENTAGE = map(LOSSES.index, ("square", "absolute", "percentage"))
@@ -20,13 +20,13 @@ class Loss(NamedTuple):
     gradient: bool  # Whether rules learn from the loss's tangent at the forecast.
 
 
-@kernel
+@inlined
 def can_score(loss: Loss, outcome: float) -> bool:
     """There is no percentage of zero."""
     return loss.code != _PERCENTAGE or abs(outcome) >= _NEAR_ZERO
 
 
-@kernel
+@inlined
 def loss_of(code: int, level: float, value: float, outcome: float) -> float:
     error = value - outcome
     if code == _SQUARE:
@@ -38,7 +38,7 @@ def loss_of(code: int, level: float, value: float, outcome: float) -> float:
     return error * ((error > 0.0) - level)
 
 
-@kernel
+@inlined
 def slope_of(code: int, level: float, value: float, outcome: float) -> float:
     error = value - outcome
     sign = math.copysign(1.0, error) if error else 0.0

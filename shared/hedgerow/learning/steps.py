@@ -7,12 +7,14 @@ import numpy as np
 
 from hedgerow import limits
 from hedgerow.arrays import Flags, Floats, Ints, Record
-from hedgerow.kernels import call, entry, kernel, vector_kernel
+from hedgerow.kernels import call, entry, inlined, kernel, vector_kernel
 from hedgerow.learning.losses import Loss, can_score, loss_of, slope_of
+from hedgerow.learning.vectors import larger
 from hedgerow.references import by_reference
 from hedgerow.rules.interface import Lesson, Round, State
 
 POOLED = 0  # The learner that a task's series share.
+NOBODY = -1
 
 TOTALS = np.dtype(
     [
@@ -54,15 +56,16 @@ class Learning(NamedTuple):
     expert_rounds: Ints
 
     spare: Round  # For a round that is not held anywhere else.
+    their_losses: Floats
     regrets: Floats
 
 
-@kernel
+@inlined
 def usable(value: float) -> bool:
     return abs(value) <= limits.MAGNITUDE
 
 
-@kernel
+@inlined
 def wake(round: Round) -> int:
     """Work out who is awake, and how many they are."""
     count = 0
@@ -72,7 +75,7 @@ def wake(round: Round) -> int:
     return count
 
 
-@kernel
+@inlined
 def state_of(learning: Learning, learner: int) -> State:
     return State(learning.shared[learner], learning.by_expert[learner])
 
@@ -89,40 +92,92 @@ def issue(learning: Learning, learner: int, round: Round) -> None:
 
 
 @kernel
-def score(learning: Learning, round: Round, outcome: float, sign: int) -> None:
-    """Add a round to the scores, or with a sign of -1 take it back out."""
-    totals, theirs, awake = learning.totals, learning.regrets, round.awake
+def settle(
+    learning: Learning, learner: int, round: Round, outcome: float, sign: int, issued_at: int
+) -> None:
+    """Score a round and learn from it.
+
+    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NOBODY
+    as the learner nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
+    """
+    loss = learning.loss
     count = wake(round)
-    if not (count and math.isfinite(round.forecast[0]) and can_score(learning.loss, outcome)):
-        totals.unscored += sign
+    if not (count and math.isfinite(round.forecast[0]) and can_score(loss, outcome)):
+        learning.totals.unscored += sign
         return
-    ours = _compare(learning.loss, round, outcome, theirs)
+    ours, of_mean = _assess(loss, round, count, outcome, learning.their_losses)
+    if sign:
+        _score(learning, round.awake, ours, of_mean, sign)
+    if learner != NOBODY:
+        _find_regrets(loss, round, outcome, ours, learning.their_losses, learning.regrets)
+        _learn(learning, learner, round, Lesson(learning.regrets, outcome, loss), issued_at)
+
+
+@inlined
+def score(learning: Learning, round: Round, outcome: float, sign: int) -> None:
+    settle(learning, NOBODY, round, outcome, sign, 0)
+
+
+@vector_kernel
+def _assess(
+    loss: Loss, round: Round, count: int, outcome: float, theirs: Floats
+) -> tuple[float, float]:
+    """Write each expert's loss, 0 if asleep. Returns the forecast's loss and the plain mean's."""
+    ours = of_mean = 0.0
+    share = 1.0 / len(round.forecast)
+    for component in range(len(round.forecast)):
+        level, values, summed = loss.levels[component], round.predictions[component], 0.0
+        for expert in range(len(theirs)):
+            value, earlier, awake = values[expert], theirs[expert], round.awake[expert]
+            own = share * loss_of(loss.code, level, value, outcome)
+            theirs[expert] = (earlier if component else 0.0) + (own if awake else 0.0)
+            summed += value if awake else 0.0
+        ours += share * loss_of(loss.code, level, round.forecast[component], outcome)
+        of_mean += share * loss_of(loss.code, level, summed / count, outcome)
+    return ours, of_mean
+
+
+@inlined
+def _score(learning: Learning, awake: Flags, ours: float, of_mean: float, sign: int) -> None:
+    totals, theirs, rounds = learning.totals, learning.their_losses, learning.expert_rounds
     totals.rounds += sign
     _add(learning.losses[OURS], 0, sign * ours)
-    _add(learning.losses[MEAN], 0, sign * _loss_of_mean(learning.loss, round, count, outcome))
+    _add(learning.losses[MEAN], 0, sign * of_mean)
     our_sums, their_sums = learning.expert_losses[OURS], learning.expert_losses[THEIRS]
     largest = totals.largest_loss
     for expert in range(len(awake)):
-        if awake[expert]:
-            _add(our_sums, expert, sign * ours)
-            _add(their_sums, expert, sign * theirs[expert])
-            learning.expert_rounds[expert] += sign
-            largest = max(largest, theirs[expert])
+        _add(our_sums, expert, sign * ours if awake[expert] else 0.0)
+    for expert in range(len(awake)):
+        largest = larger(largest, theirs[expert])
+        _add(their_sums, expert, sign * theirs[expert])
+    for expert in range(len(awake)):
+        rounds[expert] += sign if awake[expert] else 0
     totals.largest_loss = largest
 
 
-@kernel
-def learn(learning: Learning, learner: int, round: Round, outcome: float, issued_at: int) -> None:
-    """Update a learner. `issued_at` is what `totals.learnt` was when the forecast was made."""
-    totals = learning.totals
-    if not (wake(round) and math.isfinite(round.forecast[0]) and can_score(learning.loss, outcome)):
+@inlined
+def _find_regrets(
+    loss: Loss, round: Round, outcome: float, ours: float, theirs: Floats, regrets: Floats
+) -> None:
+    """How much better each expert did than the round's forecast."""
+    awake, components = round.awake, len(round.forecast)
+    if not loss.gradient:
+        for expert in range(len(regrets)):
+            regrets[expert] = (ours if awake[expert] else 0.0) - theirs[expert]
         return
-    find_regrets(learning.loss, round, outcome, learning.regrets)
-    own, pooled = state_of(learning, learner), state_of(learning, POOLED)
-    lesson = Lesson(learning.regrets, outcome, learning.loss)
-    totals.slack += call(learning.update, (learning.settings, own, pooled, round, lesson))
+    for component in range(components):
+        forecast, values = round.forecast[component], round.predictions[component]
+        slope = slope_of(loss.code, loss.levels[component], forecast, outcome) / components
+        for expert in range(len(regrets)):
+            regret, earlier = slope * (forecast - values[expert]), regrets[expert]
+            regrets[expert] = (earlier if component else 0.0) + (regret if awake[expert] else 0.0)
 
-    seen = learning.seen[learner]
+
+@inlined
+def _learn(learning: Learning, learner: int, round: Round, lesson: Lesson, issued_at: int) -> None:
+    totals, seen = learning.totals, learning.seen[learner]
+    own, pooled = state_of(learning, learner), state_of(learning, POOLED)
+    totals.slack += call(learning.update, (learning.settings, own, pooled, round, lesson))
     for expert in range(len(seen)):
         seen[expert] |= round.awake[expert]
     totals.learnt += 1
@@ -133,51 +188,7 @@ def learn(learning: Learning, learner: int, round: Round, outcome: float, issued
     learning.changed[POOLED] |= learning.updates_pooled
 
 
-@kernel
-def find_regrets(loss: Loss, round: Round, outcome: float, regrets: Floats) -> None:
-    """How much better each expert did than the round's forecast."""
-    awake = round.awake
-    if not loss.gradient:
-        ours = _compare(loss, round, outcome, regrets)
-        for expert in range(len(regrets)):
-            regrets[expert] = ours - regrets[expert] if awake[expert] else 0.0
-        return
-    for expert in range(len(regrets)):
-        regrets[expert] = 0.0
-    components = len(round.forecast)
-    for component in range(components):
-        forecast, values = round.forecast[component], round.predictions[component]
-        slope = slope_of(loss.code, loss.levels[component], forecast, outcome) / components
-        for expert in range(len(regrets)):
-            regrets[expert] += slope * (forecast - values[expert]) if awake[expert] else 0.0
-
-
-@kernel
-def _compare(loss: Loss, round: Round, outcome: float, theirs: Floats) -> float:
-    """Write each expert's loss, and return the forecast's."""
-    for expert in range(len(theirs)):
-        theirs[expert] = 0.0
-    ours, share = 0.0, 1.0 / len(round.forecast)
-    for component in range(len(round.forecast)):
-        level, values = loss.levels[component], round.predictions[component]
-        ours += share * loss_of(loss.code, level, round.forecast[component], outcome)
-        for expert in range(len(theirs)):
-            theirs[expert] += share * loss_of(loss.code, level, values[expert], outcome)
-    return ours
-
-
-@vector_kernel
-def _loss_of_mean(loss: Loss, round: Round, count: int, outcome: float) -> float:
-    total = 0.0
-    for component in range(len(round.forecast)):
-        values, summed = round.predictions[component], 0.0
-        for expert in range(len(values)):
-            summed += values[expert] if round.awake[expert] else 0.0
-        total += loss_of(loss.code, loss.levels[component], summed / count, outcome)
-    return total / len(round.forecast)
-
-
-@kernel
+@inlined
 def _add(sums: Floats, place: int, amount: float) -> None:
     """Knuth's two-sum: add the amount, and keep what rounding lost."""
     before = sums[0, place]
@@ -201,8 +212,7 @@ def run_rounds(
         for component in range(predictions.shape[1]):
             forecasts[row, component] = round.forecast[component]
         if not math.isnan(outcomes[row]):
-            score(learning, round, outcomes[row], 1)
-            learn(learning, POOLED, round, outcomes[row], learning.totals.learnt)
+            settle(learning, POOLED, round, outcomes[row], 1, learning.totals.learnt)
 
 
 @entry

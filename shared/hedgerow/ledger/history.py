@@ -16,7 +16,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Floats, Ints, Record
-from hedgerow.kernels import entry, kernel
+from hedgerow.kernels import entry, kernel, prefetch
 from hedgerow.ledger.keys import Key, hash_of, is_key, store_key
 from hedgerow.references import by_reference
 from hedgerow.rules.interface import Round
@@ -64,6 +64,12 @@ def find(history: History, key: Key, fingerprint: int) -> int:
     """The newest version of the round, or of the mark with this fingerprint."""
     slot = _slot(history, key.info.hash, key, fingerprint)
     return _place(history, history.slots[slot]) if history.slots[slot] else NOWHERE
+
+
+@kernel
+def expect(history: History, key: Key) -> None:
+    """Start fetching the key's slot. The index is far larger than the processor's caches."""
+    prefetch(history.slots, key.info.hash & (len(history.slots) - 1))
 
 
 @kernel

@@ -7,8 +7,8 @@ import math
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.blocks import PREDICT, REVISE, SETTLE
-from hedgerow.kernels import entry, kernel
-from hedgerow.learning.steps import POOLED, issue, learn, score, usable, wake
+from hedgerow.kernels import entry, inlined, kernel
+from hedgerow.learning.steps import POOLED, issue, score, settle, usable, wake
 from hedgerow.ledger import history as log
 from hedgerow.ledger.batch import (
     APPLIED,
@@ -53,6 +53,8 @@ from hedgerow.ledger.said import (
 from hedgerow.rules.interface import Round
 
 _ALL_ROWS, _NO_ROWS = -2, -3
+_LOOK_AHEAD = 32
+_WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 _NEVER = -1  # Issued before every lesson, so that learning it counts as delayed.
 
 
@@ -70,6 +72,8 @@ def apply_batch(book: Book, batch: Batch) -> bool:
             _time_out(book, row, expiring)
         else:
             event = batch.events[cursor.event]
+            if cursor.event % _LOOK_AHEAD == 1:
+                _look_ahead(book, batch)
             next_text = read_key(book.key, event.series, batch.rounds, cursor.text)
             if not _has_room(book):
                 return False
@@ -85,19 +89,62 @@ def apply_batch(book: Book, batch: Batch) -> bool:
 def _apply_event(book: Book, batch: Batch, event: Record) -> None:
     place, first = book.cursor.event, book.cursor.value
     on_predictions = on_outcome = NOTHING
-    if event.step & PREDICT:
-        columns = batch.columns[event.first_column : event.first_column + event.count]
-        said = Said(event.lane, columns, batch.values[first : first + event.count])
-        if not event.step & PADDED:
-            count_nan_as_said(said)
-        on_predictions = _predict(book, said, event.step, batch.forecasts[place])
-    if event.step & SETTLE:
-        on_outcome = _settle(book, event.outcome, event.step & REVISE != 0)
-    elif event.step & VOID:
-        on_outcome = _void(book)
+    columns = batch.columns[event.first_column : event.first_column + event.count]
+    said = Said(event.lane, columns, batch.values[first : first + event.count])
+    if not event.step & PADDED:
+        count_nan_as_said(said)
+    if _is_whole_new_round(book, event, said):
+        _pass_through(book, said, event.outcome, batch.forecasts[place])
+        on_predictions = on_outcome = APPLIED
+    else:
+        if event.step & PREDICT:
+            on_predictions = _predict(book, said, event.step, batch.forecasts[place])
+        if event.step & SETTLE:
+            on_outcome = _settle(book, event.outcome, event.step & REVISE != 0)
+        elif event.step & VOID:
+            on_outcome = _void(book)
     batch.verdicts[place, 0], batch.verdicts[place, 1] = on_predictions, on_outcome
     book.verdicts[on_predictions] += 1
     book.verdicts[on_outcome] += 1
+
+
+@kernel
+def _look_ahead(book: Book, batch: Batch) -> None:
+    first, text = book.cursor.event, book.cursor.text
+    for place in range(first, min(first + _LOOK_AHEAD, len(batch.events))):
+        text = read_key(book.key, batch.events[place].series, batch.rounds, text)
+        log.expect(book.history, book.key)
+
+
+@inlined
+def _is_whole_new_round(book: Book, event: Record, said: Said) -> bool:
+    return (
+        event.step & _WHOLE_ROUND == _WHOLE_ROUND
+        and usable(event.outcome)
+        and not says_nothing(said)
+        and next_of_key(book.open, book.key, NO_ROW) == NO_ROW
+        and _record(book) == NOWHERE
+    )
+
+
+@inlined
+def _pass_through(book: Book, said: Said, outcome: float, forecast: Floats) -> None:
+    """A new round that comes with its outcome is never open, so it goes straight to the history."""
+    learning, history, round = book.learning, book.history, book.learning.spare
+    clear(round)
+    _issue(book, said, round, forecast)
+    settle(learning, _learner(book, said.lane), round, outcome, 1, learning.totals.learnt)
+    record = log.begin(history, book.key, outcome, book.policy.experts, book.counts.now_ms)
+    log.add_part(history, record, said.lane, round, True, history.log.head)
+    log.finish(history, book.key, record)
+
+
+@inlined
+def _issue(book: Book, said: Said, round: Round, forecast: Floats) -> None:
+    write_into(round, said)
+    _note_experts(book, said, False)
+    issue(book.learning, _learner(book, said.lane), round)
+    _copy(round.forecast, forecast)
 
 
 @kernel
@@ -166,10 +213,7 @@ def _predict(book: Book, said: Said, step: int, forecast: Floats) -> int:
             _copy(round.forecast, forecast)
             return REPEAT if repeated else _late(book, said)
 
-    write_into(round, said)
-    _note_experts(book, said, False)
-    issue(book.learning, _learner(book, said.lane), round)
-    _copy(round.forecast, forecast)
+    _issue(book, said, round, forecast)
     open.rows[row].issued_learnt = book.learning.totals.learnt
     open.rows[row].issued_head = book.history.log.head
     open.changed[row] = open.unpublished[row] = True
@@ -302,8 +346,7 @@ def _file(book: Book, record: int, outcome: float, rows: int) -> int:
             round, held = round_at(open, row, learning.spare.awake), open.rows[row]
             settled = not math.isnan(outcome)
             if settled:
-                score(learning, round, outcome, 1)
-                learn(learning, _learner(book, held.lane), round, outcome, held.issued_learnt)
+                settle(learning, _learner(book, held.lane), round, outcome, 1, held.issued_learnt)
             log.add_part(history, new, held.lane, round, settled, held.issued_head)
             remove_row(open, book.key, row)
             parts += 1
@@ -338,7 +381,7 @@ def _learn_filed(book: Book, lane: int, round: Round, outcome: float) -> None:
     learner = _learner(book, lane)
     today = Round(round.predictions, round.awake, round.weights, book.unused_forecast, round.memo)
     issue(book.learning, learner, today)
-    learn(book.learning, learner, round, outcome, _NEVER)
+    settle(book.learning, learner, round, outcome, 0, _NEVER)
 
 
 @kernel

@@ -7,7 +7,8 @@ ln(experts) over the summed mixability gap. It does not depend on the data's uni
 import math
 
 from hedgerow.arrays import Flags, Floats
-from hedgerow.kernels import kernel, vector_kernel
+from hedgerow.kernels import vector_kernel
+from hedgerow.learning.vectors import decay, larger
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State, blend
 from hedgerow.settings import Settings
 
@@ -22,7 +23,7 @@ def predict(settings: Floats, own: State, pooled: State, round: Round) -> float:
     eta = _tuned_rate(own, round.awake) if math.isnan(settings[_ETA]) else settings[_ETA]
     lead = _lead(regret, round.awake)
     for expert in range(len(regret)):
-        round.weights[expert] = _weight(eta, regret[expert] - lead) if round.awake[expert] else 0.0
+        round.weights[expert] = _weight(eta, regret[expert] - lead, round.awake[expert])
     blend(round)
     return 0.0
 
@@ -46,7 +47,7 @@ def update(settings: Floats, own: State, pooled: State, round: Round, lesson: Le
     return gap
 
 
-@kernel
+@vector_kernel
 def _tuned_rate(own: State, awake: Flags) -> float:
     """Infinite until there is a gap, which means following the leader."""
     experts = 0
@@ -56,17 +57,19 @@ def _tuned_rate(own: State, awake: Flags) -> float:
     return rate
 
 
-@kernel
+@vector_kernel
 def _lead(regret: Floats, awake: Flags) -> float:
     lead = -math.inf
     for expert in range(len(regret)):
-        lead = max(lead, regret[expert] if awake[expert] else -math.inf)
+        value = regret[expert]
+        lead = larger(lead, value if awake[expert] else -math.inf)
     return lead
 
 
-@kernel
-def _weight(eta: float, behind: float) -> float:
-    return 1.0 if behind == 0.0 else math.exp(eta * behind)
+@vector_kernel
+def _weight(eta: float, behind: float, awake: bool) -> float:
+    exponent = eta * behind if behind < 0.0 else 0.0  # An infinite eta must not meet a zero.
+    return decay(exponent if awake else -math.inf)
 
 
 @vector_kernel
@@ -75,7 +78,7 @@ def _soft_lead(eta: float, regret: Floats, awake: Flags) -> float:
     lead = _lead(regret, awake)
     total = 0.0
     for expert in range(len(regret)):
-        total += _weight(eta, regret[expert] - lead) if awake[expert] else 0.0
+        total += _weight(eta, regret[expert] - lead, awake[expert])
     return lead + math.log(total) / eta
 
 

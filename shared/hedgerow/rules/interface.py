@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hedgerow.arrays import Flags, Floats
 from hedgerow.kernels import vector_kernel
 from hedgerow.learning.losses import Loss
+from hedgerow.learning.vectors import larger, smaller
 from hedgerow.settings import Settings
 
 
@@ -83,16 +84,16 @@ def blend(round: Round) -> None:
         for expert in range(len(weights)):
             weights[expert] = 1.0 if awake[expert] else 0.0
             total += weights[expert]
-    for expert in range(len(weights)):
-        weights[expert] /= total
 
     for component in range(len(round.forecast)):
         values = round.predictions[component]
-        mean, lowest, highest = 0.0, math.inf, -math.inf
+        summed, lowest, highest = 0.0, math.inf, -math.inf
         for expert in range(len(weights)):
-            if awake[expert]:
-                mean += weights[expert] * values[expert]
-                lowest = min(lowest, values[expert])
-                highest = max(highest, values[expert])
+            value = values[expert]
+            summed += weights[expert] * (value if awake[expert] else 0.0)
+            lowest = smaller(lowest, value if awake[expert] else math.inf)
+            highest = larger(highest, value if awake[expert] else -math.inf)
         # Rounding must not invent regret when the experts agree.
-        round.forecast[component] = min(max(mean, lowest), highest)
+        round.forecast[component] = smaller(larger(summed / total, lowest), highest)
+    for expert in range(len(weights)):
+        weights[expert] /= total

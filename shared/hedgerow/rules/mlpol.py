@@ -6,6 +6,7 @@ the paper's constant 1, as in R's opera, which makes the weights independent of 
 
 from hedgerow.arrays import Floats
 from hedgerow.kernels import vector_kernel
+from hedgerow.learning.vectors import larger
 from hedgerow.rules.interface import Lesson, Round, Rule, State, blend
 
 _REGRET, _SQUARES = 0, 1
@@ -32,7 +33,7 @@ def update(settings: Floats, own: State, pooled: State, round: Round, lesson: Le
         square = lesson.regrets[expert] * lesson.regrets[expert]
         regret[expert] += lesson.regrets[expert]
         squares[expert] += square
-        largest = max(largest, square)
+        largest = larger(largest, square)
     own.shared[_LARGEST_SQUARE] = largest
     return 0.0
 
