@@ -36,7 +36,9 @@ def connect(url: str | None = None) -> Client:
     """A client that connects on first use and never retries a command by itself."""
     url = url or os.environ.get(URL_VARIABLE) or socket_url(home_socket())
     try:
-        return redis.Redis.from_url(url, protocol=2, socket_timeout=30, socket_connect_timeout=3)
+        return redis.Redis.from_url(
+            url, protocol=2, socket_timeout=30, socket_connect_timeout=3, socket_read_size=2**18
+        )
     except ValueError:
         # The library's message can quote part of a password.
         raise InputError(

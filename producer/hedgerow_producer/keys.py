@@ -23,6 +23,10 @@ class TaskKeys(NamedTuple):
     rejected: str
     rejected_sizes: str
 
+    def large_part(self, name: str) -> str:
+        """A large part of the state has a key of its own, and an empty value in the state hash."""
+        return f"{self.state}:{name}"
+
     @classmethod
     def of(cls, name: str) -> Self:
         if not re.fullmatch(r"\w[\w.-]{0,99}", name):

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow import limits
 from hedgerow.arrays import as_floats, check_outcomes
 from hedgerow.blocks import pack
 from hedgerow.errors import InputError
 from hedgerow.events import check_name, key_text
+from hedgerow.ids import count_ids, join_ids
 from hedgerow.order import Table, in_blocks
+
+_CHECKED_AT_ONCE = 8192  # Small enough to stay in the processor's cache.
 
 
 def as_table(
@@ -23,7 +25,7 @@ def as_table(
     horizon: object,
 ) -> Table:
     """Raises InputError for arrays that the worker would reject."""
-    ids, names = _texts("round", rounds), _texts("an expert's name", experts)
+    ids, names = _round_ids(rounds), _texts("an expert's name", experts)
     values = as_floats(predictions, "predictions", 2)
     known = np.full(len(ids), np.nan) if outcomes is None else as_floats(outcomes, "outcomes", 1)
     if values.shape != (len(ids), len(names)) or len(known) != len(ids):
@@ -53,17 +55,31 @@ def _key_column(what: str, keys: object, rows: int) -> list[str] | None:
     return texts
 
 
-def _texts(what: str, items: Any, *, optional: bool = False) -> list[str]:
+def _round_ids(rounds: Iterable[object]) -> list[str]:
+    ids = _as_list(rounds)
+    for start in range(0, len(ids), _CHECKED_AT_ONCE):
+        some = ids[start : start + _CHECKED_AT_ONCE]
+        try:
+            text = join_ids(some)
+        except TypeError:
+            return _round_ids(_as_texts(ids))
+        if count_ids(text) != len(some):
+            _texts("round", some)  # One of them holds a NUL.
+    return ids
+
+
+def _texts(what: str, items: Iterable[object], *, optional: bool = False) -> list[str]:
+    texts = _as_texts(_as_list(items))
+    for text in set(texts):
+        check_name(what, text, optional=optional)
+    return texts
+
+
+def _as_texts(items: list[Any]) -> list[str]:
+    return list(map(str if set(map(type, items)) <= {int, str} else key_text, items))
+
+
+def _as_list(items: Any) -> list[Any]:
     if isinstance(items, np.ndarray) and items.dtype.kind != "M":  # Times would turn into integers.
         items = items.tolist()
-    texts = list(items)
-    try:
-        joined = "".join(texts)
-    except TypeError:
-        texts = list(map(str if set(map(type, texts)) == {int} else key_text, texts))
-        joined = "".join(texts)
-    too_long = max(map(len, texts), default=0) > limits.NAME_CHARACTERS
-    if too_long or "\0" in joined or not (optional or all(texts)):
-        for text in texts:
-            check_name(what, text, optional=optional)
-    return texts
+    return items if isinstance(items, list) else list(items)

@@ -25,6 +25,13 @@ end
 return settings
 """
 
+_DELETE = """
+for _, part in ipairs(redis.call('HKEYS', KEYS[2])) do
+    redis.call('UNLINK', KEYS[2] .. ':' .. part)
+end
+return redis.call('UNLINK', unpack(KEYS))
+"""
+
 
 def ensure_task(client: Client, name: str, settings: Settings | None) -> Settings:
     """The task's settings. A missing task is created with those given, if any are."""
@@ -68,5 +75,7 @@ def list_tasks(client: Client) -> list[str]:
 
 def delete_task(client: Client, name: str) -> None:
     """Delete everything that the task holds. Its worker's next commit is refused."""
-    if not any(client.pipeline().unlink(*TaskKeys.of(name)).srem(TASKS, name).execute()):
+    keys = TaskKeys.of(name)
+    both = client.pipeline().eval(_DELETE, len(keys), *keys).srem(TASKS, name)
+    if not any(both.execute()):
         raise NoSuchTask(name)

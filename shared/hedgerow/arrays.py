@@ -18,6 +18,11 @@ Records: TypeAlias = Any
 Record: TypeAlias = Any
 
 
+def new_record(dtype: np.dtype[Any]) -> Record:
+    """Named numbers that kernels can change in place."""
+    return np.zeros(1, dtype)[0]
+
+
 def as_floats(values: ArrayLike, what: str, dimensions: int) -> Floats:
     """Convert a caller's numbers, with None as NaN."""
     try:

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Final
+from functools import cached_property
+from typing import Final
 
 import msgspec
 import numpy as np
-from msgspec import Meta
 
 from hedgerow import limits
 from hedgerow.arrays import Bytes, Floats
 from hedgerow.errors import InputError
 from hedgerow.events import Event, Key, Name, Outcome, Predictions
+from hedgerow.ids import count_ids, split_ids
 
 # The bits of a row's step. A row with both of the first two is forecast, then learnt.
 PREDICT: Final = 1
@@ -22,21 +23,25 @@ _VALID_STEPS = np.isin(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Block:
     """Rows in the order in which they take effect."""
 
     experts: list[str]
-    rounds: list[str]
+    ids: bytes  # The rounds, as `join_ids` gives them.
     steps: Bytes
     predictions: Floats  # One line for each row whose step has PREDICT; NaN is asleep.
     outcomes: Floats  # One for each row, read where its step has SETTLE.
     series: list[str] | None = None
     horizons: list[str] | None = None
 
+    @cached_property
+    def rounds(self) -> list[str]:
+        return split_ids(self.ids)
+
     def keys(self) -> Iterator[tuple[str, str]]:
         """Each row's series and horizon."""
-        blank = [""] * len(self.rounds)
+        blank = [""] * len(self.steps)
         return zip(self.series or blank, self.horizons or blank, strict=True)
 
     def event(self, row: int, step: int) -> Event:
@@ -53,7 +58,7 @@ class Block:
 
 class _Packed(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     experts: list[Name]
-    rounds: Annotated[list[Name], Meta(min_length=1, max_length=limits.ENTRY_EVENTS)]
+    rounds: bytes
     predictions: memoryview
     outcomes: memoryview
     steps: memoryview | None = None
@@ -69,7 +74,7 @@ def pack(block: Block) -> bytes:
     return msgspec.msgpack.encode(
         _Packed(
             block.experts,
-            block.rounds,
+            block.ids,
             np.ascontiguousarray(block.predictions, "<f8").data,
             np.ascontiguousarray(block.outcomes, "<f8").data,
             np.ascontiguousarray(block.steps).data,
@@ -85,7 +90,9 @@ def unpack(payload: bytes) -> Block:
         packed = _decode(payload)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not a valid block: {error}") from None
-    rows, width = len(packed.rounds), len(packed.experts)
+    if not 0 < packed.rounds.count(0) <= limits.ENTRY_EVENTS:
+        raise InputError(f"a block holds from 1 to {limits.ENTRY_EVENTS:,} rounds")
+    rows, width = count_ids(packed.rounds), len(packed.experts)
     if len(set(packed.experts)) < width:
         raise InputError("the block names the same expert twice")
     for name, column in (

@@ -5,6 +5,8 @@ from itertools import repeat
 
 import msgspec
 
+from hedgerow.ids import split_ids
+
 
 class Forecast(msgspec.Struct, gc=False):
     """The blend for one series, horizon and round."""
@@ -20,7 +22,7 @@ class Forecast(msgspec.Struct, gc=False):
 class ForecastBlock(msgspec.Struct, omit_defaults=True):
     """The final forecasts that a block of rounds led to."""
 
-    rounds: list[str]
+    rounds: bytes  # As `join_ids` gives them.
     values: bytes  # Little-endian float64.
     series: list[str] | None = None
     horizons: list[str] | None = None
@@ -28,7 +30,7 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
     def __iter__(self) -> Iterator[Forecast]:
         return map(
             Forecast,
-            self.rounds,
+            split_ids(self.rounds),
             self.series or repeat(""),
             self.horizons or repeat(""),
             [value if value == value else None for value in memoryview(self.values).cast("d")],

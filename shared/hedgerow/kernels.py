@@ -36,7 +36,9 @@ def inlined(function: _Function) -> _Function:
 
 def vector_kernel(function: _Function) -> _Function:
     """Like `inlined`, but sums may be taken in any order, so that they vectorise."""
-    return cast(_Function, register_jitable(fastmath=_ANY_ORDER, forceinline=True, **_INNER)(function))
+    return cast(
+        _Function, register_jitable(fastmath=_ANY_ORDER, forceinline=True, **_INNER)(function)
+    )
 
 
 def entry(function: _Function) -> _Function:
@@ -50,9 +52,7 @@ def entry(function: _Function) -> _Function:
     def call(*arguments: Any) -> Any:
         nonlocal compiled
         if compiled is None:
-            dispatcher = numba.njit(cache=True, nogil=True, **_INNER)(
-                _stamped(function)
-            )
+            dispatcher = numba.njit(cache=True, nogil=True, **_INNER)(_stamped(function))
             with event.install_listener("numba:run_pass", _announcer):
                 compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
         return compiled(*arguments)

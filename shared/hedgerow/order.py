@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.arrays import Bytes, Floats, Ints
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
+from hedgerow.ids import join_ids
 
 # About a megabyte, and within the entry limit however long the names are.
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**17
@@ -35,7 +36,7 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
         forecast_rows = rows[steps & PREDICT != 0]
         block = Block(
             experts=table.experts,
-            rounds=_pick(table.rounds, rows),
+            ids=join_ids(_pick(table.rounds, rows)),
             steps=steps,
             predictions=table.predictions.take(forecast_rows, axis=0),
             outcomes=table.outcomes[rows],

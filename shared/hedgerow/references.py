@@ -32,7 +32,10 @@ class _Reference(types.Type):  # type: ignore[misc]
 
 
 def by_reference(cls: _Class) -> _Class:
-    """Decorates a NamedTuple that Python builds and kernels only read fields from."""
+    """Decorates a NamedTuple that Python builds and kernels only read fields from.
+
+    A record in it must come from `arrays.new_record`.
+    """
     typeof_impl.register(cls)(
         lambda value, context: _Reference(typeof_impl.dispatch(tuple)(value, context))
     )
@@ -62,9 +65,31 @@ def _load_field(_context: Any, builder: Any, reference: _Reference, pointer: Any
 
 def _unbox(reference: _Reference, value: Any, context: Any) -> Any:
     # The tuple lives on the stack of the call from Python, which outlasts every kernel under it.
-    native = context.unbox(reference.target, value)
-    pointer = cgutils.alloca_once_value(context.builder, native.value)
-    return NativeValue(pointer, is_error=native.is_error, cleanup=native.cleanup)
+    builder, python = context.builder, context.pyapi
+    pointer = cgutils.alloca_once(builder, context.context.get_value_type(reference.target))
+    failed = cgutils.false_bit
+    for place, kind in enumerate(reference.target):
+        item = python.tuple_getitem(value, place)
+        native = (
+            _unbox_record(kind, item, context)
+            if isinstance(kind, types.Record)
+            else context.unbox(kind, item)
+        )
+        builder.store(native.value, cgutils.gep_inbounds(builder, pointer, 0, place))
+        failed = builder.or_(failed, native.is_error)
+    return NativeValue(pointer, is_error=failed)
+
+
+def _unbox_record(kind: Any, record: Any, context: Any) -> Any:
+    """Go through the record's array, which is far quicker than asking it for a buffer."""
+    array_kind = types.Array(kind, 1, "C")
+    array = context.pyapi.object_getattr_string(record, "base")
+    native = context.unbox(array_kind, array)
+    context.pyapi.decref(array)
+    data = context.context.make_array(array_kind)(
+        context.context, context.builder, native.value
+    ).data
+    return NativeValue(data, is_error=native.is_error)
 
 
 lower_getattr_generic(_Reference)(_load_field)

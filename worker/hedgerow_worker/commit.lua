@@ -1,15 +1,21 @@
 -- Commits one batch. Nothing rolls back in a script, so every check comes before the first write.
-local task, state, events, backlog, progress, forecasts, forecast_sizes, rejected, rejected_sizes =
-    unpack(KEYS)
+local task, state, events, backlog, progress, forecasts, forecast_sizes, rejected, rejected_sizes,
+    staged = unpack(KEYS)
 local token, expected_position, position, entries, bytes, summary = unpack(ARGV, 1, 6)
 
+-- If `staged` is given, the same transaction has just put a large part of the state there.
+local function refuse(reply)
+    if staged then redis.call('DEL', staged) end
+    return reply
+end
+
 local stored = redis.call('HMGET', task, 'token', 'position')
-if stored[1] ~= token or stored[2] ~= expected_position then return false end
+if stored[1] ~= token or stored[2] ~= expected_position then return refuse(false) end
 local kinds = {'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list'}
 for place, kind in ipairs(kinds) do
     local found = redis.call('TYPE', KEYS[place]).ok
     if found ~= kind and found ~= 'none' then
-        return redis.error_reply('ERR ' .. KEYS[place] .. ' is a ' .. found .. ', not a ' .. kind)
+        return refuse(redis.error_reply('ERR ' .. KEYS[place] .. ' must be a ' .. kind))
     end
 end
 local waiting = (tonumber(redis.call('GET', backlog)) or 0) - bytes
@@ -50,10 +56,16 @@ else
     redis.call('DEL', backlog)
 end
 
-for _ = 1, tonumber(take()) do redis.call('HDEL', state, take()) end
 for _ = 1, tonumber(take()) do
     local name = take()
-    redis.call('HSET', state, name, take())
+    redis.call('HDEL', state, name)
+    redis.call('DEL', state .. ':' .. name)
+end
+for _ = 1, tonumber(take()) do
+    local name = take()
+    local part = take()
+    redis.call('HSET', state, name, part)
+    if part == '' then redis.call('RENAME', staged, state .. ':' .. name) end
 end
 append(forecasts, forecast_sizes, 'forecasts', 2)
 append(rejected, rejected_sizes, 'rejected', 6)

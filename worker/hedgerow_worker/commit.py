@@ -1,18 +1,27 @@
 """Writes a batch's state, forecasts, rejections and read position in one step."""
 
+from contextlib import suppress
+from hashlib import sha1
 from importlib.resources import files
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+import redis
 
 from hedgerow.forecasts import encode_entry
 from hedgerow.ledger import saving
 from hedgerow.ledger.core import Ledger
 from hedgerow_producer.connection import Client
+from hedgerow_producer.keys import TaskKeys
 from hedgerow_worker.leases import Lease
 
-_SCRIPT = files(__package__).joinpath("commit.lua").read_text(encoding="utf-8")
+_SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
+_SCRIPT_ID = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
+
+# Lua copies and hashes each argument, which for a block costs more than learning it. A chunk of
+# history this large is therefore staged beside the script, which renames it into place.
+_LARGE_BYTES = 2**16
 
 
 class Fenced(Exception):
@@ -28,32 +37,56 @@ class Span(NamedTuple):
     size: int
 
 
-class Committer:
-    """Commits for one task."""
+class Commit:
+    """What a ledger has done since its last commit. Sending it does not touch the ledger."""
 
-    def __init__(self, client: Client, lease: Lease) -> None:
-        self._script = client.register_script(_SCRIPT)
-        self._token = lease.token
-        self._keys = [key for key in lease.keys if key != lease.keys.lease]
-
-    def commit(self, ledger: Ledger, span: Span) -> float:
-        """Returns Redis's time in milliseconds. If this raises, the ledger must be thrown away."""
+    def __init__(self, lease: Lease, ledger: Ledger, span: Span) -> None:
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
         changes = saving.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
-        written = [(name, part) for name, part in changes.items() if part is not None]
-        arguments = [
-            *(self._token, *span, msgspec.json.encode(ledger.summary())),
-            *(len(deleted), *deleted),
-            *(len(written), *chain.from_iterable(written)),
-            *(settings.forecast_bytes, len(forecasts)),
-            *chain.from_iterable(map(encode_entry, forecasts)),
-            *(settings.rejected_bytes, len(rejections)),
-        ]
+        self._keys = [key for key in lease.keys if key != lease.keys.lease]
+        self._staging = lease.keys.large_part("staged")
+        self._parts = {name: part for name, part in changes.items() if part is not None}
+        self._before = [lease.token, *span, msgspec.json.encode(ledger.summary())]
+        self._before += [len(deleted), *deleted]
+        self._after = [settings.forecast_bytes, len(forecasts)]
+        self._after += chain.from_iterable(map(encode_entry, forecasts))
+        self._after += [settings.rejected_bytes, len(rejections)]
         for source, reason, field, payload in rejections:
-            arguments += ["reason", reason, "entry", source, field, payload]
-        now = self._script(self._keys, arguments)
+            self._after += ["reason", reason, "entry", source, field, payload]
+
+    def send(self, client: Client) -> float:
+        """Returns Redis's time in milliseconds. If this raises, the ledger must be thrown away."""
+        try:
+            now = self._run(client)
+        except redis.exceptions.NoScriptError:
+            client.script_load(_SCRIPT)
+            now = self._run(client)
         if now is None:
             raise Fenced
         return int(now[0]) * 1000 + int(now[1]) / 1000
+
+    def _run(self, client: Client) -> Any:
+        for name, part in self._parts.items():
+            if len(part) >= _LARGE_BYTES and name.startswith("history:"):
+                # A full Redis refuses the whole transaction, but still runs the script alone.
+                with suppress(redis.OutOfMemoryError):
+                    both = client.pipeline().set(self._staging, part)
+                    keys, parts = [*self._keys, self._staging], {**self._parts, name: b""}
+                    return self._script(both, keys, parts).execute()[1]
+        return self._script(client, self._keys, self._parts)
+
+    def _script(self, client: Client, keys: list[str], parts: dict[str, bytes]) -> Any:
+        written = chain.from_iterable(parts.items())
+        return client.evalsha(
+            _SCRIPT_ID, len(keys), *keys, *self._before, len(parts), *written, *self._after
+        )
+
+
+def read_parts(client: Client, keys: TaskKeys) -> dict[str, bytes]:
+    """The stored state. A scan is not atomic, but another writer would have fenced us off."""
+    return {
+        name.decode(): part or client.get(keys.large_part(name.decode())) or b""
+        for name, part in client.hscan_iter(keys.state, count=500)
+    }

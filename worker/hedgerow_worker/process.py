@@ -25,7 +25,7 @@ def run_worker(client: Client, metrics_host: str, metrics_port: int | None) -> N
         signal.signal(number, lambda *_: os._exit(0))  # Nothing is held while compiling.
     port = serve_metrics(client, worker, metrics_host, metrics_port)
     load_kernels()
-    gc.freeze()  # numba's many objects would otherwise be walked at every full collection.
+    _tune_memory()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: worker.stop())
     _log.info("worker ready; metrics on http://%s:%d/metrics", metrics_host, port)
@@ -40,3 +40,11 @@ def load_kernels() -> None:
         ledger.add_events([Prediction(number, "a", 0.0), Outcome(number - 1, 0.0)], 0, "")
     ledger.drain()
     ledger.summary()
+
+
+def _tune_memory() -> None:
+    gc.freeze()  # numba's many objects would otherwise be walked at every full collection.
+    gc.set_threshold(100_000)  # A batch makes many objects, and no cycles.
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh
+    # pages for every batch.
+    bytes(24 * 2**20)

@@ -1,16 +1,17 @@
 """One task in a worker's memory."""
 
+from concurrent.futures import Executor, Future
+
 from hedgerow.errors import StateError
 from hedgerow.ledger import saving
 from hedgerow.rules import RULES
 from hedgerow_producer.connection import Client
 from hedgerow_producer.tasks import decode_settings
-from hedgerow_worker.commit import Committer, Span
+from hedgerow_worker.commit import Commit, Span, read_parts
 from hedgerow_worker.entries import Fields, apply_entry, entry_time_ms
 from hedgerow_worker.latency import Latency
 from hedgerow_worker.leases import Lease
-
-BATCH_BYTES = 2**20
+from hedgerow_worker.reader import BATCH_BYTES
 
 
 class Runner:
@@ -23,24 +24,42 @@ class Runner:
         settings = decode_settings(lease.task, stored)
         if settings.rule not in RULES:
             raise StateError(f"this version has no rule {settings.rule!r}; upgrade")
-        # A scan is not atomic, but if anyone else has written since, our commits are refused.
-        parts = {
-            name.decode(): part for name, part in client.hscan_iter(lease.keys.state, count=500)
-        }
+        parts = read_parts(client, lease.keys)
         if not parts and position != b"0-0":
             raise StateError(f"the stored state ({lease.keys.state}) is missing")
         self.ledger = saving.restore(settings, parts)
         self.latency = Latency()
-        self._committer = Committer(client, lease)
+        self._client = client
+        self._in_flight: Future[None] | None = None
 
-    def process(self, entries: list[tuple[bytes, Fields]]) -> int:
-        """Learn and commit these entries. Returns their size in bytes."""
-        first = size = total = 0
+    def process(self, entries: list[tuple[bytes, Fields]], courier: Executor | None) -> None:
+        """Learn and commit these entries.
+
+        With a courier, the last commit is still on its way when this returns; `confirm` waits.
+        """
+        first = size = 0
         for place, (entry_id, fields) in enumerate(entries, 1):
             size += apply_entry(self.ledger, entry_id, fields)
             if size >= 2 * BATCH_BYTES or place == len(entries):
                 span = Span(self.position, entry_id, place - first, size)
-                now_ms = self._committer.commit(self.ledger, span)
-                self.latency.observe(now_ms, [entry_time_ms(id) for id, _ in entries[first:place]])
-                self.position, first, size, total = entry_id, place, 0, total + size
-        return total
+                commit = Commit(self.lease, self.ledger, span)
+                arrivals_ms = [entry_time_ms(each) for each, _ in entries[first:place]]
+                self.confirm()
+                if courier:
+                    self._in_flight = courier.submit(self._send, commit, arrivals_ms)
+                else:
+                    self._send(commit, arrivals_ms)
+                self.position, first, size = entry_id, place, 0
+
+    @property
+    def is_committing(self) -> bool:
+        return self._in_flight is not None
+
+    def confirm(self) -> None:
+        """Wait for the commit that is on its way, and raise what it raised."""
+        in_flight, self._in_flight = self._in_flight, None
+        if in_flight:
+            in_flight.result()
+
+    def _send(self, commit: Commit, arrivals_ms: list[int]) -> None:
+        self.latency.observe(commit.send(self._client), arrivals_ms)

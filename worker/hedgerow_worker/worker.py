@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import redis
@@ -15,11 +16,11 @@ from hedgerow_producer.tasks import list_tasks
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.latency import Latency
 from hedgerow_worker.leases import LEASE_SECONDS, Lease, Leases
-from hedgerow_worker.runner import BATCH_BYTES, Runner
+from hedgerow_worker.reader import Reader
+from hedgerow_worker.runner import Runner
 
 _POLL_SECONDS = 0.2
 _RETRY_STOPPED_SECONDS = 10.0
-_MOST_ENTRIES = 2000
 _log = logging.getLogger("hedgerow")
 
 
@@ -32,10 +33,12 @@ class Worker:
         self._client = client
         self._runners: dict[bytes, Runner] = {}  # By the key of the events stream.
         self._retry_at: dict[str, float] = {}  # Tasks that are held but stopped.
-        self._read_count = 1
+        # Under a backlog, one thread carries reads and commits while this one learns.
+        self._courier = ThreadPoolExecutor(1, "hedgerow-courier")
+        self._reader = Reader(client, self._courier)
 
     def run(self) -> None:
-        with self.leases.kept_alive():
+        with self.leases.kept_alive(), self._courier:
             self._loop()
 
     def stop(self) -> None:
@@ -91,17 +94,16 @@ class Worker:
             return False
         wait_ms = round(1000 * min(wait_seconds, self._tick_overdue_tasks()))
         positions = {key: runner.position for key, runner in self._runners.items()}
-        replies = self._client.xread(positions, self._read_count, wait_ms or None)
-        largest = 0.0
-        for key, entries in replies:
-            runner = self._runners[key]
-            with self._containing_faults(runner.lease):
-                largest = max(largest, runner.process(entries) / len(entries))
-        if replies:
-            # Redis limits a read by entries, and ours range from bytes to megabytes.
-            fitting = math.ceil(BATCH_BYTES / max(largest, 1))
-            self._read_count = min(fitting, 8 * self._read_count, _MOST_ENTRIES)
-        return bool(replies)
+        batches = self._reader.read(positions, wait_ms)
+        courier = self._courier if self._reader.is_behind else None
+        for key, runner in list(self._runners.items()):
+            if key in batches:
+                with self._containing_faults(runner.lease):
+                    runner.process(batches[key], courier)
+            elif runner.is_committing:
+                with self._containing_faults(runner.lease):
+                    runner.confirm()
+        return bool(batches)
 
     def forget_everything(self) -> None:
         for lease in list(self.leases.held.values()):
@@ -149,3 +151,4 @@ class Worker:
             self.leases.held.pop(lease.task, None)
             self._runners.pop(lease.keys.events.encode(), None)
             self._retry_at.pop(lease.task, None)
+            self._reader.forget()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.arrays import Floats
+from hedgerow.arrays import Floats, new_record
 from hedgerow.kernels import callback
 from hedgerow.learning.losses import Loss
 from hedgerow.learning.steps import MEAN, OURS, THEIRS, TOTALS, Learning, add_weights
@@ -52,7 +52,7 @@ class Learners:
                 "learnt_at": np.zeros(1, np.int64),
             }
         )
-        self.totals = np.zeros(1, TOTALS)[0]
+        self.totals = new_record(TOTALS)
         self.scores: dict[str, NDArray[Any]] = {
             "losses": np.zeros((2, 2, 1)),
             "expert_losses": np.zeros((2, 2, self.width)),

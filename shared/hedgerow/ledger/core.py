@@ -13,6 +13,7 @@ from hedgerow.blocks import PREDICT, SETTLE, Block
 from hedgerow.errors import InputError
 from hedgerow.events import Event, Malformed, encode
 from hedgerow.forecasts import Forecast, ForecastBlock
+from hedgerow.ids import join_ids
 from hedgerow.ledger import batch as verdict
 from hedgerow.ledger.batch import Batch
 from hedgerow.ledger.book import LAST_SEEN_MS, LATE_VALUES, UNUSABLE_VALUES
@@ -188,10 +189,10 @@ class Ledger:
 
 def _answer(block: Block, forecasts: Floats, issued: Flags) -> ForecastBlock:
     if issued.all():
-        return ForecastBlock(block.rounds, forecasts.tobytes(), block.series, block.horizons)
+        return ForecastBlock(block.ids, forecasts.tobytes(), block.series, block.horizons)
     keep = issued.tolist()
     return ForecastBlock(
-        list(compress(block.rounds, keep)),
+        join_ids(list(compress(block.rounds, keep))),
         forecasts[issued].tobytes(),
         block.series and list(compress(block.series, keep)),
         block.horizons and list(compress(block.horizons, keep)),

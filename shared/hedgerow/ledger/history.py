@@ -16,8 +16,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Floats, Ints, Record
-from hedgerow.kernels import entry, kernel, prefetch
-from hedgerow.ledger.keys import Key, hash_of, is_key, store_key
+from hedgerow.kernels import entry, inlined, kernel, prefetch
+from hedgerow.ledger.keys import Key, is_key, load_key, store_key
 from hedgerow.references import by_reference
 from hedgerow.rules.interface import Round
 
@@ -30,6 +30,7 @@ _SIZE_MASK, _EXPERTS_SHIFT, _ID_SHIFT, _MARK = 2**32 - 1, 32, 48, 1 << 56
 _NUMBER_BITS = 22  # Of a series or a lane.
 _NUMBER_MASK, _LEARNT = 2**_NUMBER_BITS - 1, 1 << _NUMBER_BITS
 _POSITION_MASK = 2**48 - 1  # The rest of an index slot holds the top of the hash.
+_LOOK_AHEAD_WORDS = 512
 
 LOG = np.dtype(
     [
@@ -62,7 +63,7 @@ def record_words(history: History, id_words: int, parts: int, experts: int) -> i
 @kernel
 def find(history: History, key: Key, fingerprint: int) -> int:
     """The newest version of the round, or of the mark with this fingerprint."""
-    slot = _slot(history, key.info.hash, key, fingerprint)
+    slot = _slot(history, key, fingerprint)
     return _place(history, history.slots[slot]) if history.slots[slot] else NOWHERE
 
 
@@ -143,7 +144,7 @@ def add_part(
 @kernel
 def finish(history: History, key: Key, record: int) -> None:
     log = history.log
-    _enter(history, key.info.hash, key, record)
+    _enter(history, key, record)
     newest = log.head
     log.head += history.words[record] & _SIZE_MASK
     while log.head - log.tail > history.limit and log.tail < newest:
@@ -170,32 +171,42 @@ def count_records(history: History) -> int:
 
 
 @entry
-def reindex(history: History, scratch: Key) -> None:
+def reindex(history: History, key: Key) -> None:
     """Fill an empty index from the log."""
     log = history.log
     log.slots_used = 0
-    record = log.tail - log.base
+    record = ahead = log.tail - log.base
     while record < log.head - log.base:
-        start = record + HEADER_WORDS
-        key = Key(scratch.info, history.words[start : start + _id_words(history, record)])
-        key.info.series, key.info.size = _series(history, record), len(key.words)
-        _enter(history, hash_of(key.info.series, key.words), key, record)
+        while ahead < min(record + _LOOK_AHEAD_WORDS, log.head - log.base):
+            _take_key(history, ahead, key)
+            expect(history, key)
+            ahead += history.words[ahead] & _SIZE_MASK
+        _take_key(history, record, key)
+        _enter(history, key, record)
         record += history.words[record] & _SIZE_MASK
 
 
+@inlined
+def _take_key(history: History, record: int, key: Key) -> None:
+    start = record + HEADER_WORDS
+    load_key(
+        key, _series(history, record), history.words[start : start + _id_words(history, record)]
+    )
+
+
 @kernel
-def _enter(history: History, key_hash: int, key: Key, record: int) -> None:
+def _enter(history: History, key: Key, record: int) -> None:
     fingerprint = _fingerprint(history, record)
-    slot = _slot(history, key_hash, key, fingerprint)
+    slot = _slot(history, key, fingerprint)
     history.log.slots_used += history.slots[slot] == 0
-    tag = (key_hash ^ fingerprint) & ~_POSITION_MASK
+    tag = (key.info.hash ^ fingerprint) & ~_POSITION_MASK
     history.slots[slot] = tag | (history.log.base + record + 1)
 
 
-@kernel
-def _slot(history: History, key_hash: int, key: Key, fingerprint: int) -> int:
+@inlined
+def _slot(history: History, key: Key, fingerprint: int) -> int:
     """The slot that holds this key, or the empty one where it belongs."""
-    wanted, mask = key_hash ^ fingerprint, len(history.slots) - 1
+    wanted, mask = key.info.hash ^ fingerprint, len(history.slots) - 1
     slot = wanted & mask
     while history.slots[slot]:
         if not (history.slots[slot] ^ wanted) & ~_POSITION_MASK:

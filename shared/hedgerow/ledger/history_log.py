@@ -5,19 +5,21 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hedgerow.arrays import new_record
 from hedgerow.errors import StateError
 from hedgerow.ledger.history import LOG, History, count_records, reindex
 from hedgerow.ledger.keys import new_key
 
 # Smaller chunks are joined once they add up to this, so that a slow feed loads as fast as any.
 _CHUNK_WORDS = 8192
+_SMALL_WORDS, _LARGE_WORDS = 2**16, 2**25
 
 
 class HistoryLog:
     """Grows on demand, up to about one and a half times the limit plus the index."""
 
     def __init__(self, limit_bytes: int, components: int) -> None:
-        self.log = np.zeros(1, LOG)[0]
+        self.log = new_record(LOG)
         words = np.zeros(512, np.int64)
         self.history = History(
             self.log,
@@ -33,27 +35,30 @@ class HistoryLog:
 
     def reserve(self, words: int, records: int) -> None:
         """Make room to append this much."""
-        head, tail, base = (int(self.log[name]) for name in ("head", "tail", "base"))
+        head, tail, base = self._positions()
         buffer = self.history.words
         if head - base + words > len(buffer):
             live = buffer[tail - base : head - base]
             needed = len(live) + words
             if 1.25 * needed > len(buffer):
                 # Pages that are never written cost nothing, and each move costs a copy.
-                size = max(min(16 * needed, self.history.limit), needed) * 3 // 2
-                buffer = np.zeros(size, np.int64)
+                size = min(
+                    self.history.limit,
+                    16 * needed if needed < _SMALL_WORDS else _LARGE_WORDS + 2 * needed,
+                )
+                buffer = np.zeros(max(size, needed) * 3 // 2, np.int64)
             buffer[: len(live)] = live
             self.log["base"] = tail
             self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
         if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.slots):
             self._reindex(records)
 
-    def changes(self) -> dict[int, memoryview | None]:
+    def changes(self) -> dict[int, bytes | None]:
         """Chunks to write, by their start, and as None those to delete."""
-        head, tail = int(self.log["head"]), int(self.log["tail"])
+        head, tail, base = self._positions()
         if head == self._saved:
             return {}
-        changes: dict[int, memoryview | None] = {}
+        changes: dict[int, bytes | None] = {}
         while self._chunks and self._chunks[0][1] <= tail:
             changes[self._chunks.popleft()[0]] = None
         start = self._saved
@@ -63,19 +68,14 @@ class HistoryLog:
                 changes[start] = None
             self._small_from = head
         start = max(start, tail)
-        changes[start] = self.chunk(start)
+        changes[start] = self.history.words[start - base : head - base].tobytes()
         self._chunks.append((start, head))
         self._saved = head
         return changes
 
-    def chunk(self, start: int) -> memoryview:
-        """The log from this position on. It is valid until the next event."""
-        base = int(self.log["base"])
-        return self.history.words[start - base : self.log["head"] - base].view(np.uint8).data
-
     def restore(self, chunks: Mapping[int, bytes]) -> None:
         """Load what `changes` gave. The head and tail must already be in `log`."""
-        head, tail = int(self.log["head"]), int(self.log["tail"])
+        head, tail, _ = self._positions()
         self.log["base"] = self.log["head"] = position = tail
         self.reserve(head - tail, 0)
         for start in sorted(chunks):
@@ -92,6 +92,9 @@ class HistoryLog:
             raise StateError("part of the stored history is missing")
         self.log["head"] = self._saved = head
         self._reindex(0)
+
+    def _positions(self) -> tuple[int, int, int]:
+        return int(self.log["head"]), int(self.log["tail"]), int(self.log["base"])
 
     def _reindex(self, coming: int) -> None:
         """Size the index afresh, which also clears the slots of forgotten records."""

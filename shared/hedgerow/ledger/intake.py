@@ -1,19 +1,17 @@
 """Turns events and blocks into batches for the kernels."""
 
-from collections.abc import Iterable
 from itertools import chain, compress
 
 import numpy as np
 
 from hedgerow.arrays import Floats, Ints, Records
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
-from hedgerow.errors import InputError
-from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, key_text
+from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, check_name, key_text
+from hedgerow.ids import join_ids
 from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, VOID, Batch, pack_event
 from hedgerow.ledger.names import LaneKey, Names
 
 _ALL_AT_ONCE = PREDICT | CLOSE
-_NUL_IN_ROUND = "round must not contain a NUL character"
 
 
 class NewExpert(Exception):
@@ -64,7 +62,7 @@ class EventQueue:
         """The queued events."""
         values = np.array(self._values, np.float64)
         events = np.frombuffer(bytearray().join(self._packed), EVENT)
-        return new_batch(events, self._rounds, np.array(self._columns, np.int64), values)
+        return new_batch(events, join_ids(self._rounds), np.array(self._columns, np.int64), values)
 
     def _said(
         self,
@@ -91,7 +89,7 @@ class EventQueue:
         self, event: Prediction | Predictions | Outcome | Void, round: str, horizon: str | None
     ) -> tuple[int, int]:
         if "\0" in round:
-            raise InputError(_NUL_IN_ROUND)
+            check_name("round", round)
         key = (key_text(event.series), horizon)
         return self._names.numbers.get(key) or self._names.add_key(key)
 
@@ -99,17 +97,15 @@ class EventQueue:
 def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
     """The block's rows as events. Adds its names, or raises InputError."""
     predicts = (block.steps & PREDICT).astype(np.bool_)
-    events = np.zeros(len(block.rounds), EVENT)
+    events = np.zeros(len(block.steps), EVENT)
     events["step"] = block.steps | (CLOSE | SILENT | PADDED)
     events["count"] = predicts * len(block.experts)
     events["time_ms"] = time_ms
     events["outcome"] = block.outcomes
     columns = np.zeros(len(block.experts), np.int64)
     batch = new_batch(
-        events, block.rounds, columns, np.require(block.predictions, None, ["C", "A", "W"])
+        events, block.ids, columns, np.require(block.predictions, None, ["C", "A", "W"])
     )
-    if np.count_nonzero(batch.rounds) + len(events) != len(batch.rounds):
-        raise InputError(_NUL_IN_ROUND)
 
     if block.series is None and block.horizons is None:
         events["series"], events["lane"] = names.add_key(("", ""))
@@ -123,12 +119,11 @@ def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
     return batch
 
 
-def new_batch(events: Records, rounds: Iterable[str], columns: Ints, values: Floats) -> Batch:
+def new_batch(events: Records, ids: bytes, columns: Ints, values: Floats) -> Batch:
     """A batch of point forecasts."""
-    text = bytearray("\0".join(rounds) + "\0", "utf-8")
     return Batch(
         events,
-        np.frombuffer(text, np.uint8),
+        np.frombuffer(bytearray(ids), np.uint8),
         columns,
         values.reshape(-1, 1),
         verdicts=np.zeros((len(events), 2), np.uint8),

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow import limits
-from hedgerow.arrays import Bytes, Ints, Record
-from hedgerow.kernels import kernel
+from hedgerow.arrays import Bytes, Ints, Record, new_record
+from hedgerow.kernels import inlined, kernel
+from hedgerow.references import by_reference
 
 _INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
 _LOW_HALF = 2**32 - 1
 
 
+@by_reference
 class Key(NamedTuple):
     """A round id padded with NULs to `info.size` words. An empty id is an unnamed round."""
 
@@ -21,7 +23,7 @@ class Key(NamedTuple):
 
 def new_key() -> Key:
     # A character takes up to four bytes.
-    return Key(np.zeros(1, _INFO)[0], np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
+    return Key(new_record(_INFO), np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
 
 
 def round_ids(words: Ints) -> list[str]:
@@ -43,23 +45,14 @@ def mix_number(state: int, number: float) -> int:
 
 
 @kernel
-def hash_of(series: int, words: Ints) -> int:
-    state = mix(series, 0x5851F42D4C957F2D)
-    for place in range(len(words)):
-        state = mix(state, words[place])
-    return state
-
-
-@kernel
 def read_key(key: Key, series: int, text: Bytes, start: int) -> int:
     """Take the id that begins at `start`. Returns where the next one begins."""
-    length = 0
+    length = word = 0
     while text[start + length]:
-        if not length & 7:
-            key.words[length >> 3] = 0
-        key.words[length >> 3] |= text[start + length] << (8 * (length & 7))
+        word = (word if length & 7 else 0) | text[start + length] << (8 * (length & 7))
+        key.words[length >> 3] = word
         length += 1
-    _finish(key, series, (length + 7) >> 3)
+    _identify(key, series, (length + 7) >> 3)
     return start + length + 1
 
 
@@ -70,7 +63,7 @@ def load_key(key: Key, series: int, stored: Ints) -> None:
     while size < len(stored) and stored[size]:
         key.words[size] = stored[size]
         size += 1
-    _finish(key, series, size)
+    _identify(key, series, size)
 
 
 @kernel
@@ -89,8 +82,10 @@ def is_key(key: Key, series: int, stored: Ints) -> bool:
     return True
 
 
-@kernel
-def _finish(key: Key, series: int, size: int) -> None:
-    key.info.series = series
-    key.info.size = size
-    key.info.hash = hash_of(series, key.words[:size])
+@inlined
+def _identify(key: Key, series: int, size: int) -> None:
+    """Take the id in the key's first `size` words."""
+    state = mix(series, 0x5851F42D4C957F2D)
+    for place in range(size):
+        state = mix(state, key.words[place])
+    key.info.series, key.info.size, key.info.hash = series, size, state

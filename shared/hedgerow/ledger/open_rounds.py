@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Flags, Floats, Ints, Record, Records
+from hedgerow.arrays import Flags, Floats, Ints, Record, Records, new_record
 from hedgerow.kernels import entry, kernel
 from hedgerow.ledger.keys import Key, is_key, load_key, new_key, store_key
 from hedgerow.references import by_reference
@@ -70,7 +70,7 @@ class OpenTable:
             },
             fills={"predictions": np.nan},
         )
-        self.queue = np.zeros(1, _QUEUE)[0]
+        self.queue = new_record(_QUEUE)
         self._unpublished = np.zeros(0, np.bool_)
         self.open = self._bind(np.zeros(0, _LINKS), np.zeros(0, np.int64))
         self.relink()

@@ -17,7 +17,7 @@ from hedgerow.summary import Notice
 
 FORMAT = 1
 
-Changes: TypeAlias = dict[str, bytes | memoryview | None]
+Changes: TypeAlias = dict[str, bytes | None]
 
 
 class _Version(msgspec.Struct):
@@ -41,7 +41,7 @@ def changes(ledger: Ledger) -> Changes:
         ledger.notices,
     )
     parts: Changes = {"head": msgspec.msgpack.encode(head)}
-    groups: dict[str, Mapping[Any, bytes | memoryview | None]] = {
+    groups: dict[str, Mapping[Any, bytes | None]] = {
         "names": store.names.changes(),
         "learners": store.learners.table.changes(),
         "open": store.open.table.changes(),
@@ -59,7 +59,7 @@ def merge(parts: dict[str, bytes], changed: Changes) -> None:
         if part is None:
             parts.pop(name, None)
         else:
-            parts[name] = bytes(part)
+            parts[name] = part
 
 
 def restore(settings: Settings, parts: Mapping[str, bytes]) -> Ledger:

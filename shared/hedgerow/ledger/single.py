@@ -36,7 +36,7 @@ class SingleEvents:
         self._event = bytearray(EVENT.itemsize)
         self._batch = batch = new_batch(
             np.frombuffer(self._event, EVENT),
-            ["\0" * 4 * limits.NAME_CHARACTERS],
+            bytes(4 * limits.NAME_CHARACTERS + 1),
             np.array([names.columns[name] for name in texts], np.int64),
             np.zeros(len(experts)),
         )

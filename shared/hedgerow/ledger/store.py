@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hedgerow.arrays import new_record
 from hedgerow.forecasts import Forecast
 from hedgerow.learning.learners import Learners
 from hedgerow.ledger.batch import VERDICTS, Batch
@@ -28,10 +29,10 @@ class Store:
         self.components = len(self.learners.levels)
         self.open = OpenTable(self.components, self.learners.width, self.learners.rule.memo)
         self.history = HistoryLog(settings.history_bytes, self.components)
-        self.counts = np.zeros(1, COUNTS)[0]
+        self.counts = new_record(COUNTS)
         self.verdicts = np.zeros(VERDICTS, np.int64)
         self.by_expert = np.zeros((3, 0), np.int64)
-        self._key, self._cursor = new_key(), np.zeros(1, CURSOR)[0]
+        self._key, self._cursor = new_key(), new_record(CURSOR)
         self._outbox = new_outbox(self.open.open, 0)
         self._final: list[Forecast] = []
         self._fitted = -1
