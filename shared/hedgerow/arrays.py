@@ -10,6 +10,7 @@ from hedgerow.errors import InputError
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Columns: TypeAlias = NDArray[np.uint32]  # Unsigned, so that kernels skip negative indexing.
 Bytes: TypeAlias = NDArray[np.uint8]
 Flags: TypeAlias = NDArray[np.bool_]
 

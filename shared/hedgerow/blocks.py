@@ -90,9 +90,9 @@ def unpack(payload: bytes) -> Block:
         packed = _decode(payload)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not a valid block: {error}") from None
-    if not 0 < packed.rounds.count(0) <= limits.ENTRY_EVENTS:
-        raise InputError(f"a block holds from 1 to {limits.ENTRY_EVENTS:,} rounds")
     rows, width = count_ids(packed.rounds), len(packed.experts)
+    if not 0 < rows <= limits.ENTRY_EVENTS:
+        raise InputError(f"a block holds from 1 to {limits.ENTRY_EVENTS:,} rounds")
     if len(set(packed.experts)) < width:
         raise InputError("the block names the same expert twice")
     for name, column in (

@@ -27,6 +27,8 @@ def count_ids(text: bytes) -> int:
         raise InputError("a round is not valid UTF-8") from None
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
     lengths = np.diff(ends, prepend=-1) - 1
-    for place in np.flatnonzero((lengths == 0) | (lengths > limits.NAME_CHARACTERS)):
+    if not lengths.all():
+        raise InputError("round must not be empty")
+    for place in np.flatnonzero(lengths > limits.NAME_CHARACTERS):
         check_name("round", text[ends[place] - lengths[place] : ends[place]].decode())
     return len(ends)

@@ -24,21 +24,16 @@ _ANY_ORDER = {"reassoc", "nsz"}
 _log = logging.getLogger("hedgerow")
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that only other kernels call."""
-    return cast(_Function, register_jitable(fastmath=False, forceinline=False, **_INNER)(function))
+def _inner(*, inline: bool, fastmath: object = False) -> Callable[[_Function], _Function]:
+    decorator = register_jitable(fastmath=fastmath, forceinline=inline, **_INNER)
+    return cast(Callable[[_Function], _Function], decorator)
 
 
-def inlined(function: _Function) -> _Function:
-    """Like `kernel`, for a function whose call would cost more than its body."""
-    return cast(_Function, register_jitable(fastmath=False, forceinline=True, **_INNER)(function))
-
-
-def vector_kernel(function: _Function) -> _Function:
-    """Like `inlined`, but sums may be taken in any order, so that they vectorise."""
-    return cast(
-        _Function, register_jitable(fastmath=_ANY_ORDER, forceinline=True, **_INNER)(function)
-    )
+# Decorators for functions that only other kernels call.
+kernel = _inner(inline=False)
+inlined = _inner(inline=True)  # Where a call would cost more than the body.
+fused = _inner(inline=True, fastmath={"contract"})  # May round a * b + c once.
+vector_kernel = _inner(inline=True, fastmath=_ANY_ORDER)  # May sum in any order, to vectorise.
 
 
 def entry(function: _Function) -> _Function:

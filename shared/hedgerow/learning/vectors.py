@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hedgerow.kernels import inlined
+from hedgerow.kernels import fused
 
 LANES = 8  # Loops over a multiple of this many experts have no scalar remainder.
 
@@ -38,7 +38,7 @@ larger = _llvm("maxnum")
 smaller = _llvm("minnum")
 
 
-@inlined
+@fused
 def decay(exponent: float) -> float:
     """exp(exponent) for an exponent of at most 0, to rounding. It is 0 below about 1e-304."""
     clipped = larger(exponent, _UNDERFLOW)

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Bytes, Floats, Ints, Records
+from hedgerow.arrays import Bytes, Columns, Floats, Records
 from hedgerow.references import by_reference
 
 # More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 
     events: Records
     rounds: Bytes  # UTF-8, each id ending in NUL.
-    columns: Ints  # An event's experts are `count` of these, from `first_column`.
+    columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
 
     verdicts: Bytes  # [events, 2]: on the predictions, and on the outcome or void.

@@ -1,11 +1,12 @@
 """The memory behind the history, and the chunks in which it is saved."""
 
+import mmap
 from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
 
-from hedgerow.arrays import new_record
+from hedgerow.arrays import Ints, new_record
 from hedgerow.errors import StateError
 from hedgerow.ledger.history import LOG, History, count_records, reindex
 from hedgerow.ledger.keys import new_key
@@ -46,7 +47,7 @@ class HistoryLog:
                     self.history.limit,
                     16 * needed if needed < _SMALL_WORDS else _LARGE_WORDS + 2 * needed,
                 )
-                buffer = np.zeros(max(size, needed) * 3 // 2, np.int64)
+                buffer = _untouched(max(size, needed) * 3 // 2)
             buffer[: len(live)] = live
             self.log["base"] = tail
             self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
@@ -97,8 +98,16 @@ class HistoryLog:
         return int(self.log["head"]), int(self.log["tail"]), int(self.log["base"])
 
     def _reindex(self, coming: int) -> None:
-        """Size the index afresh, which also clears the slots of forgotten records."""
+        """Fill the index afresh, which also clears the slots of forgotten records."""
         records = count_records(self.history) + coming
         slots = 1 << max(6, (3 * records).bit_length())
-        self.history = self.history._replace(slots=np.zeros(slots, np.int64))
+        if slots > len(self.history.slots):
+            self.history = self.history._replace(slots=np.zeros(slots, np.int64))
+        else:
+            self.history.slots.fill(0)
         reindex(self.history, new_key())
+
+
+def _untouched(words: int) -> Ints:
+    """Zeros that take up memory a page at a time. numpy would ask for pages of 2 MB."""
+    return np.frombuffer(mmap.mmap(-1, 8 * words, access=mmap.ACCESS_COPY), np.int64)

@@ -4,7 +4,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints, Records
+from hedgerow.arrays import Columns, Floats, Ints, Records
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
 from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, check_name, key_text
 from hedgerow.ids import join_ids
@@ -62,7 +62,7 @@ class EventQueue:
         """The queued events."""
         values = np.array(self._values, np.float64)
         events = np.frombuffer(bytearray().join(self._packed), EVENT)
-        return new_batch(events, join_ids(self._rounds), np.array(self._columns, np.int64), values)
+        return new_batch(events, join_ids(self._rounds), np.array(self._columns, np.uint32), values)
 
     def _said(
         self,
@@ -102,7 +102,7 @@ def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
     events["count"] = predicts * len(block.experts)
     events["time_ms"] = time_ms
     events["outcome"] = block.outcomes
-    columns = np.zeros(len(block.experts), np.int64)
+    columns = np.zeros(len(block.experts), np.uint32)
     batch = new_batch(
         events, block.ids, columns, np.require(block.predictions, None, ["C", "A", "W"])
     )
@@ -119,7 +119,7 @@ def block_batch(block: Block, names: Names, time_ms: int) -> Batch:
     return batch
 
 
-def new_batch(events: Records, ids: bytes, columns: Ints, values: Floats) -> Batch:
+def new_batch(events: Records, ids: bytes, columns: Columns, values: Floats) -> Batch:
     """A batch of point forecasts."""
     return Batch(
         events,

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hedgerow.arrays import Floats, Ints
+from hedgerow.arrays import Columns, Floats
 from hedgerow.kernels import kernel
 from hedgerow.ledger.keys import mix, mix_number
 from hedgerow.rules.interface import Round
@@ -13,7 +13,7 @@ class Said(NamedTuple):
     """A value of NaN was not said."""
 
     lane: int
-    columns: Ints
+    columns: Columns
     values: Floats  # [columns, components]
 
 
@@ -42,10 +42,11 @@ def clear(round: Round) -> None:
 @kernel
 def write_into(round: Round, said: Said) -> None:
     for component in range(said.values.shape[1]):
+        predictions = round.predictions[component]
         for place in range(len(said.columns)):
             value = said.values[place, component]
             if not math.isnan(value):
-                round.predictions[component, said.columns[place]] = value
+                predictions[said.columns[place]] = value
 
 
 @kernel

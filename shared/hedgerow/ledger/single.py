@@ -37,7 +37,7 @@ class SingleEvents:
         self._batch = batch = new_batch(
             np.frombuffer(self._event, EVENT),
             bytes(4 * limits.NAME_CHARACTERS + 1),
-            np.array([names.columns[name] for name in texts], np.int64),
+            np.array([names.columns[name] for name in texts], np.uint32),
             np.zeros(len(experts)),
         )
         self._pack_values = Struct(f"{len(experts)}d").pack_into

@@ -255,11 +255,11 @@ def _late(book: Book, said: Said) -> int:
 
 @kernel
 def _note_experts(book: Book, said: Said, late: bool) -> None:
-    by_expert, now = book.by_expert, book.counts.now_ms
+    by_expert, last_seen, now = book.by_expert, book.by_expert[LAST_SEEN_MS], book.counts.now_ms
     for place in range(len(said.columns)):
         expert, value = said.columns[place], said.values[place, 0]
         if not math.isnan(value):
-            by_expert[LAST_SEEN_MS, expert] = now
+            last_seen[expert] = now
             if late or not usable(value):
                 by_expert[LATE_VALUES if late else UNUSABLE_VALUES, expert] += 1
 
