@@ -15,10 +15,9 @@ from hedgerow_producer.connection import connect
 BATCH = 500
 
 
-def produce(client, names, rows, outcomes):
+def produce(client, rows, outcomes):
     pipeline = client.pipeline(transaction=False)
-    for number, (row, outcome) in enumerate(zip(rows, outcomes, strict=True), 1):
-        values = dict(zip(names, row, strict=False))
+    for number, (values, outcome) in enumerate(zip(rows, outcomes, strict=True), 1):
         pipeline.xadd("in", {"json": json.dumps({"round": number, "values": values, "y": outcome})})
         if number % BATCH == 0:
             pipeline.execute()

@@ -24,6 +24,10 @@ def make_data(rounds, experts, seed=0):
     return [f"expert{number}" for number in range(experts)], predictions, outcomes
 
 
+def as_dicts(names, predictions):
+    return [dict(zip(names, row, strict=True)) for row in predictions.tolist()]
+
+
 def ewa_step(losses, values, outcome):
     """One round of textbook EWA in numpy. Returns the forecast."""
     weights = np.exp(-ETA * (losses - losses.min()))

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import baseline_worker
-from harness import ETA, fresh_redis, make_data, print_rates, server_version
+from harness import ETA, as_dicts, fresh_redis, make_data, print_rates, server_version
 from hedgerow import replay
 from hedgerow.settings import make_settings
 from hedgerow_console.processes import check_running, child
@@ -27,25 +27,25 @@ BASELINE, CALLS, BLOCKS = "baseline worker", "predictions and outcome calls", "s
 
 def time_baseline(url, names, predictions, outcomes):
     client = connect(url)
-    rows, known = predictions.tolist(), outcomes.tolist()
+    rows, known = as_dicts(names, predictions), outcomes.tolist()
     script = Path(__file__).with_name("baseline_worker.py")
     with child([sys.executable, str(script), url, str(len(names))]) as worker:
         while not client.exists("in"):
             check_running("the baseline worker", worker)
             time.sleep(0.05)
         start = time.perf_counter()
-        baseline_worker.produce(client, names, rows, known)
+        baseline_worker.produce(client, rows, known)
         while client.xlen("out") < len(known):
             time.sleep(0.005)
         return time.perf_counter() - start
 
 
 def time_calls(url, names, predictions, outcomes):
-    rows, known = predictions.tolist(), outcomes.tolist()
+    rows, known = as_dicts(names, predictions), outcomes.tolist()
     with service(url, predictions, outcomes) as producer:
         start = time.perf_counter()
         for number, (row, outcome) in enumerate(zip(rows, known, strict=True)):
-            producer.predictions(number, dict(zip(names, row, strict=False)))
+            producer.predictions(number, row)
             producer.outcome(number, outcome)
         producer.forecast(len(known) - 1, timeout=600)
         return time.perf_counter() - start

@@ -34,6 +34,9 @@ def real_server(
         "appendonly": "yes" if durable else "no",
         "appendfsync": "always",
         "save": "",
+        # Floats do not compress, and each rewrite copies the whole history.
+        "rdbcompression": "no",
+        "auto-aof-rewrite-min-size": "1gb",
     }
     command = [
         program,

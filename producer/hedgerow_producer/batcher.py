@@ -3,13 +3,12 @@
 import logging
 import threading
 import time
-from collections import deque
 
 from hedgerow import limits
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow_producer.sender import Entry, Sender
 
-_BATCH_BYTES = 256 * 1024
+_BATCH_BYTES = 2**19
 _LINGER_SECONDS = 0.005
 _RETRY_SECONDS = 0.1
 _log = logging.getLogger("hedgerow")
@@ -22,7 +21,7 @@ class Batcher:
         self.sender = sender
         self.timeout = timeout
         self.closed = False
-        self._events: deque[bytes] = deque()
+        self._events: list[bytes] = []
         self._size = 0  # Only a trigger, so a lost update does no harm.
         self._unconfirmed: Entry | None = None
         self._sending = threading.Lock()
@@ -59,7 +58,7 @@ class Batcher:
     def _make_room(self, size: int) -> None:
         if self.closed:
             raise HedgerowError("this Producer is closed")
-        if size > limits.ENTRY_BYTES - _BATCH_BYTES - 2:
+        if size > limits.ENTRY_BYTES - len(b"[]"):
             raise InputError(f"an entry holds at most {limits.ENTRY_BYTES:,} bytes")
         self.flush()
 
@@ -67,13 +66,12 @@ class Batcher:
         self._confirm(timeout)
         left = len(self._events)
         while left:
-            batch, size = [], 0
-            while left and size <= _BATCH_BYTES:
-                batch.append(self._events.popleft())
-                size += len(batch[-1]) + 1
-                left -= 1
-            self._size = max(0, self._size - size)
-            self._unconfirmed = self.sender.entry("json", b"[%b]" % b",".join(batch))
+            count = left
+            while len(payload := b"[%b]" % b",".join(self._events[:count])) > limits.ENTRY_BYTES:
+                count //= 2
+            del self._events[:count]  # Other threads only append.
+            self._unconfirmed = self.sender.entry("json", payload)
+            self._size, left = 0, left - count
             self._confirm(timeout)
 
     def _confirm(self, timeout: float) -> None:

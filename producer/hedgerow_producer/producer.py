@@ -7,8 +7,9 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
-from hedgerow.events import Outcome, Prediction, Predictions, Void, encode_checked, key_text
+from hedgerow.events import Outcome, Prediction, Predictions, Void, encode, encode_checked, key_text
 from hedgerow.forecasts import Forecast
+from hedgerow.limits import NAME_CHARACTERS
 from hedgerow_producer.batcher import Batcher
 from hedgerow_producer.connection import connect, explaining_outages
 from hedgerow_producer.errors import NoForecast
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from hedgerow.order import Table
+
+_FLOATS = {float}
 
 
 class Producer:
@@ -59,14 +62,24 @@ class Producer:
     ) -> None:
         """Every expert's prediction, which makes the forecast final."""
         given = values if type(values) is dict else dict(values)
-        event = Predictions(key_text(round), given, _key(series), _key(horizon))
-        self._batcher.add(encode_checked(event))
+        name = key_text(round)
+        if series is None and horizon is None:
+            event, longest = Predictions(name, given), len(name)
+        else:
+            keys = key_text(series), key_text(horizon)
+            event, longest = Predictions(name, given, *keys), max(map(len, (name, *keys)))
+        # Reading every number back to check it would add half to the cost of this call.
+        plain = name and longest <= NAME_CHARACTERS and set(map(type, given.values())) == _FLOATS
+        self._batcher.add(encode(event) if plain else encode_checked(event))
 
     def outcome(
         self, round: object, value: float, *, series: object = None, revise: bool = False
     ) -> None:
         """What happened. A different second outcome is rejected unless `revise` is set."""
-        self._batcher.add(encode_checked(Outcome(key_text(round), value, _key(series), revise)))
+        event = Outcome(
+            key_text(round), value, None if series is None else key_text(series), revise
+        )
+        self._batcher.add(encode_checked(event))
 
     def void(self, round: object, *, series: object = None) -> None:
         """Withdraw an outcome."""

@@ -76,7 +76,13 @@ class Malformed(msgspec.Struct):
     text: bytes
 
 
-encode = msgspec.json.Encoder(enc_hook=float).encode  # The hook takes numpy's numbers.
+def _from_numpy(value: Any) -> object:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{value!r} is not a number")
+    return str(value) if isinstance(value, str) else float(value)
+
+
+encode = msgspec.json.Encoder(enc_hook=_from_numpy).encode
 _decode_entry = msgspec.json.Decoder(Event | list[Event]).decode
 _decode_event = msgspec.json.Decoder(Event).decode
 
@@ -92,8 +98,8 @@ def decode_events(payload: bytes) -> Sequence[Event | Malformed]:
 
 def key_text(key: object) -> str:
     """A round, series or horizon as text; empty when there is none."""
-    if type(key) is str:
-        return key
+    if type(key) is str or type(key) is int:
+        return f"{key}"
     if key is None:
         return ""
     return key.isoformat() if isinstance(key, date) else str(key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import repeat
+from typing import NamedTuple
 
 import msgspec
 
@@ -39,15 +40,15 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
         )
 
 
+class Entry(NamedTuple):
+    """An entry for the forecasts stream."""
+
+    field: bytes
+    payload: bytes
+
+
 _decode_json = msgspec.json.Decoder(list[Forecast]).decode
 _decode_block = msgspec.msgpack.Decoder(ForecastBlock).decode
-
-
-def encode_entry(forecasts: list[Forecast] | ForecastBlock) -> tuple[bytes, bytes]:
-    """The field and value of a stream entry."""
-    if isinstance(forecasts, ForecastBlock):
-        return b"block", msgspec.msgpack.encode(forecasts)
-    return b"json", msgspec.json.encode(forecasts)
 
 
 def decode_entry(fields: dict[bytes, bytes]) -> list[Forecast] | ForecastBlock:

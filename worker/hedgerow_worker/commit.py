@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import msgspec
 import redis
 
-from hedgerow.forecasts import encode_entry
 from hedgerow.ledger import saving
 from hedgerow.ledger.core import Ledger
 from hedgerow_producer.connection import Client
@@ -50,8 +49,8 @@ class Commit:
         self._parts = {name: part for name, part in changes.items() if part is not None}
         self._before = [lease.token, *span, msgspec.json.encode(ledger.summary())]
         self._before += [len(deleted), *deleted]
-        self._after = [settings.forecast_bytes, len(forecasts)]
-        self._after += chain.from_iterable(map(encode_entry, forecasts))
+        self._after: list[object] = [settings.forecast_bytes, len(forecasts)]
+        self._after += chain.from_iterable(forecasts)
         self._after += [settings.rejected_bytes, len(rejections)]
         for source, reason, field, payload in rejections:
             self._after += ["reason", reason, "entry", source, field, payload]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from hedgerow import limits
@@ -12,7 +13,7 @@ from hedgerow.arrays import Flags, Floats
 from hedgerow.blocks import PREDICT, SETTLE, Block
 from hedgerow.errors import InputError
 from hedgerow.events import Event, Malformed, encode
-from hedgerow.forecasts import Forecast, ForecastBlock
+from hedgerow.forecasts import Entry, ForecastBlock
 from hedgerow.ids import join_ids
 from hedgerow.ledger import batch as verdict
 from hedgerow.ledger.batch import Batch
@@ -47,7 +48,7 @@ class Rejection(NamedTuple):
 class Results(NamedTuple):
     """What the events since the last `drain` led to."""
 
-    forecasts: list[list[Forecast] | ForecastBlock]
+    forecasts: list[Entry]
     rejections: list[Rejection]
 
 
@@ -65,19 +66,20 @@ class Ledger:
     def add_events(self, events: Iterable[Event | Malformed], time_ms: int, source: str) -> None:
         """Take the events of one entry. They may not take effect until `drain`."""
         self._sources.append((len(self._queue.events), source))
-        for event in events:
-            if isinstance(event, Malformed):
-                self.reject(Rejection(source, event.reason, b"json", event.text))
-                continue
-            try:
+        remaining = iter(events)
+        while hindrance := self._queue.extend(remaining, time_ms):
+            event, problem = hindrance
+            if isinstance(problem, NewExpert):
+                self._run_queue()  # Earlier events must not see the wider arrays.
                 try:
-                    self._queue.add(event, time_ms)
-                except NewExpert as new:
-                    self._run_queue()  # Earlier events must not see the wider arrays.
-                    self.store.names.add_experts(new.names)
-                    self._queue.add(event, time_ms)
-            except InputError as error:
-                self.reject(Rejection(source, str(error), b"json", encode(event)))
+                    self.store.names.add_experts(problem.names)
+                except InputError as error:
+                    problem = error
+                else:
+                    self._queue.extend([event], time_ms)
+                    continue
+            text = event.text if isinstance(event, Malformed) else encode(event)
+            self.reject(Rejection(source, str(problem), b"json", text))
 
     def add_block(self, block: Block, time_ms: int, source: str) -> Floats:
         """Apply a block, and return the forecast for each of its rows that has predictions.
@@ -91,7 +93,8 @@ class Ledger:
         forecasts: Floats = batch.forecasts[:, 0]
         issued = batch.verdicts[:, 0] == verdict.APPLIED
         if issued.any():
-            self._results.forecasts.append(_answer(block, forecasts, issued))
+            answer = msgspec.msgpack.encode(_answer(block, forecasts, issued))
+            self._results.forecasts.append(Entry(b"block", answer))
         return forecasts[(block.steps & PREDICT).nonzero()[0]]
 
     def reject(self, rejection: Rejection) -> None:
@@ -170,9 +173,9 @@ class Ledger:
             else:
                 self._notice("late" if given == verdict.LATE else "unmatched", REASONS[given], text)
 
-    def _collect(self, forecasts: list[Forecast]) -> None:
-        if forecasts:
-            self._results.forecasts.append(forecasts)
+    def _collect(self, runs: list[bytes]) -> None:
+        if runs:
+            self._results.forecasts.append(Entry(b"json", b"[%b]" % b",".join(runs)))
 
     def _keep(self, rejection: Rejection) -> None:
         self.store.counts["rejected"] += 1

@@ -207,7 +207,7 @@ def _enter(history: History, key: Key, record: int) -> None:
 def _slot(history: History, key: Key, fingerprint: int) -> int:
     """The slot that holds this key, or the empty one where it belongs."""
     wanted, mask = key.info.hash ^ fingerprint, len(history.slots) - 1
-    slot = wanted & mask
+    slot: int = wanted & mask
     while history.slots[slot]:
         if not (history.slots[slot] ^ wanted) & ~_POSITION_MASK:
             record = _place(history, history.slots[slot])

@@ -1,17 +1,20 @@
 """Turns events and blocks into batches for the kernels."""
 
+from collections.abc import Iterable
 from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 
 from hedgerow.arrays import Columns, Floats, Ints, Records
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
-from hedgerow.events import Event, Outcome, Prediction, Predictions, Void, check_name, key_text
+from hedgerow.errors import InputError
+from hedgerow.events import Event, Malformed, Outcome, Prediction, Predictions, Tick, check_name
 from hedgerow.ids import join_ids
 from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, VOID, Batch, pack_event
 from hedgerow.ledger.names import LaneKey, Names
 
-_ALL_AT_ONCE = PREDICT | CLOSE
+_ALL_AT_ONCE, _REVISION = PREDICT | CLOSE, SETTLE | REVISE
 
 
 class NewExpert(Exception):
@@ -33,30 +36,49 @@ class EventQueue:
         self._columns: list[int] = []
         self._layouts: dict[tuple[str, ...], int] = {}  # Where in `_columns` these experts are.
 
-    def add(self, event: Event, time_ms: int) -> None:
-        """Queue an event, or raise InputError or NewExpert and queue nothing."""
-        if type(event) is Predictions:
-            round, values = str(event.round), event.values
-            packed = self._said(event, round, _ALL_AT_ONCE, tuple(values), time_ms)
-            self._values += values.values()
-        elif type(event) is Outcome:
-            round = str(event.round)
-            step = SETTLE | REVISE if event.revise else SETTLE
-            packed = pack_event(
-                step, *self._numbers(event, round, None), 0, 0, time_ms, event.value
-            )
-        elif type(event) is Prediction:
-            round = str(event.round)
-            packed = self._said(event, round, PREDICT, (event.expert,), time_ms)
-            self._values.append(event.value)
-        elif type(event) is Void:
-            round = str(event.round)
-            packed = pack_event(VOID, *self._numbers(event, round, None), 0, 0, time_ms, 0.0)
-        else:
-            round, packed = "", pack_event(0, 0, 0, 0, 0, time_ms, 0.0)
-        self.events.append(event)
-        self._packed.append(packed)
-        self._rounds.append(round)
+    def extend(
+        self, events: Iterable[Event | Malformed], time_ms: int
+    ) -> tuple[Event | Malformed, InputError | NewExpert] | None:
+        """Queue events up to the first that cannot be, and return that one with the cause."""
+        numbers, layouts, add_key = self._names.numbers, self._layouts, self._names.add_key
+        queued, packed, rounds, values = self.events, self._packed, self._rounds, self._values
+        event: Any
+        try:
+            for event in events:
+                kind = type(event)
+                if kind is Malformed:
+                    raise InputError(event.reason)
+                if kind is Tick:
+                    round, fields = "", pack_event(0, 0, 0, 0, 0, time_ms, 0.0)
+                else:
+                    round, series = f"{event.round}", event.series
+                    series = "" if series is None else f"{series}"
+                    if "\0" in round:
+                        check_name("round", round)
+                    if kind is Predictions or kind is Prediction:
+                        key: LaneKey = series, "" if event.horizon is None else f"{event.horizon}"
+                        said = event.values if kind is Predictions else {event.expert: event.value}
+                        number, lane = numbers.get(key) or add_key(key)
+                        first = layouts.get(tuple(said))
+                        if first is None:
+                            first = self._lay_out(tuple(said))
+                        step = _ALL_AT_ONCE if kind is Predictions else PREDICT
+                        fields = pack_event(step, number, lane, first, len(said), time_ms, 0.0)
+                        values += said.values()
+                    else:
+                        key = series, None
+                        number, lane = numbers.get(key) or add_key(key)
+                        if kind is Outcome:
+                            step = _REVISION if event.revise else SETTLE
+                            fields = pack_event(step, number, lane, 0, 0, time_ms, event.value)
+                        else:
+                            fields = pack_event(VOID, number, lane, 0, 0, time_ms, 0.0)
+                queued.append(event)
+                packed.append(fields)
+                rounds.append(round)
+        except (InputError, NewExpert) as problem:
+            return event, problem
+        return None
 
     def batch(self) -> Batch:
         """The queued events."""
@@ -64,34 +86,14 @@ class EventQueue:
         events = np.frombuffer(bytearray().join(self._packed), EVENT)
         return new_batch(events, join_ids(self._rounds), np.array(self._columns, np.uint32), values)
 
-    def _said(
-        self,
-        event: Prediction | Predictions,
-        round: str,
-        step: int,
-        experts: tuple[str, ...],
-        time_ms: int,
-    ) -> bytes:
-        series, lane = self._numbers(
-            event, round, "" if event.horizon is None else str(event.horizon)
-        )
-        first = self._layouts.get(experts)
-        if first is None:
-            try:
-                columns = [self._names.columns[name] for name in experts]
-            except KeyError:
-                raise NewExpert(experts) from None
-            first = self._layouts[experts] = len(self._columns)
-            self._columns += columns
-        return pack_event(step, series, lane, first, len(experts), time_ms, 0.0)
-
-    def _numbers(
-        self, event: Prediction | Predictions | Outcome | Void, round: str, horizon: str | None
-    ) -> tuple[int, int]:
-        if "\0" in round:
-            check_name("round", round)
-        key = (key_text(event.series), horizon)
-        return self._names.numbers.get(key) or self._names.add_key(key)
+    def _lay_out(self, experts: tuple[str, ...]) -> int:
+        try:
+            columns = [self._names.columns[name] for name in experts]
+        except KeyError:
+            raise NewExpert(experts) from None
+        first = self._layouts[experts] = len(self._columns)
+        self._columns += columns
+        return first
 
 
 def block_batch(block: Block, names: Names, time_ms: int) -> Batch:

@@ -1,9 +1,11 @@
 """Forecasts on their way out of the kernels."""
 
-from collections.abc import Sequence
-from itertools import repeat
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import repeat, starmap
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from hedgerow.arrays import Floats, Ints
@@ -37,27 +39,34 @@ def new_outbox(open: OpenRounds, size: int) -> Outbox:
     )
 
 
-def take_forecasts(
+def take_json(
     outbox: Outbox, experts: Sequence[str], lanes: Sequence[tuple[str, str]], *, final: bool
-) -> list[Forecast]:
-    """Empty the outbox."""
+) -> bytes:
+    """Empty the outbox, which must hold something, into the items of a JSON array."""
     count = int(outbox.filled[0])
     outbox.filled[0] = 0
-    if not count:
-        return []
     table = outbox.weights[:count, : len(experts)]
-    values = outbox.forecast[:count, 0].tolist()
-    if np.isnan(table).any():
-        weights = [
+    if np.isnan(table).any() or not (holder := _holder(tuple(experts))):
+        weights: Iterable[Any] = (
             {name: weight for name, weight in zip(experts, row, strict=True) if weight == weight}
             for row in table.tolist()
-        ]
-        values = [value if value == value else None for value in values]
+        )
     else:
-        weights = list(map(dict, map(zip, repeat(experts), table.tolist())))
+        weights = starmap(holder, table.tolist())
     series, horizons = zip(*map(lanes.__getitem__, outbox.lanes[:count].tolist()), strict=True)
-    rounds = round_ids(outbox.rounds[:count])
-    return list(map(Forecast, rounds, series, horizons, values, weights, repeat(final)))
+    rounds, values = round_ids(outbox.rounds[:count]), outbox.forecast[:count, 0].tolist()
+    forecasts = map(Forecast, rounds, series, horizons, values, weights, repeat(final))
+    return msgspec.json.encode(list(forecasts))[1:-1]
+
+
+@lru_cache(maxsize=1024)
+def _holder(experts: tuple[str, ...]) -> type | None:
+    """A struct that is written like a dict of weights, and is three times as quick to fill."""
+    fields = {f"expert{number}": name for number, name in enumerate(experts)}
+    try:
+        return msgspec.defstruct("Weights", list(fields), rename=fields, gc=False)
+    except ValueError:  # msgspec takes no name that JSON has to escape.
+        return None
 
 
 @kernel

@@ -42,7 +42,8 @@ class SingleEvents:
         )
         self._pack_values = Struct(f"{len(experts)}d").pack_into
         self._text, self._values = batch.rounds.data, batch.values.data
-        self._verdicts, self._forecasts = batch.verdicts[0].data, batch.forecasts[0].data
+        self._verdicts: memoryview = batch.verdicts[0].data
+        self._forecasts = batch.forecasts[0].data
 
     def predict(
         self, key: LaneKey, round: str, experts: tuple[str, ...], values: Collection[float | None]

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hedgerow.arrays import new_record
-from hedgerow.forecasts import Forecast
 from hedgerow.learning.learners import Learners
 from hedgerow.ledger.batch import VERDICTS, Batch
 from hedgerow.ledger.book import COUNTS, CURSOR, Book, Policy
@@ -11,7 +10,7 @@ from hedgerow.ledger.history_log import HistoryLog
 from hedgerow.ledger.keys import new_key
 from hedgerow.ledger.names import Names
 from hedgerow.ledger.open_rounds import OpenTable
-from hedgerow.ledger.outbox import new_outbox, post_rows, take_forecasts
+from hedgerow.ledger.outbox import new_outbox, post_rows, take_json
 from hedgerow.ledger.transitions import apply_batch
 from hedgerow.rows import enlarged
 from hedgerow.settings import Settings
@@ -34,7 +33,7 @@ class Store:
         self.by_expert = np.zeros((3, 0), np.int64)
         self._key, self._cursor = new_key(), new_record(CURSOR)
         self._outbox = new_outbox(self.open.open, 0)
-        self._final: list[Forecast] = []
+        self._final: list[bytes] = []
         self._fitted = -1
         self.fit()
 
@@ -53,13 +52,13 @@ class Store:
             self.history.reserve(int(self._cursor["words_needed"]), 4)
             self.rebind(len(batch.events))
 
-    def take_final(self) -> list[Forecast]:
-        """The forecasts that became final since the last call, in that order."""
+    def take_final(self) -> list[bytes]:
+        """The forecasts that became final since the last call, as runs of JSON array items."""
         self._empty_outbox()
         final, self._final = self._final, []
         return final
 
-    def take_provisional(self) -> list[Forecast]:
+    def take_provisional(self) -> list[bytes]:
         """The provisional forecasts that changed since the last call."""
         open = self.open.open
         rows = open.unpublished.nonzero()[0]
@@ -68,7 +67,7 @@ class Store:
         open.unpublished[rows] = False
         outbox = new_outbox(open, len(rows))
         post_rows(outbox, open, rows[np.argsort(open.rows["order"][rows])])
-        return take_forecasts(outbox, self.names.experts, self.names.lanes, final=False)
+        return [take_json(outbox, self.names.experts, self.names.lanes, final=False)]
 
     def rebind(self, events: int = 0) -> None:
         """Point the kernels at the present arrays, with room for at least one more event."""
@@ -102,5 +101,5 @@ class Store:
 
     def _empty_outbox(self) -> None:
         if self._outbox.filled[0]:
-            names = self.names
-            self._final += take_forecasts(self._outbox, names.experts, names.lanes, final=True)
+            experts = self.names.experts[: self._book.policy.experts]  # More may have joined since.
+            self._final.append(take_json(self._outbox, experts, self.names.lanes, final=True))
