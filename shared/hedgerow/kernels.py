@@ -21,6 +21,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INNER = {**_OPTIONS, "no_cfunc_wrapper": True}
 _ANY_ORDER = {"reassoc", "nsz"}
+_callbacks: dict[object, Any] = {}
 _log = logging.getLogger("hedgerow")
 
 
@@ -55,22 +56,27 @@ def entry(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def callback(step: Any, examples: tuple[object, ...]) -> Any:
-    """Compile and cache a kernel that returns a float, for `call` to reach by its `.address`.
+def address_of(step: Callable[..., float], *examples: object, any_order: bool = False) -> int:
+    """Compile and cache a kernel for arguments like these, so that `call` can reach it.
 
     Rules are reached this way so that the ledger is compiled once, not once for each rule.
+    A NamedTuple among the arguments must be `by_reference`; `call` passes it so.
     """
-    signature = types.float64(*map(numba.typeof, examples))
-    options = {**_OPTIONS, "fastmath": _ANY_ORDER}
-    with event.install_listener("numba:run_pass", _announcer):
-        return numba.cfunc(signature, cache=True, **options)(_stamped(step))
+    if step not in _callbacks:
+        signature = types.float64(*map(numba.typeof, examples))
+        options = {**_OPTIONS, "fastmath": _ANY_ORDER if any_order else False}
+        with event.install_listener("numba:run_pass", _announcer):
+            _callbacks[step] = numba.cfunc(signature, cache=True, **options)(_stamped(step))
+    return int(_callbacks[step].address)
 
 
 def _call(_context: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        parameters = [context.get_value_type(argument) for argument in arguments]
-        pointer = ir.FunctionType(ir.DoubleType(), parameters).as_pointer()
-        unpacked = [builder.extract_value(values[1], place) for place in range(len(parameters))]
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        for place, kind in enumerate(arguments):
+            if isinstance(kind, types.BaseNamedTuple):
+                unpacked[place] = cgutils.alloca_once_value(builder, unpacked[place])
+        pointer = ir.FunctionType(ir.DoubleType(), [value.type for value in unpacked]).as_pointer()
         return builder.call(builder.inttoptr(values[0], pointer), unpacked)
 
     return types.float64(address, arguments), generate

@@ -60,7 +60,10 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 
 def _load_field(_context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
     place = reference.target.fields.index(name)
-    return builder.load(cgutils.gep_inbounds(builder, pointer, 0, place))
+    field = builder.load(cgutils.gep_inbounds(builder, pointer, 0, place))
+    # Otherwise LLVM reloads it after each write to an array, and cannot vectorise the loop.
+    field.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return field
 
 
 def _unbox(reference: _Reference, value: Any, context: Any) -> Any:

@@ -2,17 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.arrays import Floats, new_record
-from hedgerow.kernels import callback
+from hedgerow.arrays import new_record
+from hedgerow.kernels import address_of
 from hedgerow.learning.losses import Loss
-from hedgerow.learning.steps import MEAN, OURS, THEIRS, TOTALS, Learning, add_weights
+from hedgerow.learning.steps import (
+    MEAN,
+    OURS,
+    THEIRS,
+    TOTALS,
+    Learning,
+    add_weights,
+    issue_step,
+    settle_step,
+)
 from hedgerow.learning.vectors import LANES
 from hedgerow.rows import RowTable, enlarged
 from hedgerow.rules import RULES
@@ -139,39 +147,36 @@ class Learners:
         return bound
 
     def _bind(self) -> Learning:
-        settings = self.settings
-        predict, update = _compiled(self.rule)
-        values = [getattr(settings, name) for name in RULES[settings.rule].settings]
-        return Learning(
-            predict=predict.address,
-            update=update.address,
-            settings=np.array(values, np.float64),
-            updates_pooled=self.rule.updates_pooled,
-            loss=Loss(LOSSES.index(settings.loss), self.levels, settings.gradient),
+        settings, rule, components = self.settings, self.rule, len(self.levels)
+        given = [getattr(settings, name) for name in RULES[settings.rule].settings]
+        values, regrets = np.array(given, np.float64), np.zeros(self.width)
+        loss = Loss(LOSSES.index(settings.loss), self.levels, settings.gradient)
+        state = State(self.table.columns["shared"][0], self.table.columns["by_expert"][0])
+        round = Round(
+            predictions=np.full((components, self.width), np.nan),
+            awake=np.zeros(self.width, np.bool_),
+            weights=np.zeros(self.width),
+            forecast=np.zeros(components),
+            memo=np.zeros(rule.memo),
+        )
+        arguments = values, state, state, round
+        learning = Learning(
+            predict=address_of(rule.predict, *arguments, any_order=True),
+            update=address_of(rule.update, *arguments, Lesson(regrets, 0.0, loss), any_order=True),
+            issue=0,
+            settle=0,
+            settings=values,
+            updates_pooled=rule.updates_pooled,
+            loss=loss,
             changed=self.table.changed,
             totals=self.totals,
-            spare=_blank_round(len(self.levels), self.width, self.rule.memo),
+            spare=round,
             their_losses=np.zeros(self.width),
-            regrets=np.zeros(self.width),
+            regrets=regrets,
             **self.table.columns,
             **self.scores,
         )
-
-
-def _blank_round(components: int, width: int, memo: int) -> Round:
-    return Round(
-        predictions=np.full((components, width), np.nan),
-        awake=np.zeros(width, np.bool_),
-        weights=np.zeros(width),
-        forecast=np.zeros(components),
-        memo=np.zeros(memo),
-    )
-
-
-@cache
-def _compiled(rule: Rule) -> tuple[Any, Any]:
-    vector: Floats = np.zeros(1)
-    state = State(vector, np.zeros((1, 1)))
-    arguments = (vector, state, state, _blank_round(1, 1, 1))
-    lesson = Lesson(vector, 0.0, Loss(0, vector, False))
-    return callback(rule.predict, arguments), callback(rule.update, (*arguments, lesson))
+        return learning._replace(
+            issue=address_of(issue_step, learning, 0, round),
+            settle=address_of(settle_step, learning, 0, round, 0.0, 0, 0),
+        )

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from hedgerow import limits
 from hedgerow.arrays import Floats
 from hedgerow.kernels import inlined
+from hedgerow.references import by_reference
 from hedgerow.settings import LOSSES
 
 _SQUARE, _ABSOLUTE, _PERCENTAGE = map(LOSSES.index, ("square", "absolute", "percentage"))
 _NEAR_ZERO = 1 / limits.MAGNITUDE
 
 
+@by_reference
 class Loss(NamedTuple):
     """Which loss a task uses, and how."""
 

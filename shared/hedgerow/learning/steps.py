@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow import limits
 from hedgerow.arrays import Flags, Floats, Ints, Record
-from hedgerow.kernels import call, entry, inlined, kernel, vector_kernel
+from hedgerow.kernels import call, entry, inlined, vector_kernel
 from hedgerow.learning.losses import Loss, can_score, loss_of, slope_of
 from hedgerow.learning.vectors import larger
 from hedgerow.references import by_reference
@@ -38,6 +38,10 @@ class Learning(NamedTuple):
 
     predict: int  # The addresses of the rule's kernels.
     update: int
+    issue: (
+        int  # And of `issue_step` and `settle_step`, so that each caller does not compile a copy.
+    )
+    settle: int
     settings: Floats
     updates_pooled: bool
     loss: Loss
@@ -80,18 +84,23 @@ def state_of(learning: Learning, learner: int) -> State:
     return State(learning.shared[learner], learning.by_expert[learner])
 
 
-@kernel
+@inlined
 def issue(learning: Learning, learner: int, round: Round) -> None:
     """Fill in a round's weights and forecast. With nobody awake the forecast is NaN."""
+    call(learning.issue, (learning, learner, round))
+
+
+def issue_step(learning: Learning, learner: int, round: Round) -> float:
     if wake(round):
         own, pooled = state_of(learning, learner), state_of(learning, POOLED)
         call(learning.predict, (learning.settings, own, pooled, round))
     else:
         for component in range(len(round.forecast)):
             round.forecast[component] = math.nan
+    return 0.0
 
 
-@kernel
+@inlined
 def settle(
     learning: Learning, learner: int, round: Round, outcome: float, sign: int, issued_at: int
 ) -> None:
@@ -100,17 +109,24 @@ def settle(
     A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NOBODY
     as the learner nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
     """
+    call(learning.settle, (learning, learner, round, outcome, sign, issued_at))
+
+
+def settle_step(
+    learning: Learning, learner: int, round: Round, outcome: float, sign: int, issued_at: int
+) -> float:
     loss = learning.loss
     count = wake(round)
     if not (count and math.isfinite(round.forecast[0]) and can_score(loss, outcome)):
         learning.totals.unscored += sign
-        return
+        return 0.0
     ours, of_mean = _assess(loss, round, count, outcome, learning.their_losses)
     if sign:
         _score(learning, round.awake, ours, of_mean, sign)
     if learner != NOBODY:
         _find_regrets(loss, round, outcome, ours, learning.their_losses, learning.regrets)
         _learn(learning, learner, round, Lesson(learning.regrets, outcome, loss), issued_at)
+    return 0.0
 
 
 @inlined

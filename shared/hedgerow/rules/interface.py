@@ -8,9 +8,11 @@ from hedgerow.arrays import Flags, Floats
 from hedgerow.kernels import vector_kernel
 from hedgerow.learning.losses import Loss
 from hedgerow.learning.vectors import larger, smaller
+from hedgerow.references import by_reference
 from hedgerow.settings import Settings
 
 
+@by_reference
 class State(NamedTuple):
     """What a learner knows. It starts as zeros, and so does a new expert's column.
 
@@ -21,6 +23,7 @@ class State(NamedTuple):
     by_expert: Floats  # [Rule.by_expert, experts]
 
 
+@by_reference
 class Round(NamedTuple):
     """One forecast. What `predict` writes here is kept for `update`, however late that comes."""
 
@@ -31,6 +34,7 @@ class Round(NamedTuple):
     memo: Floats  # [Rule.memo]
 
 
+@by_reference
 class Lesson(NamedTuple):
     """What an outcome says about a round."""
 
