@@ -52,14 +52,14 @@ def run_demo(
     worker: bool,
     metrics_port: int | None,
 ) -> None:
-    create_task(client, TASK, make_settings(rule="ewa", experts=EXPERTS))
+    create_task(client, TASK, make_settings(rule="ewa", gradient=True, experts=EXPERTS))
     with ExitStack() as stack:
         process = stack.enter_context(worker_process(url, metrics_port)) if worker else None
         producer = Producer(TASK, url)
         first = _caught_up(client, process).rounds  # An earlier run is continued.
         print("\nSIMULATED data: hourly electricity load, forecast by three models.")
-        print("Each line is the worker's weights after more outcomes.\n")
-        print("round  " + "".join(f"{name:<20}" for name in EXPERTS) + "regret/bound")
+        print("Each line shows the weights, and the blend's loss beside the plain mean's.\n")
+        print("round  " + "".join(f"{name:<20}" for name in EXPERTS) + "loss vs mean")
         for start in islice(count(first, _ROUNDS_PER_LINE), None if forever else _LINES):
             if start == first or best_expert(start) != best_expert(start - _ROUNDS_PER_LINE):
                 print(f"       -- the best model is now {best_expert(start)!r} --")
@@ -96,5 +96,4 @@ def _line(status: Status) -> str:
     weights = "".join(
         f"{bar(status.weights[name])} {status.weights[name]:4.0%}   " for name in EXPERTS
     )
-    used = f"{status.regret / status.regret_bound:12.2f}" if status.regret_bound else ""
-    return f"{status.rounds:5}  {weights}{used}"
+    return f"{status.rounds:5}  {weights}{status.loss / status.mean_loss - 1:+12.0%}"

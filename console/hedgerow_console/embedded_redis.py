@@ -1,20 +1,50 @@
 """fakeredis on a Unix socket, for a machine with no Redis. It keeps nothing."""
 
+import os
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from fakeredis import TcpFakeServer
+
+_PATIENCE_SECONDS = 60
+
+
+class _Connection(socket.socket):
+    """Replies go out from a thread of their own.
+
+    fakeredis writes to a non-blocking socket, which cuts a long reply short. Blocking instead
+    would deadlock with a client that is still sending a long pipeline.
+    """
+
+    def __init__(self, accepted: socket.socket) -> None:
+        super().__init__(fileno=accepted.detach())
+        self._replies: SimpleQueue[bytes | None] = SimpleQueue()
+        threading.Thread(target=self._write, args=[os.dup(self.fileno())], daemon=True).start()
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        self._replies.put(bytes(data))
+
+    def close(self) -> None:
+        self._replies.put(None)
+        super().close()
+
+    def _write(self, descriptor: int) -> None:
+        with socket.socket(fileno=descriptor) as writer, suppress(OSError):
+            writer.settimeout(_PATIENCE_SECONDS)  # With a timeout, `sendall` waits for room.
+            for reply in iter(self._replies.get, None):
+                writer.sendall(reply)
 
 
 class _UnixFakeServer(TcpFakeServer):
     address_family = socket.AF_UNIX
 
     def get_request(self) -> tuple[socket.socket, Any]:
-        connection, _ = self.socket.accept()
+        connection = _Connection(self.socket.accept()[0])
         return connection, (
             "local",
             next(self.client_ids),

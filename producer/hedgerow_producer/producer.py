@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
+from hedgerow.errors import InputError
 from hedgerow.events import Outcome, Prediction, Predictions, Void, encode, encode_checked, key_text
 from hedgerow.forecasts import Forecast
 from hedgerow.limits import NAME_CHARACTERS
@@ -61,7 +62,7 @@ class Producer:
         horizon: object = None,
     ) -> None:
         """Every expert's prediction, which makes the forecast final."""
-        given = values if type(values) is dict else dict(values)
+        given = values if type(values) is dict else _as_dict(values)
         name = key_text(round)
         if series is None and horizon is None:
             event, longest = Predictions(name, given), len(name)
@@ -166,6 +167,12 @@ class Producer:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+
+def _as_dict(values: Mapping[str, float | None]) -> dict[str, float | None]:
+    if not hasattr(values, "keys"):
+        raise InputError("predictions must be given by name, as in {'gam': 41.2}")
+    return dict(values)
 
 
 def _key(key: object) -> str | None:

@@ -40,8 +40,11 @@ def read_statuses(client: Client, names: Iterable[str]) -> list[Status]:
 
 def _read(client: Client, name: str) -> Status | None:
     keys = TaskKeys.of(name)
-    at_once = client.pipeline().hmget(keys.task, _FIELDS).get(keys.lease).xinfo_stream(keys.events)
-    fields, worker, stream = at_once.execute(raise_on_error=False)
+    # Not a transaction, which a full Redis refuses. In this order a commit in between can only
+    # make the backlog look longer and the loss of entries smaller.
+    reads = client.pipeline(transaction=False)
+    reads.xinfo_stream(keys.events).hmget(keys.task, _FIELDS).get(keys.lease)
+    stream, fields, worker = reads.execute(raise_on_error=False)
     if isinstance(fields, Exception):
         raise fields
     settings, summary, consumed, error, forecasts_trimmed, rejected_trimmed = fields

@@ -3,7 +3,7 @@
 import msgspec
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.settings import Settings
+from hedgerow.settings import Settings, make_settings
 from hedgerow_producer.connection import Client
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.keys import TASKS, TaskKeys
@@ -25,11 +25,12 @@ end
 return settings
 """
 
+# A script, because a full Redis refuses transactions.
 _DELETE = """
 for _, part in ipairs(redis.call('HKEYS', KEYS[2])) do
     redis.call('UNLINK', KEYS[2] .. ':' .. part)
 end
-return redis.call('UNLINK', unpack(KEYS))
+return redis.call('UNLINK', unpack(KEYS, 1, #KEYS - 1)) + redis.call('SREM', KEYS[#KEYS], ARGV[1])
 """
 
 
@@ -62,7 +63,7 @@ def decode_settings(name: str, stored: bytes | None) -> Settings:
     if stored is None:
         raise NoSuchTask(name)
     try:
-        return msgspec.json.decode(stored, type=Settings)
+        return make_settings(**msgspec.json.decode(stored))
     except ValueError as error:
         raise StateError(
             f"task {name!r} has settings that this version cannot read: {error}"
@@ -76,6 +77,5 @@ def list_tasks(client: Client) -> list[str]:
 def delete_task(client: Client, name: str) -> None:
     """Delete everything that the task holds. Its worker's next commit is refused."""
     keys = TaskKeys.of(name)
-    both = client.pipeline().eval(_DELETE, len(keys), *keys).srem(TASKS, name)
-    if not any(both.execute()):
+    if not client.eval(_DELETE, len(keys) + 1, *keys, TASKS, name):
         raise NoSuchTask(name)

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
@@ -16,15 +17,16 @@ from hedgerow.events import key_text
 from hedgerow.ledger import saving
 from hedgerow.ledger.batch import CONFLICT, LATE, UNMATCHED, VOID
 from hedgerow.ledger.core import REASONS
-from hedgerow.ledger.single import SingleEvents
+from hedgerow.ledger.single import SingleEvents, as_number
 from hedgerow.settings import Settings, make_settings
 from hedgerow.summary import Summary
 
 
 class _Saved(msgspec.Struct):
     format: int
-    settings: Settings
+    settings: dict[str, Any]
     parts: dict[str, bytes]
+    checksum: int
 
 
 class Mixture:
@@ -75,8 +77,8 @@ class Mixture:
         self, outcome: float, *, round: object = None, series: object = None, revise: bool = False
     ) -> None:
         """Learn the outcome of a round, for all its horizons. `revise` corrects an earlier one."""
-        if not hasattr(outcome, "__float__"):
-            raise InputError(f"the outcome must be a number, not {outcome!r}")
+        if type(outcome) is not float:
+            outcome = as_number(outcome, "the outcome")
         self._settle(SETTLE | REVISE if revise else SETTLE, series, key_text(round), outcome)
 
     def void(self, round: object, *, series: object = None) -> None:
@@ -132,7 +134,13 @@ class Mixture:
     # These two also serve `copy` and `multiprocessing`, which must not copy the kernels' addresses.
     def __getstate__(self) -> bytes:
         saving.merge(self._parts, saving.changes(self._ledger))
-        return msgspec.msgpack.encode(_Saved(saving.FORMAT, self.settings, self._parts))
+        saved = _Saved(
+            saving.FORMAT,
+            msgspec.structs.asdict(self.settings),
+            self._parts,
+            _checksum(self._parts),
+        )
+        return msgspec.msgpack.encode(saved)
 
     def __setstate__(self, document: bytes) -> None:
         try:
@@ -140,7 +148,9 @@ class Mixture:
             saved = msgspec.msgpack.decode(document, type=_Saved)
         except ValueError as error:
             raise StateError(f"not a saved Mixture: {error}") from None
-        self._open(saved.settings, saved.parts)
+        if saved.checksum != _checksum(saved.parts):
+            raise StateError("the saved Mixture is damaged")
+        self._open(make_settings(**saved.settings), saved.parts)
 
     def _open(self, settings: Settings, parts: dict[str, bytes]) -> None:
         self.settings = settings
@@ -152,6 +162,8 @@ class Mixture:
     def _by_name(self, predictions: Any) -> dict[str, float | None]:
         if hasattr(predictions, "keys"):
             return dict(predictions)
+        if not isinstance(predictions, Sized):
+            raise InputError(f"predictions must be a dict or a sequence, not {predictions!r}")
         known = self._store.names.experts
         if len(predictions) != len(known) and known:
             raise InputError(f"got {len(predictions)} predictions for {len(known)} experts")
@@ -166,3 +178,7 @@ class Mixture:
                 "no forecast is waiting for this outcome; call predict first,"
                 " and give both calls the same round and series"
             )
+
+
+def _checksum(parts: dict[str, bytes]) -> int:
+    return sum(zlib.crc32(part, zlib.crc32(name.encode())) for name, part in parts.items())

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from hedgerow.errors import InputError
-from hedgerow.events import Name
+from hedgerow.events import Name, check_name
 from hedgerow.rules import DEFAULT_RULE, RULES
 
 KINDS = ("point",)
@@ -69,6 +69,8 @@ def make_settings(**options: Any) -> Settings:
         settings = msgspec.convert(plain, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"bad setting: {str(error).replace('`$.', '`')}") from None
+    for expert in settings.experts:
+        check_name("an expert's name", expert)
     if len(set(settings.experts)) < len(settings.experts):
         raise InputError("experts names the same expert twice")
     if len(settings.experts) > settings.max_experts:

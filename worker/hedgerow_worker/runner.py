@@ -4,7 +4,6 @@ from concurrent.futures import Executor, Future
 
 from hedgerow.errors import StateError
 from hedgerow.ledger import saving
-from hedgerow.rules import RULES
 from hedgerow_producer.connection import Client
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_worker.commit import Commit, Span, read_parts
@@ -22,8 +21,8 @@ class Runner:
         stored, position = client.hmget(lease.keys.task, "settings", "position")
         self.position: bytes = position
         settings = decode_settings(lease.task, stored)
-        if settings.rule not in RULES:
-            raise StateError(f"this version has no rule {settings.rule!r}; upgrade")
+        if client.type(lease.keys.events) not in (b"stream", b"none"):
+            raise StateError(f"{lease.keys.events} must be a stream")  # It would spoil every read.
         parts = read_parts(client, lease.keys)
         if not parts and position != b"0-0":
             raise StateError(f"the stored state ({lease.keys.state}) is missing")

@@ -59,6 +59,7 @@ class Ledger:
         self.store = Store(settings)
         self.producers = Producers()
         self.notices: list[Notice] = []
+        self.saved_parts: set[str] = set()
         self._queue = EventQueue(self.store.names)
         self._sources: list[tuple[int, str]] = []  # Where in the queue each source's events begin.
         self._results = Results([], [])

@@ -8,7 +8,7 @@ import msgspec
 from numpy.typing import NDArray
 
 from hedgerow.arrays import Record
-from hedgerow.errors import InputError, StateError
+from hedgerow.errors import StateError
 from hedgerow.ledger.core import Ledger
 from hedgerow.ledger.store import Store
 from hedgerow.rows import PackedArray
@@ -25,6 +25,7 @@ class _Version(msgspec.Struct):
 
 
 class _Head(_Version):
+    other_parts: int
     numbers: dict[str, int | float]
     arrays: dict[str, PackedArray]
     notices: list[Notice]
@@ -34,13 +35,7 @@ def changes(ledger: Ledger) -> Changes:
     """Parts to write, and as None parts to delete, since the last call. Drain the ledger first."""
     store = ledger.store
     store.fit()
-    head = _Head(
-        FORMAT,
-        {name: record[name].item() for name, record in _numbers(store).items()},
-        {name: PackedArray.of(array) for name, array in _arrays(store).items()},
-        ledger.notices,
-    )
-    parts: Changes = {"head": msgspec.msgpack.encode(head)}
+    parts: Changes = {}
     groups: dict[str, Mapping[Any, bytes | None]] = {
         "names": store.names.changes(),
         "learners": store.learners.table.changes(),
@@ -49,8 +44,17 @@ def changes(ledger: Ledger) -> Changes:
         "producer": ledger.producers.changes(),
     }
     for group, changed in groups.items():
-        parts.update({f"{group}:{key}": part for key, part in changed.items()})
-    return parts
+        for key, part in changed.items():
+            parts[name := f"{group}:{key}"] = part
+            (ledger.saved_parts.discard if part is None else ledger.saved_parts.add)(name)
+    head = _Head(
+        FORMAT,
+        len(ledger.saved_parts),
+        {name: record[name].item() for name, record in _numbers(store).items()},
+        {name: PackedArray.of(array) for name, array in _arrays(store).items()},
+        ledger.notices,
+    )
+    return parts | {"head": msgspec.msgpack.encode(head)}
 
 
 def merge(parts: dict[str, bytes], changed: Changes) -> None:
@@ -68,7 +72,7 @@ def restore(settings: Settings, parts: Mapping[str, bytes]) -> Ledger:
     if parts:
         try:
             _load(ledger, parts)
-        except (KeyError, ValueError, InputError) as error:
+        except (KeyError, ValueError) as error:
             raise StateError(f"the stored state is damaged: {error}") from error
     return ledger
 
@@ -83,6 +87,9 @@ def check_format(document: bytes) -> None:
 def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
     check_format(parts["head"])
     head = msgspec.msgpack.decode(parts["head"], type=_Head)
+    ledger.saved_parts = parts.keys() - {"head"}
+    if len(ledger.saved_parts) != head.other_parts:
+        raise ValueError(f"it has {len(ledger.saved_parts)} of its {head.other_parts} parts")
     groups: dict[str, dict[str, bytes]] = defaultdict(dict)
     for name, part in parts.items():
         group, _, key = name.partition(":")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from struct import Struct
 from struct import error as StructError
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from hedgerow.ledger.intake import new_batch
 from hedgerow.ledger.names import LaneKey
 from hedgerow.ledger.store import Store
 
+_DOUBLE = Struct("d")
 _FORECAST = PREDICT | CLOSE | SILENT
 
 
@@ -54,7 +56,7 @@ class SingleEvents:
         try:
             self._pack_values(self._values, 0, *values)
         except StructError:
-            self._pack_values(self._values, 0, *map(_number, experts, values))
+            self._pack_values(self._values, 0, *map(_prediction, experts, values))
         self._run(_FORECAST, key, round, len(experts), 0.0)
         return self._verdicts[0], self._forecasts[0]
 
@@ -76,9 +78,13 @@ class SingleEvents:
         self._store.run(self._batch)
 
 
-def _number(expert: str, value: float | None) -> float:
-    if value is None:
-        return math.nan
-    if not hasattr(value, "__float__"):
-        raise InputError(f"the prediction of {expert!r} must be a number, not {value!r}")
-    return float(value)
+def as_number(value: Any, what: str) -> float:
+    """Like `float`, except that text is refused."""
+    try:
+        return float(_DOUBLE.unpack(_DOUBLE.pack(value))[0])
+    except StructError:
+        raise InputError(f"{what} must be a number, not {value!r}") from None
+
+
+def _prediction(expert: str, value: float | None) -> float:
+    return math.nan if value is None else as_number(value, f"the prediction of {expert!r}")

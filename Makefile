@@ -1,0 +1,39 @@
+# The first Python that is new enough, unless PYTHON names one.
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
+
+.PHONY: demo test install bench lock
+
+demo: install
+	$(BIN)/hedgerow demo $(ARGS)
+
+test: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/pytest -q $(ARGS)
+
+install: .venv/.installed
+
+bench: .venv/.has-bench
+	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/library.py
+
+lock: .venv/.has-dev
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--custom-compile-command 'make lock' --quiet -o requirements.lock $(ARGS)
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Hedgerow needs Python 3.11 or later." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.has-%: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) -e '.[$*]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,44 @@
+name: hedgerow
+
+x-hedgerow: &hedgerow
+  build: .
+  restart: unless-stopped
+  environment:
+    HEDGEROW_REDIS_URL: redis://redis:6379
+  depends_on:
+    redis:
+      condition: service_healthy
+
+services:
+  redis:
+    image: redis:7.4
+    restart: unless-stopped
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "",
+              --rdbcompression, "no", --auto-aof-rewrite-min-size, 1gb]
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 1s
+      retries: 120
+
+  worker:
+    <<: *hedgerow
+    command: [worker, --metrics-host, 0.0.0.0, --metrics-port, "9464"]
+    ports: ["127.0.0.1:9464:9464"]
+
+  demo:
+    <<: *hedgerow
+    command: [demo, --no-worker, --forever, --seconds, "120"]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - prometheus:/prometheus
+
+volumes:
+  redis:
+  prometheus:

@@ -1,0 +1,84 @@
+import tempfile
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from hedgerow_console.embedded_redis import embedded_server
+from hedgerow_console.local_redis import find_server, real_server
+from hedgerow_producer.connection import URL_VARIABLE, connect, socket_url
+from hedgerow_worker.process import load_kernels
+from hedgerow_worker.worker import Worker
+from helpers import SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compiled_kernels():
+    """Fills the cache first, so that no test waits on a worker that is compiling."""
+    load_kernels()
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch):
+    """Keeps the tests away from the developer's own service. Short, for the socket's sake."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("HEDGEROW_HOME", folder)
+        monkeypatch.delenv(URL_VARIABLE, raising=False)
+        yield Path(folder)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference data is not beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def server_program():
+    return find_server() or pytest.skip("no redis-server or valkey-server is installed")
+
+
+@pytest.fixture(scope="session", params=["fake", "real"])
+def _server(request):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        socket = Path(folder) / "redis.sock"
+        if request.param == "fake":
+            stack.enter_context(embedded_server(socket))
+        else:
+            program = request.getfixturevalue("server_program")
+            stack.enter_context(real_server(program, socket, Path(folder), durable=False))
+        yield socket_url(socket)
+
+
+@pytest.fixture
+def url(_server):
+    """An empty Redis: fakeredis, and then a real one."""
+    with connect(_server) as client:
+        client.flushall()
+    return _server
+
+
+@pytest.fixture
+def client(url):
+    with connect(url) as client:
+        yield client
+
+
+@pytest.fixture
+def own_real_url(server_program, home):
+    """A real Redis that the test may reconfigure."""
+    with real_server(server_program, home / "own.sock", home, durable=False):
+        yield socket_url(home / "own.sock")
+
+
+@pytest.fixture
+def worker(url):
+    """A worker running in a thread."""
+    worker = Worker(connect(url))
+    thread = threading.Thread(target=worker.run)
+    thread.start()
+    yield worker
+    worker.stop()
+    thread.join()

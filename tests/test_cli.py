@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from hedgerow_console.cli import main
+from hedgerow_worker.worker import Worker
+from helpers import make_data, numpy_ewa, outcome, predictions, work_until_idle, xadd
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command in this process. Returns what it printed, or on failure its error."""
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["hedgerow", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert (stop.value.code or 0) == code, printed.err
+        return printed.err if code else printed.out
+
+    return run
+
+
+@pytest.fixture
+def live(run, url, monkeypatch):
+    monkeypatch.setenv("HEDGEROW_REDIS_URL", url)
+    return run
+
+
+@pytest.fixture
+def data(tmp_path):
+    values, outcomes = make_data(50, 3)
+    table = np.column_stack([outcomes, values])
+    np.savetxt(tmp_path / "data.csv", table, delimiter=",", header="outcome,a,b,c", comments="")
+    return tmp_path / "data.csv", values, outcomes
+
+
+def column(text, name):
+    return [row[name] for row in csv.DictReader(io.StringIO(text))]
+
+
+def test_feed_status_forecasts_and_replay_agree(live, worker, data, tmp_path):
+    path, values, outcomes = data
+    forecasts, loss, regret = numpy_ewa(values, outcomes, 0.1)
+    live("task", "create", "load", "--rule", "ewa", "--set", "eta=0.1")
+    assert "50 new rounds" in live("feed", "load", path, "--wait")
+    assert "0 new rounds" in live("feed", "load", path, "--wait")
+    status = json.loads(live("status", "load", "--json"))
+    assert (status["rounds"], status["backlog"], status["rejected"]) == (50, 0, 0)
+    assert (status["loss"], status["regret"]) == pytest.approx((loss, regret), rel=1e-9)
+    assert json.loads(live("status", "--json")) == [status]
+
+    out = tmp_path / "out.csv"
+    replayed = json.loads(
+        live("replay", path, "--rule=ewa", "--set=eta=0.1", "--out", out, "--json")
+    )
+    assert all(replayed[name] == status[name] for name in ("rounds", "loss", "regret", "weights"))
+    issued = column(live("forecasts", "load"), "forecast")
+    assert issued == column(out.read_text(), "forecast")
+    np.testing.assert_allclose(np.array(issued, float), forecasts, rtol=1e-12)
+
+
+def test_feed_reports_a_rejection_as_a_failure(live, worker, tmp_path):
+    (tmp_path / "two.csv").write_text("round,outcome,a\nr,1,1\nr,2,1\n")
+    assert "1 rejected" in live("feed", "t", tmp_path / "two.csv", "--wait", code=1)
+
+
+def test_the_life_of_a_task(live):
+    create = "task", "create", "t", "--experts", "a, b", "--deadline", "5s"
+    live(*create)
+    live(*create)
+    assert "already exists, with experts" in live("task", "create", "t", code=1)
+    assert live("task", "list") == "t\n"
+    settings = json.loads(live("task", "show", "t", "--json"))
+    assert (settings["experts"], settings["deadline"]) == (["a", "b"], 5)
+    assert "a,b" in live("task", "show", "t")
+    assert "no worker" in live("status")
+    assert live("forecasts", "t") == "round,series,horizon,forecast\n"
+    live("task", "delete", "t")
+    assert "no tasks yet" in live("status")
+    for command in (["status"], ["forecasts"], ["task", "show"], ["task", "delete"]):
+        assert live(*command, "t", code=1).startswith("hedgerow: there is no task named 't'")
+
+
+def test_names_stay_text(live, client, run, tmp_path):
+    live("task", "create", "t")
+    xadd(client, "t", predictions("=1+1", {"[red]\x1b[2J": 1}, horizon=-1), outcome("\x1b[2J", 1))
+    work_until_idle(Worker(client))
+    shown = live("status", "t")
+    assert ("[red]\\x1b[2J" in shown, "\x1b" in shown, "unmatched" in shown) == (True, False, True)
+    assert live("forecasts", "t").splitlines()[1] == "'=1+1,,-1,1.0"
+    (tmp_path / "in.csv").write_text("series,round,outcome,a\n@x,06,,1\n")
+    run("replay", tmp_path / "in.csv", "--out", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "round,series,forecast,outcome\n06,'@x,1.0,\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("status", "start `hedgerow up`"),
+        ("worker", "start `hedgerow up`"),
+        ("feed t DATA", "start `hedgerow up`"),
+        ("--redis unix:///none/redis.sock task list", "/none/redis.sock"),
+        ("status --redis unix://:secret@/none/redis.sock", "/none/redis.sock"),
+        ("status --redis localhost:secret", "must look like"),
+        ("task create t --rule nope", "choose from ewa"),
+        ("task create t --set eta", "NAME=VALUE"),
+        ("task create t --rule ewa --set rule=mean", "twice"),
+        ("feed a{b DATA", "cannot name a task"),
+        ("replay none.csv", "none.csv: No such file"),
+        ("replay DATA --out DATA", "overwrite"),
+        ("replay DATA --out /none/out.csv", "/none/out.csv"),
+        ("replay", "Missing argument"),
+        ("replay DATA --fast", "No such option"),
+        ("up --in-memory --data x", "keeps nothing"),
+        ("demo --no-worker", "--redis"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, data, arguments, message):
+    usage = message in ("Missing argument", "No such option")
+    error = run(*arguments.replace("DATA", str(data[0])).split(), code=2 if usage else 1)
+    [line] = [line for line in error.splitlines() if not line.startswith("Read 50 rows")]
+    assert line.startswith("hedgerow: ")
+    assert message in line
+    assert "secret" not in line
+
+
+def test_help(run):
+    assert "replay" in run("--help")
+    assert "create" in run("task", code=2)
+    assert run("--version").startswith("0.")

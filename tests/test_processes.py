@@ -1,0 +1,146 @@
+"""The real commands as real processes."""
+
+import json
+import os
+import re
+import signal
+import stat
+import subprocess
+from contextlib import contextmanager
+from urllib.request import urlopen
+
+import numpy as np
+import pytest
+
+from hedgerow import Mixture
+from hedgerow.settings import make_settings
+from hedgerow_console.local_redis import real_server
+from hedgerow_console.processes import child
+from hedgerow_producer import Producer
+from hedgerow_producer.connection import connect, socket_url
+from hedgerow_producer.status import read_status
+from hedgerow_producer.tasks import create_task
+from helpers import HEDGEROW, eventually, final_forecasts, make_data, numpy_ewa, run_cli
+
+
+@contextmanager
+def started(*arguments):
+    """Yields the process and its metrics URL, once its worker is ready."""
+    with (
+        child(
+            [*HEDGEROW, *map(str, arguments), "--metrics-port=0"], stderr=subprocess.PIPE
+        ) as process,
+        process.stderr,
+    ):
+        lines = (re.search(rb"http://\S+", line) for line in process.stderr)
+        yield process, next(filter(None, lines))[0].decode()
+
+
+def test_french_load_end_to_end(shared, url):
+    path = shared / "data" / "french_load.csv"
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    _, loss, regret = numpy_ewa(table[:, 2:], table[:, 1], 3e-8)
+    with started("worker", "--redis", url) as (worker, metrics):
+        run_cli("--redis", url, "task", "create", "load", "--rule", "ewa", "--set", "eta=3e-8")
+        for _ in range(2):
+            run_cli("--redis", url, "feed", "load", path, "--wait")
+        status = json.loads(run_cli("--redis", url, "status", "load", "--json").stdout)
+        with urlopen(metrics) as reply:
+            scraped = dict(re.findall(r'hedgerow_(\w+){task="load"} (\S+)', reply.read().decode()))
+    for source in (status, scraped):
+        assert (float(source["loss"]), float(source["regret"])) == pytest.approx(
+            (loss, regret), rel=1e-9
+        )
+
+
+def test_sigterm_stops_a_worker_cleanly_and_frees_its_tasks(url, client):
+    create_task(client, "t", make_settings())
+    with started("worker", "--redis", url) as (worker, _):
+        eventually(lambda: read_status(client, "t").worker)
+        worker.terminate()
+        assert worker.wait(60) == 0
+    assert read_status(client, "t").worker is None
+
+
+def test_kill_9_mid_stream_leaves_one_final_forecast_per_round(url, client):
+    rounds, delay, names = 30_000, 7, list("abcde")
+    values, outcomes = make_data(rounds, 5)
+    undisturbed, expected = Mixture("ewa"), []
+    create_task(client, "t", make_settings(rule="ewa"))
+    with Producer("t", url) as producer:
+        for number, row in enumerate(values.tolist()):
+            given = dict(zip(names, row, strict=True))
+            producer.predictions(number, given)
+            expected.append((str(number), undisturbed.predict(given, round=number)))
+            if (late := number - delay) >= 0:
+                producer.outcome(late, outcomes[late])
+                undisturbed.update(outcomes[late], round=late)
+
+    with started("worker", "--redis", url) as (worker, _):
+        eventually(lambda: client.exists("hedgerow:{t}:progress"))
+        worker.kill()
+    assert 0 < read_status(client, "t").rounds < rounds - delay
+    with started("worker", "--redis", url):
+        eventually(lambda: not client.xlen("hedgerow:{t}:events"))
+    assert [(one.round, one.value) for one in final_forecasts(client, "t")] == expected
+    assert read_status(client, "t").weights == undisturbed.weights
+
+
+def test_a_worker_and_a_producer_outlive_a_crash_of_redis(server_program, home):
+    socket = home / "crashing.sock"
+    url, values = socket_url(socket), {"a": 1.0, "b": 3.0}
+    with real_server(server_program, socket, home) as server, started("worker", "--redis", url):
+        producer = Producer("t", url)
+        producer.predictions("before", values)
+        assert producer.wait(60)
+        server.kill()
+        server.wait()
+        producer.outcome("before", 1)
+        with real_server(server_program, socket, home):
+            producer.predictions("after", values)
+            assert producer.forecast("after", timeout=60).value == 1
+
+
+def test_up_is_private_found_by_default_and_keeps_its_data(server_program, home):
+    with started("up") as (up, _):
+        assert stat.S_IMODE((home / "redis.sock").stat().st_mode) == 0o700
+        assert connect().config_get("port", "appendfsync") == {"port": "0", "appendfsync": "always"}
+        assert "already using" in run_cli("up", code=1).stderr
+        with Producer("t") as producer:
+            producer.predictions("r", {"a": 1.0})
+            producer.outcome("r", 3)
+            assert producer.wait(60)
+        worker_pid = int(read_status(connect(), "t").worker.split("-")[-2])
+        up.send_signal(signal.SIGTERM)
+        assert up.wait(60) == 0
+    assert not (home / "redis.sock").exists()
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker_pid, 0)
+    with started("up"):
+        assert read_status(connect(), "t").loss == 4
+
+
+def test_up_without_redis_gives_the_install_line_or_runs_in_memory(monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "apt install redis-server" in run_cli("up", code=1).stderr
+    with started("up", "--in-memory"), Producer("t") as producer:
+        producer.predictions("r", {"a": 1.0})
+        assert producer.forecast("r", timeout=60).value == 1
+
+
+@pytest.mark.parametrize("server", ["embedded fakeredis", "temporary"])
+def test_the_demos_weights_follow_the_best_expert(server, request, monkeypatch):
+    if server == "temporary":
+        request.getfixturevalue("server_program")
+    else:
+        monkeypatch.setenv("PATH", "/nowhere")
+    output = run_cli("demo", "--seconds=0", "--metrics-port=0").stdout
+    assert server in output
+    assert "SIMULATED" in output
+    rows = {
+        int(line.split()[0]): re.findall(r" (\d+)%", line)
+        for line in output.splitlines()
+        if re.match(r" *\d+  ", line)
+    }
+    assert int(rows[600][0]) > 70
+    assert int(rows[1200][1]) > 70
