@@ -40,7 +40,7 @@ def test_french_load_end_to_end(shared, url):
     path = shared / "data" / "french_load.csv"
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     _, loss, regret = numpy_ewa(table[:, 2:], table[:, 1], 3e-8)
-    with started("worker", "--redis", url) as (worker, metrics):
+    with started("worker", "--redis", url) as (_, metrics):
         run_cli("--redis", url, "task", "create", "load", "--rule", "ewa", "--set", "eta=3e-8")
         for _ in range(2):
             run_cli("--redis", url, "feed", "load", path, "--wait")

@@ -56,6 +56,9 @@ def test_saved_forms_read_alike(read, content):
         ("outcome,a\n", "no rows"),
         ("y,a\n1,2\n", "no column is named outcome"),
         ("round,outcome\n1,2\n", "no column holds"),
+        ("outcome,a\r1,2\r", "carriage return"),
+        ("round,outcome,a\n1,1,2\nTotal,1,2\n", "line 3 is a row of totals"),
+        ("outcome,a\n1,2\n2,2\n3,5\n6,9\n", "line 5 is a row of totals"),
         ("outcome;a\n1;2\n", "commas"),
         ("outcome,a,a\n1,2,3\n", "2 columns are named 'a'"),
         ("outcome,a\n1,2\n\n3,x\n", "line 4, column a: 'x' is not a number"),
@@ -93,8 +96,8 @@ def test_a_forecast_learns_only_from_what_was_known_when_it_was_issued(forecasts
 
 
 def test_an_outcome_never_precedes_its_own_predictions(forecasts):
-    text = "round,horizon,issued_at,known_at,outcome,a,b\nr,2,1,3,1,1,3\nr,0,5,3,1,1,3\ns,0,6,7,1,1,3\n"
-    assert forecasts(text) == [2, 2, 1]
+    rows = "r,2,1,3,1,1,3\nr,0,5,3,1,1,3\ns,0,6,7,1,1,3\n"
+    assert forecasts("round,horizon,issued_at,known_at,outcome,a,b\n" + rows) == [2, 2, 1]
 
 
 def test_an_outcome_known_later_is_a_revision(read):

@@ -3,7 +3,7 @@
 import math
 import os
 import zlib
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, Self
@@ -162,7 +162,7 @@ class Mixture:
     def _by_name(self, predictions: Any) -> dict[str, float | None]:
         if hasattr(predictions, "keys"):
             return dict(predictions)
-        if not isinstance(predictions, Sized):
+        if not isinstance(predictions, Collection):
             raise InputError(f"predictions must be a dict or a sequence, not {predictions!r}")
         known = self._store.names.experts
         if len(predictions) != len(known) and known:

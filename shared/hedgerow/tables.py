@@ -78,6 +78,8 @@ def _cells(path: Path) -> pl.DataFrame:
 
 
 def _check_header(names: list[str]) -> None:
+    if any("\r" in name for name in names):
+        raise InputError("its lines end in a bare carriage return; save it with LF or CRLF")
     if "outcome" not in names:
         if len(names) == 1 and {";", "\t", "|"} & set(names[0]):
             raise InputError("its columns are not separated by commas")
@@ -103,6 +105,7 @@ def _interpret(cells: pl.DataFrame) -> TableFile:
     predictions = np.column_stack([_numbers(cells, name) for name in experts])
     outcomes = _numbers(cells, "outcome")
     _refuse(cells, "outcome", pl.Series(np.abs(outcomes) > limits.MAGNITUDE), "is out of range")
+    _refuse_total_row(cells, predictions, outcomes)
     keys = {name: _texts(cells, name) for name in _KEYS if name in cells}
     issued_at, known_at = (
         _times(cells, ~np.isnan(outcomes)) if "issued_at" in cells else (None, None)
@@ -127,6 +130,16 @@ def _numbers(cells: pl.DataFrame, name: str) -> Floats:
         missing = cells[name].fill_null("").str.to_lowercase().is_in(_MISSING)
         _refuse(cells, name, numbers.is_null() & ~missing, "is not a number")
     return numbers.to_numpy()
+
+
+def _refuse_total_row(cells: pl.DataFrame, predictions: Floats, outcomes: Floats) -> None:
+    """A spreadsheet's last row of sums would be learnt as one enormous round."""
+    last = np.append(predictions[-1], outcomes[-1])
+    sums = np.append(np.nansum(predictions[:-1], axis=0), np.nansum(outcomes[:-1]))
+    label = (cells["round"][-1] or "").lower() if "round" in cells else ""
+    stands_out = len(cells) > 3 and not (np.abs(outcomes[:-1]) >= abs(outcomes[-1])).any()
+    if label in ("total", "totals", "sum") or (stands_out and np.allclose(last, sums, 1e-6, 0)):
+        raise InputError(f"line {cells[_LINE][-1]} is a row of totals; remove it")
 
 
 def _texts(cells: pl.DataFrame, name: str) -> list[str]:

@@ -75,8 +75,9 @@ class Worker:
             self._drop(leases.held[task])
         tasks = list_tasks(self._client)
         share = math.ceil(len(tasks) / leases.count_workers())
-        for lease in list(leases.held.values()):
-            if len(leases.held) > share or lease.task not in tasks:
+        deleted = leases.held.keys() - set(tasks)
+        for lease in sorted(leases.held.values(), key=lambda lease: lease.task not in deleted):
+            if len(leases.held) > share or lease.task in deleted:
                 leases.release(lease.task)
                 self._drop(lease)
         free = [task for task in tasks if task not in leases.held]
