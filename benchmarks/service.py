@@ -22,7 +22,9 @@ from hedgerow_producer.connection import connect
 from hedgerow_producer.status import read_status
 from hedgerow_producer.tasks import create_task
 
-BASELINE, CALLS, BLOCKS = "baseline worker", "predictions and outcome calls", "send_block"
+BASELINE, CALLS = "baseline worker", "predictions and outcome calls"
+# The first is all growth into fresh memory; the second spends most of its time at the history limit.
+NEW_BLOCKS, LONG_BLOCKS = "send_block, a new task", "send_block, sustained"
 
 
 def time_baseline(url, names, predictions, outcomes):
@@ -83,7 +85,8 @@ def service(url, predictions, outcomes):
 CASES = {
     BASELINE: (time_baseline, 60_000),
     CALLS: (time_calls, 300_000),
-    BLOCKS: (time_blocks, 3_000_000),
+    NEW_BLOCKS: (time_blocks, 1_000_000),
+    LONG_BLOCKS: (time_blocks, 20_000_000),
 }
 
 
@@ -100,7 +103,7 @@ def main():
                 rounds = round(size * options.scale)
                 with fresh_redis(durable) as url:
                     rates[name].append(rounds / run(url, *make_data(rounds, options.experts, seed)))
-        targets = {CALLS: 4, BLOCKS: 50} if options.experts == 10 else {}
+        targets = {CALLS: 4, NEW_BLOCKS: 50, LONG_BLOCKS: 50} if options.experts == 10 else {}
         title = f"{server_version()}, {storage}; ewa, {options.experts} experts"
         print_rates(title, rates, BASELINE, targets)
 

@@ -37,5 +37,5 @@ def as_floats(values: ArrayLike, what: str, dimensions: int) -> Floats:
 
 def check_outcomes(outcomes: Floats) -> None:
     """Refuse infinite and huge outcomes. NaN stands for one that is not known."""
-    if len(wild := np.flatnonzero(np.abs(outcomes) > limits.MAGNITUDE)):
+    if len(wild := np.flatnonzero((outcomes > limits.MAGNITUDE) | (outcomes < -limits.MAGNITUDE))):
         raise InputError(f"outcome {wild[0]} is not a finite number within ±{limits.MAGNITUDE:g}")

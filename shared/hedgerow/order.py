@@ -29,29 +29,36 @@ class Table:
 
 def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
     """The table as blocks, each with the table's rows that it forecasts."""
-    all_rows, all_steps = _schedule(table)
     size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(table.experts))))
-    for start in range(0, len(all_rows), size):
-        rows, steps = all_rows[start : start + size], all_steps[start : start + size]
+    for rows, steps in _pieces(table, size):
         forecast_rows = rows[steps & PREDICT != 0]
         block = Block(
             experts=table.experts,
             ids=join_ids(_pick(table.rounds, rows)),
             steps=steps,
-            predictions=table.predictions.take(forecast_rows, axis=0),
-            outcomes=table.outcomes[rows],
+            predictions=table.predictions[_compact(forecast_rows)],
+            outcomes=table.outcomes[_compact(rows)],
             series=table.series and _pick(table.series, rows),
             horizons=table.horizons and _pick(table.horizons, rows),
         )
         yield block, forecast_rows
 
 
-def _schedule(table: Table) -> tuple[Ints, Bytes]:
-    """The rows in order, and what to do with each. A row comes twice if its outcome has to wait."""
-    every, known = np.arange(len(table.rounds)), ~np.isnan(table.outcomes)
+def _pieces(table: Table, size: int) -> Iterator[tuple[Ints, Bytes]]:
     if table.series is None and table.horizons is None and table.issued_at is None:
-        return every, np.where(known, PREDICT | SETTLE, PREDICT).astype(np.uint8)
+        for start in range(0, len(table.rounds), size):
+            unknown = np.isnan(table.outcomes[start : start + size])
+            steps = np.where(unknown, PREDICT, PREDICT | SETTLE).astype(np.uint8)
+            yield start + np.arange(len(steps)), steps
+    else:
+        rows, steps = _schedule(table)
+        for start in range(0, len(rows), size):
+            yield rows[start : start + size], steps[start : start + size]
 
+
+def _schedule(table: Table) -> tuple[Ints, Bytes]:
+    """The rows in order, each once to be forecast and once more to be settled."""
+    every, known = np.arange(len(table.rounds)), ~np.isnan(table.outcomes)
     if table.issued_at is None or table.known_at is None:
         issued_at = known_at = last_issue = _numbered(table.rounds).astype(np.float64)
     else:
@@ -95,7 +102,11 @@ def _latest(times: Floats, groups: Ints) -> Floats:
     return latest[groups]
 
 
+def _compact(rows: Ints) -> slice | Ints:
+    """Consecutive rows as a slice, which selects them without a copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
+
+
 def _pick(items: list[str], rows: Ints) -> list[str]:
-    if (np.diff(rows) == 1).all():
-        return items[rows[0] : rows[-1] + 1]
-    return list(map(items.__getitem__, rows.tolist()))
+    chosen = _compact(rows)
+    return items[chosen] if isinstance(chosen, slice) else [items[row] for row in rows.tolist()]

@@ -14,6 +14,9 @@ from hedgerow.kernels import fused
 
 LANES = 8  # Loops over a multiple of this many experts have no scalar remainder.
 
+# Stands in for a sleeper's value in a minimum or maximum. With infinity LLVM would not vectorise.
+FAR = 1e300
+
 _LOG2_E = 1 / math.log(2)
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))

@@ -47,11 +47,13 @@ def mix_number(state: int, number: float) -> int:
 @kernel
 def read_key(key: Key, series: int, text: Bytes, start: int) -> int:
     """Take the id that begins at `start`. Returns where the next one begins."""
+    rest, words = text[start:], key.words
     length = word = 0
-    while text[start + length]:
-        word = (word if length & 7 else 0) | text[start + length] << (8 * (length & 7))
-        key.words[length >> 3] = word
-        length += 1
+    for length in range(len(rest)):
+        if not rest[length]:
+            break
+        word = (word if length & 7 else 0) | rest[length] << (8 * (length & 7))
+        words[length >> 3] = word
     _identify(key, series, (length + 7) >> 3)
     return start + length + 1
 

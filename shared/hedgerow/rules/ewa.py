@@ -8,7 +8,7 @@ import math
 
 from hedgerow.arrays import Flags, Floats
 from hedgerow.kernels import vector_kernel
-from hedgerow.learning.vectors import decay, larger
+from hedgerow.learning.vectors import FAR, decay, larger
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State, blend
 from hedgerow.settings import Settings
 
@@ -59,10 +59,10 @@ def _tuned_rate(own: State, awake: Flags) -> float:
 
 @vector_kernel
 def _lead(regret: Floats, awake: Flags) -> float:
-    lead = -math.inf
+    lead = -FAR
     for expert in range(len(regret)):
         value = regret[expert]
-        lead = larger(lead, value if awake[expert] else -math.inf)
+        lead = larger(lead, value if awake[expert] else -FAR)
     return lead
 
 

@@ -1,13 +1,12 @@
 """What a rule is: two kernels over plain arrays, and the sizes of those arrays."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from hedgerow.arrays import Flags, Floats
 from hedgerow.kernels import vector_kernel
 from hedgerow.learning.losses import Loss
-from hedgerow.learning.vectors import larger, smaller
+from hedgerow.learning.vectors import FAR, larger, smaller
 from hedgerow.references import by_reference
 from hedgerow.settings import Settings
 
@@ -80,24 +79,30 @@ def blend(round: Round) -> None:
 
     If every weight is zero, the experts who are awake share equally.
     """
-    weights, awake = round.weights, round.awake
-    total = 0.0
-    for expert in range(len(weights)):
-        total += weights[expert]
+    weights = round.weights
+    total = _weighted_means(round)
     if total == 0.0:
         for expert in range(len(weights)):
-            weights[expert] = 1.0 if awake[expert] else 0.0
-            total += weights[expert]
-
-    for component in range(len(round.forecast)):
-        values = round.predictions[component]
-        summed, lowest, highest = 0.0, math.inf, -math.inf
-        for expert in range(len(weights)):
-            value = values[expert]
-            summed += weights[expert] * (value if awake[expert] else 0.0)
-            lowest = smaller(lowest, value if awake[expert] else math.inf)
-            highest = larger(highest, value if awake[expert] else -math.inf)
-        # Rounding must not invent regret when the experts agree.
-        round.forecast[component] = smaller(larger(summed / total, lowest), highest)
+            weights[expert] = 1.0 if round.awake[expert] else 0.0
+        total = _weighted_means(round)
     for expert in range(len(weights)):
         weights[expert] /= total
+
+
+@vector_kernel
+def _weighted_means(round: Round) -> float:
+    """Write the forecast, and return the sum of the weights."""
+    weights, awake, total = round.weights, round.awake, 0.0
+    for component in range(len(round.forecast)):
+        values = round.predictions[component]
+        total, summed, lowest, highest = 0.0, 0.0, FAR, -FAR
+        for expert in range(len(weights)):
+            value = values[expert]
+            total += weights[expert]
+            summed += weights[expert] * (value if awake[expert] else 0.0)
+            lowest = smaller(lowest, value if awake[expert] else FAR)
+            highest = larger(highest, value if awake[expert] else -FAR)
+        if total > 0.0:
+            # Rounding must not invent regret when the experts agree.
+            round.forecast[component] = smaller(larger(summed / total, lowest), highest)
+    return total
