@@ -86,7 +86,7 @@ CASES = {
     BASELINE: (time_baseline, 60_000),
     CALLS: (time_calls, 300_000),
     NEW_BLOCKS: (time_blocks, 1_000_000),
-    LONG_BLOCKS: (time_blocks, 20_000_000),
+    LONG_BLOCKS: (time_blocks, 10_000_000),
 }
 
 

@@ -108,6 +108,7 @@ def test_names_stay_text(live, client, run, tmp_path):
         ("--redis unix:///none/redis.sock task list", "/none/redis.sock"),
         ("status --redis unix://:secret@/none/redis.sock", "/none/redis.sock"),
         ("status --redis localhost:secret", "must look like"),
+        ("status --redis unix:///none?pasword=secret", "must look like"),
         ("task create t --rule nope", "choose from ewa"),
         ("task create t --set eta", "NAME=VALUE"),
         ("task create t --rule ewa --set rule=mean", "twice"),

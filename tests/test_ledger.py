@@ -148,6 +148,12 @@ def test_the_oldest_open_round_expires_but_is_still_scored():
     assert summary.weights["a"] == pytest.approx(1 / (1 + math.exp(-4)))
 
 
+def test_open_rounds_times_experts_stays_within_max_cells():
+    bench = Bench(max_cells=10)
+    summary = bench.send(*(predictions(number, BOTH) for number in range(8)), prediction(7, "c", 1))
+    assert (summary.open_rounds, summary.expired, summary.rejected) == (5, 3, 1)
+
+
 def test_an_open_round_outlasts_the_history():
     bench = Bench(history_bytes=1024, rule="mean")
     bench.send(predictions("slow", BOTH))
@@ -164,6 +170,8 @@ def test_an_open_round_outlasts_the_history():
         ({"max_experts": 2}, predictions("n", {"a": 1, "c": 1}), "max_experts"),
         ({"max_series": 1}, predictions("n", BOTH, series="other"), "max_series"),
         ({"max_series": 1}, outcome("n", 1, series="other"), "max_series"),
+        ({"max_cells": 2}, predictions("n", {"c": 1}), "max_cells"),
+        ({"max_cells": 3}, predictions("n", BOTH, series="other"), "max_cells"),
         ({}, predictions("n", {"": 1}), "empty"),
         ({}, predictions("n", {"x" * 257: 1}), "256"),
         ({}, predictions("a\0b", BOTH), "NUL"),

@@ -3,6 +3,7 @@ import math
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -103,6 +104,18 @@ def test_a_saved_or_copied_mixture_continues_identically(rule, tmp_path):
             mix.update(outcomes[step - 3], round=step - 3)
     assert all(mix.summary() == mixes[0].summary() for mix in mixes)
     assert [path.name for path in tmp_path.iterdir()] == ["mix"]
+
+
+def test_threads_may_share_a_mixture():
+    def work(series):
+        for number in range(2000):
+            mix.predict({f"{series}": 1.0}, round=number, series=series)
+            mix.update(0.0, round=number, series=series)
+
+    mix = Mixture()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+    assert [record.loss for record in mix.summary().experts.values()] == [2000] * 3
 
 
 def test_a_damaged_file_is_refused(tmp_path):

@@ -120,12 +120,13 @@ def test_malformed_entries_are_set_aside_with_their_reasons(client):
     assert rejected[0][b"json"] == b"{"
 
 
-def test_a_bad_event_does_not_harm_the_rest_of_its_entry(client):
+def test_a_bad_event_does_not_harm_the_rest_of_its_entry(client, caplog):
     entry = xadd(client, "t", predictions("r", BOTH), prediction("r", "c", "high"), outcome("r", 0))
     work_until_idle(Worker(client))
     [(_, fields)] = client.xrange(KEYS.rejected)
     assert (fields[b"entry"], json.loads(fields[b"json"])["value"]) == (entry, "high")
     assert read_status(client, "t").loss == 4
+    assert "task t has rejected 1" in caplog.text
 
 
 def test_damaged_entries_never_stop_the_task(client):

@@ -55,6 +55,8 @@ def main() -> NoReturn:
         sys.exit(app(prog_name="hedgerow", standalone_mode=False))
     except typer.TyperException as error:
         _fail(error.format_message(), error.exit_code)
+    except typer.Abort:
+        _fail("cancelled")
     except HedgerowError as error:
         _fail(str(error))
     except OSError as error:

@@ -67,7 +67,7 @@ def run_demo(
             print(_line(_caught_up(client, process)), flush=True)
         print()
         show(status_view(read_status(client, TASK)))
-        print("\nNext, your own data: `hedgerow replay FILE.csv`, or `hedgerow up` and `feed`.")
+    print("\nNext, your own data: `hedgerow replay FILE.csv`, or `hedgerow up` and `feed`.")
 
 
 def _send(producer: Producer, hours: range, seconds: float) -> None:

@@ -36,14 +36,17 @@ def connect(url: str | None = None) -> Client:
     """A client that connects on first use and never retries a command by itself."""
     url = url or os.environ.get(URL_VARIABLE) or socket_url(home_socket())
     try:
-        return redis.Redis.from_url(
+        client = redis.Redis.from_url(
             url, protocol=2, socket_timeout=30, socket_connect_timeout=3, socket_read_size=2**18
         )
-    except ValueError:
+        pool = client.connection_pool
+        pool.connection_class(**pool.connection_kwargs)  # Trips on an unknown option in the URL.
+    except (TypeError, ValueError):
         # The library's message can quote part of a password.
         raise InputError(
             "the Redis URL must look like redis://host:6379, rediss://host:6379 or unix:///path"
         ) from None
+    return client
 
 
 def address(client: Client) -> str:

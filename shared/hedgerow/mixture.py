@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -64,9 +65,10 @@ class Mixture:
             predictions = self._by_name(predictions)
         key = (key_text(series), key_text(horizon))
         name = key_text(round)
-        verdict, forecast = self._events.predict(
-            key, name, tuple(predictions), predictions.values()
-        )
+        with self._lock:
+            verdict, forecast = self._events.predict(
+                key, name, tuple(predictions), predictions.values()
+            )
         if verdict == LATE and math.isnan(forecast):
             raise InputError(
                 f"round {name!r} already has its outcome; set backfill to learn from it"
@@ -88,7 +90,8 @@ class Mixture:
     @property
     def weights(self) -> dict[str, float]:
         """The weights now, averaged over series and horizons if there are several."""
-        return self._store.learners.weights(self._store.names.experts)
+        with self._lock:
+            return self._store.learners.weights(self._store.names.experts)
 
     def weights_of(self, series: object = None, horizon: object = None) -> dict[str, float]:
         """The weights of one series and horizon."""
@@ -96,7 +99,8 @@ class Mixture:
         if key not in self._store.names.numbers:
             raise InputError(f"nothing was forecast for series {key[0]!r} and horizon {key[1]!r}")
         learner = None if self.settings.pool else self._store.names.numbers[key][1]
-        return self._store.learners.weights(self._store.names.experts, learner)
+        with self._lock:
+            return self._store.learners.weights(self._store.names.experts, learner)
 
     @property
     def loss(self) -> float:
@@ -110,7 +114,8 @@ class Mixture:
 
     def summary(self) -> Summary:
         """Every score and count."""
-        return self._ledger.summary()
+        with self._lock:
+            return self._ledger.summary()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything, open rounds included. The file is replaced whole or not at all."""
@@ -133,14 +138,11 @@ class Mixture:
 
     # These two also serve `copy` and `multiprocessing`, which must not copy the kernels' addresses.
     def __getstate__(self) -> bytes:
-        saving.merge(self._parts, saving.changes(self._ledger))
-        saved = _Saved(
-            saving.FORMAT,
-            msgspec.structs.asdict(self.settings),
-            self._parts,
-            _checksum(self._parts),
-        )
-        return msgspec.msgpack.encode(saved)
+        with self._lock:
+            saving.merge(self._parts, saving.changes(self._ledger))
+            parts = dict(self._parts)
+        settings = msgspec.structs.asdict(self.settings)
+        return msgspec.msgpack.encode(_Saved(saving.FORMAT, settings, parts, _checksum(parts)))
 
     def __setstate__(self, document: bytes) -> None:
         try:
@@ -154,6 +156,7 @@ class Mixture:
 
     def _open(self, settings: Settings, parts: dict[str, bytes]) -> None:
         self.settings = settings
+        self._lock = threading.Lock()  # The kernels run without the GIL, on shared buffers.
         self._parts = parts
         self._ledger = saving.restore(settings, parts)
         self._store = self._ledger.store
@@ -170,7 +173,8 @@ class Mixture:
         return dict(zip(known or map(str, range(len(predictions))), predictions, strict=True))
 
     def _settle(self, step: int, series: object, round: str, outcome: float) -> None:
-        verdict = self._events.settle(step, key_text(series), round, outcome)
+        with self._lock:
+            verdict = self._events.settle(step, key_text(series), round, outcome)
         if verdict >= CONFLICT:
             raise InputError(REASONS[verdict])
         if verdict == UNMATCHED and not round:

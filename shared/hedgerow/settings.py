@@ -37,6 +37,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     max_experts: Annotated[int, Meta(ge=1, le=50_000)] = 2_000
     max_series: Annotated[int, Meta(ge=1, le=4_000_000)] = 1_000_000
     max_open_rounds: Annotated[int, Meta(ge=1, le=10**9)] = 1_000_000
+    max_cells: Annotated[int, Meta(ge=1, le=2**40)] = 2**27
     history_bytes: _ByteLimit = 256 * _MIB
     backlog_bytes: _ByteLimit = 256 * _MIB
     forecast_bytes: _ByteLimit = 256 * _MIB

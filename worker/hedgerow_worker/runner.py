@@ -1,5 +1,6 @@
 """One task in a worker's memory."""
 
+import logging
 from concurrent.futures import Executor, Future
 
 from hedgerow.errors import StateError
@@ -11,6 +12,8 @@ from hedgerow_worker.entries import Fields, apply_entry, entry_time_ms
 from hedgerow_worker.latency import Latency
 from hedgerow_worker.leases import Lease
 from hedgerow_worker.reader import BATCH_BYTES
+
+_log = logging.getLogger("hedgerow")
 
 
 class Runner:
@@ -29,6 +32,7 @@ class Runner:
         self.ledger = saving.restore(settings, parts)
         self.latency = Latency()
         self._client = client
+        self._warn_at = self.ledger.rejected + 1
         self._in_flight: Future[None] | None = None
 
     def process(self, entries: list[tuple[bytes, Fields]], courier: Executor | None) -> None:
@@ -49,6 +53,7 @@ class Runner:
                 else:
                     self._send(commit, arrivals_ms)
                 self.position, first, size = entry_id, place, 0
+        self._warn_of_rejections()
 
     @property
     def is_committing(self) -> bool:
@@ -62,3 +67,12 @@ class Runner:
 
     def _send(self, commit: Commit, arrivals_ms: list[int]) -> None:
         self.latency.observe(commit.send(self._client), arrivals_ms)
+
+    def _warn_of_rejections(self) -> None:
+        """Loud at first, then at each doubling, so that a bad producer cannot flood the log."""
+        if (rejected := self.ledger.rejected) >= self._warn_at:
+            self._warn_at = 2 * rejected
+            task = self.lease.task
+            _log.warning(
+                "task %s has rejected %d so far; see `hedgerow status %s`", task, rejected, task
+            )

@@ -82,11 +82,11 @@ class Worker:
                 self._drop(lease)
         free = [task for task in tasks if task not in leases.held]
         for lease in leases.acquire(free, share - len(leases.held)):
+            _log.info("working on task %s", lease.task)
             with self._containing_faults(lease):
                 runner = Runner(self._client, lease)
                 leases.set_error(lease, "")
                 self._runners[lease.keys.events.encode()] = runner
-                _log.info("working on task %s", lease.task)
 
     def work(self, wait_seconds: float) -> bool:
         """Commit one batch for each task that has events. Returns whether any had."""

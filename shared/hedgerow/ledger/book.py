@@ -13,7 +13,7 @@ from hedgerow.ledger.outbox import Outbox
 from hedgerow.references import by_reference
 
 COUNTS = np.dtype(
-    [(name, "<i8") for name in ("now_ms", "revised", "voided", "expired", "rejected")]
+    [(name, "<i8") for name in ("now_ms", "revised", "voided", "expired", "rejected", "most_open")]
 )
 
 # How far the batch has been read, so that it can go on after Python has made more room.

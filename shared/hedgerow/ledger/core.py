@@ -64,6 +64,10 @@ class Ledger:
         self._sources: list[tuple[int, str]] = []  # Where in the queue each source's events begin.
         self._results = Results([], [])
 
+    @property
+    def rejected(self) -> int:
+        return int(self.store.counts["rejected"])
+
     def add_events(self, events: Iterable[Event | Malformed], time_ms: int, source: str) -> None:
         """Take the events of one entry. They may not take effect until `drain`."""
         self._sources.append((len(self._queue.events), source))

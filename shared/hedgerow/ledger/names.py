@@ -1,6 +1,6 @@
 """The numbers by which the kernels know experts, series and horizons."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import msgspec
@@ -22,8 +22,8 @@ class _Additions(msgspec.Struct):
 class Names:
     """Numbers are given in order of first appearance, and never taken back."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, most_open: Callable[[], int]) -> None:
+        self._settings, self._most_open = settings, most_open
         self.experts: list[str] = []
         self.columns: dict[str, int] = {}
         self.lanes: list[tuple[str, str]] = [("", "")]  # Lane 0 is the pooled learner's.
@@ -40,6 +40,8 @@ class Names:
             check_name("an expert's name", name)
         if len(self.experts) + len(new) > self._settings.max_experts:
             raise InputError(f"too many experts: max_experts is {self._settings.max_experts:,}")
+        if new:
+            self._check_cells(len(self.experts) + len(new), len(self.lanes) - 1, self._most_open())
         for name in new:
             self.columns[name] = len(self.experts)
             self.experts.append(name)
@@ -90,3 +92,12 @@ class Names:
             raise InputError(f"too many series: max_series is {most:,}, counting each horizon")
         if len(self.horizons) + len(new_horizons) > limits.HORIZONS:
             raise InputError(f"too many horizons: a task holds at most {limits.HORIZONS:,}")
+        self._check_cells(len(self.experts), len(self.lanes) - 1 + len(horizons), 0)
+
+    def _check_cells(self, experts: int, lanes: int, open_rounds: int) -> None:
+        """Limits that are each reasonable could together ask for more memory than there is."""
+        rows = max(open_rounds, 1 if self._settings.pool else lanes)
+        if rows * experts > self._settings.max_cells:
+            raise InputError(
+                f"{experts:,} experts over {rows:,} series or open rounds would pass max_cells"
+            )

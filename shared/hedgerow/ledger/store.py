@@ -23,12 +23,12 @@ class Store:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.names = Names(settings)
+        self.counts = counts = new_record(COUNTS)
+        self.names = Names(settings, lambda: int(counts["most_open"]))
         self.learners = Learners(settings)
         self.components = len(self.learners.levels)
         self.open = OpenTable(self.components, self.learners.width, self.learners.rule.memo)
         self.history = HistoryLog(settings.history_bytes, self.components)
-        self.counts = new_record(COUNTS)
         self.verdicts = np.zeros(VERDICTS, np.int64)
         self.by_expert = np.zeros((3, 0), np.int64)
         self._key, self._cursor = new_key(), new_record(CURSOR)
@@ -83,7 +83,9 @@ class Store:
                 deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
                 pool=settings.pool,
-                max_open=settings.max_open_rounds,
+                max_open=min(
+                    settings.max_open_rounds, settings.max_cells // max(1, len(self.names.experts))
+                ),
                 experts=len(self.names.experts),
                 horizons=horizons,
             ),

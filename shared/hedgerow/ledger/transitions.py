@@ -204,6 +204,7 @@ def _predict(book: Book, said: Said, step: int, forecast: Floats) -> int:
         if part != NOWHERE or (known and not book.policy.backfill):
             return _after_filing(book, said, record, part, forecast)
         row = add_row(open, book.key, said.lane, book.counts.now_ms)
+        book.counts.most_open = max(book.counts.most_open, open.queue.count)
     round = round_at(open, row, book.learning.spare.awake)
     if fresh:
         clear(round)

@@ -1,0 +1,69 @@
+"""The manual's examples run, and its tables are complete."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+
+from hedgerow.settings import Settings
+from hedgerow_producer.status import Status
+from hedgerow_worker.metrics import METRICS
+from helpers import ROOT, Bench
+
+
+def page(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_the_readmes_commands_and_programs_work(url, worker, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HEDGEROW_REDIS_URL", url)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    Path("load.csv").write_text(blocks("README.md", "csv")[0])
+    commands = re.findall(r"^hedgerow (?!up).*", blocks("README.md", "sh")[1], re.MULTILINE)
+    printed = subprocess.check_output(["sh", "-ec", "\n".join(commands)], text=True)
+    assert printed.count("2 settled, 1 open") == 2
+    for program in blocks("README.md", "python") + blocks("docs/python.md", "python"):
+        exec(program, {})
+    assert capsys.readouterr().out.splitlines()[:2] == ["41.2", "42.1"]
+
+
+def test_the_example_events_are_accepted():
+    summary = Bench().send(*map(json.loads, blocks("docs/events.md", "json")[0].splitlines()))
+    assert (summary.rejected, summary.revised, summary.voided) == (0, 1, 1)
+
+
+def test_every_setting_field_and_metric_is_documented():
+    for name in Settings.__struct_fields__:
+        assert f"| `{name}` |" in page("docs/settings.md")
+    for field in msgspec.structs.fields(Status):
+        assert f"`{field.name}`" in page("docs/metrics.md")
+    for metric in METRICS:
+        assert re.search(
+            rf"`{metric.name}` \|.*\| {re.escape(metric.help)}", page("docs/metrics.md")
+        )
+
+
+def test_compose_publishes_ports_on_loopback_only_and_keeps_redis_on_a_volume():
+    services = yaml.safe_load(page("docker-compose.yml"))["services"]
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert ports
+    assert all(port.startswith("127.0.0.1:") for port in ports)
+    assert "--appendonly yes --appendfsync always" in " ".join(services["redis"]["command"])
+    assert services["redis"]["volumes"] == ["redis:/data"]
+
+
+def test_promtool_accepts_the_prometheus_configuration():
+    promtool = shutil.which("promtool") or pytest.skip("promtool is not installed")
+    subprocess.run([promtool, "check", "config", ROOT / "deploy" / "prometheus.yml"], check=True)
