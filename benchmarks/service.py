@@ -23,7 +23,7 @@ from hedgerow_producer.status import read_status
 from hedgerow_producer.tasks import create_task
 
 BASELINE, CALLS = "baseline worker", "predictions and outcome calls"
-# The first is all growth into fresh memory; the second spends most of its time at the history limit.
+# A new task grows into fresh memory throughout; a long run is mostly at its history limit.
 NEW_BLOCKS, LONG_BLOCKS = "send_block, a new task", "send_block, sustained"
 
 
