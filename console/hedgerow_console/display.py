@@ -105,7 +105,7 @@ def summary_view(
             if summary.regret_bound is None
             else f" (bound {_number(summary.regret_bound)})"
         )
-    counts = [f"{count:,} {name}" for name in _COUNTS if (count := getattr(summary, name))]
+    counts = [f"{name} {count:,}" for name in _COUNTS if (count := getattr(summary, name))]
     if counts:
         facts["events"] = ", ".join(counts)
     grid = Table.grid(padding=(0, 2))

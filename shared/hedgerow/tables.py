@@ -80,12 +80,12 @@ def _cells(path: Path) -> pl.DataFrame:
 def _check_header(names: list[str]) -> None:
     if any("\r" in name for name in names):
         raise InputError("its lines end in a bare carriage return; save it with LF or CRLF")
+    if {"expert", "value"} <= {name.lower() for name in names}:
+        raise InputError("this is a long table; give each expert a column of its own")
     if "outcome" not in names:
         if len(names) == 1 and {";", "\t", "|"} & set(names[0]):
             raise InputError("its columns are not separated by commas")
         raise InputError(f"no column is named outcome; the first line has {', '.join(names[:12])}")
-    if {"expert", "value"} <= {name.lower() for name in names}:
-        raise InputError("this is a long table; give each expert a column of its own")
     for name, count in Counter(names).items():
         check_name("a column's name", name)
         if count > 1:
