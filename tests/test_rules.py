@@ -96,6 +96,16 @@ def test_fixed_ewa_is_the_textbook_one(experts):
     assert (result.loss, result.regret) == pytest.approx((loss, regret), rel=1e-9, abs=1e-12)
 
 
+@pytest.mark.parametrize("wild", [1e9, 1e30])
+def test_one_wild_prediction_does_not_blur_what_ewa_knows_of_the_others(wild):
+    values, outcomes = make_data(200, 4)
+    values[5, 3] = wild
+    losses = (values - outcomes[:, None]) ** 2
+    weights = np.exp(-0.05 * losses[:, :3].sum(axis=0))
+    expected = dict(zip("0123", [*weights / weights.sum(), 0], strict=True))
+    assert replay(values, outcomes, rule="ewa", eta=0.05).weights == pytest.approx(expected)
+
+
 def test_self_tuned_ewa_is_adahedge():
     values, outcomes = make_data(300, 4, seed=3)
     totals, gap, expected = np.zeros(4), 0.0, []

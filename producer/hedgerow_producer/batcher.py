@@ -69,8 +69,8 @@ class Batcher:
             count = left
             while len(payload := b"[%b]" % b",".join(self._events[:count])) > limits.ENTRY_BYTES:
                 count //= 2
-            del self._events[:count]  # Other threads only append.
             self._unconfirmed = self.sender.entry("json", payload)
+            del self._events[:count]  # Other threads only append.
             self._size, left = 0, left - count
             self._confirm(timeout)
 

@@ -22,6 +22,7 @@ class TaskKeys(NamedTuple):
     forecast_sizes: str
     rejected: str
     rejected_sizes: str
+    staged: str
 
     def large_part(self, name: str) -> str:
         """A large part of the state has a key of its own, and an empty value in the state hash."""

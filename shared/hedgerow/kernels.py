@@ -108,7 +108,9 @@ def _stamped(function: _Function) -> _Function:
 @cache
 def _source_digest() -> int:
     package = Path(__file__).parent
-    shared = [package / f"{name}.py" for name in ("kernels", "references", "limits", "blocks")]
+    shared = [
+        package / f"{name}.py" for name in ("kernels", "references", "limits", "blocks", "settings")
+    ]
     return zlib.crc32(b"".join(map(Path.read_bytes, shared + sorted(package.glob("*/*.py")))))
 
 

@@ -63,8 +63,9 @@ class Mixture:
         """
         if type(predictions) is not dict:
             predictions = self._by_name(predictions)
-        key = (key_text(series), key_text(horizon))
-        name = key_text(round)
+        keyed = series is not None or horizon is not None
+        key = (key_text(series), key_text(horizon)) if keyed else ("", "")
+        name = "" if round is None else key_text(round)
         with self._lock:
             verdict, forecast = self._events.predict(
                 key, name, tuple(predictions), predictions.values()
@@ -81,11 +82,11 @@ class Mixture:
         """Learn the outcome of a round, for all its horizons. `revise` corrects an earlier one."""
         if type(outcome) is not float:
             outcome = as_number(outcome, "the outcome")
-        self._settle(SETTLE | REVISE if revise else SETTLE, series, key_text(round), outcome)
+        self._settle(SETTLE | REVISE if revise else SETTLE, series, round, outcome)
 
     def void(self, round: object, *, series: object = None) -> None:
         """Take a round's outcome out of the scores. The weights keep what they learnt from it."""
-        self._settle(VOID, series, key_text(round), 0.0)
+        self._settle(VOID, series, round, 0.0)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -172,12 +173,14 @@ class Mixture:
             raise InputError(f"got {len(predictions)} predictions for {len(known)} experts")
         return dict(zip(known or map(str, range(len(predictions))), predictions, strict=True))
 
-    def _settle(self, step: int, series: object, round: str, outcome: float) -> None:
+    def _settle(self, step: int, series: object, round: object, outcome: float) -> None:
+        key = "" if series is None else key_text(series)
+        name = "" if round is None else key_text(round)
         with self._lock:
-            verdict = self._events.settle(step, key_text(series), round, outcome)
+            verdict = self._events.settle(step, key, name, outcome)
         if verdict >= CONFLICT:
             raise InputError(REASONS[verdict])
-        if verdict == UNMATCHED and not round:
+        if verdict == UNMATCHED and not name:
             raise InputError(
                 "no forecast is waiting for this outcome; call predict first,"
                 " and give both calls the same round and series"

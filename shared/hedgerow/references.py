@@ -4,6 +4,7 @@ numba passes tuples by value, which for several dozen arrays makes every call sl
 to run. Its own structref would do, but needs the reference counts that the kernels go without.
 """
 
+import struct
 from typing import Any, TypeVar
 
 from numba import types
@@ -19,6 +20,7 @@ from numba.extending import (
 )
 
 _Class = TypeVar("_Class", bound=type)
+_OBVAL_OFFSET = object.__basicsize__ + struct.calcsize("n")  # After PyObject_VAR_HEAD.
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -32,10 +34,7 @@ class _Reference(types.Type):  # type: ignore[misc]
 
 
 def by_reference(cls: _Class) -> _Class:
-    """Decorates a NamedTuple that Python builds and kernels only read fields from.
-
-    A record in it must come from `arrays.new_record`.
-    """
+    """Decorates a NamedTuple that Python builds and kernels only read fields from."""
     typeof_impl.register(cls)(
         lambda value, context: _Reference(typeof_impl.dispatch(tuple)(value, context))
     )
@@ -84,15 +83,10 @@ def _unbox(reference: _Reference, value: Any, context: Any) -> Any:
 
 
 def _unbox_record(kind: Any, record: Any, context: Any) -> Any:
-    """Go through the record's array, which is far quicker than asking it for a buffer."""
-    array_kind = types.Array(kind, 1, "C")
-    array = context.pyapi.object_getattr_string(record, "base")
-    native = context.unbox(array_kind, array)
-    context.pyapi.decref(array)
-    data = context.context.make_array(array_kind)(
-        context.context, context.builder, native.value
-    ).data
-    return NativeValue(data, is_error=native.is_error)
+    """Read `obval` of numpy's PyVoidScalarObject. numba asks for a buffer, which is far slower."""
+    address = cgutils.pointer_add(context.builder, record, _OBVAL_OFFSET)
+    pointer = context.context.get_value_type(kind).as_pointer()
+    return NativeValue(context.builder.load(context.builder.bitcast(address, pointer)))
 
 
 lower_getattr_generic(_Reference)(_load_field)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final, Literal, TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,6 +12,10 @@ from hedgerow.arrays import Ints
 
 # Old copies of rows are swept up once they outnumber the rows by this much.
 _STALE_RATIO = 3
+
+# What pads an array: a number, or copies of its last column and otherwise zeros.
+LAST_COLUMN: Final = "last column"
+Fill: TypeAlias = float | Literal["last column"]
 
 
 class PackedArray(msgspec.Struct, array_like=True):
@@ -33,11 +37,14 @@ class _Segment(msgspec.Struct):
     columns: dict[str, PackedArray]
 
 
-def enlarged(array: NDArray[Any], shape: tuple[int, ...], fill: float = 0) -> NDArray[Any]:
+def enlarged(array: NDArray[Any], shape: tuple[int, ...], fill: Fill = 0) -> NDArray[Any]:
     """The array padded to at least this shape, or itself if it is large enough."""
     shape = tuple(map(max, shape, array.shape))
     if shape == array.shape:
         return array
+    if fill == LAST_COLUMN:
+        padding = [(0, 0)] * (array.ndim - 1) + [(0, shape[-1] - array.shape[-1])]
+        return enlarged(np.pad(array, padding, "edge") if array.size else array, shape)
     larger = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
@@ -51,7 +58,7 @@ class RowTable:
     """
 
     def __init__(
-        self, columns: dict[str, NDArray[Any]], fills: Mapping[str, float] | None = None
+        self, columns: dict[str, NDArray[Any]], fills: Mapping[str, Fill] | None = None
     ) -> None:
         self.columns = columns
         self._fills = fills or {}

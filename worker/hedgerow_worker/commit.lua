@@ -1,11 +1,11 @@
--- Commits one batch. Nothing rolls back in a script, so every check comes before the first write.
+-- Commits one batch. Nothing rolls back in a script, so every check comes before any change.
 local task, state, events, backlog, progress, forecasts, forecast_sizes, rejected, rejected_sizes,
     staged = unpack(KEYS)
 local token, expected_position, position, entries, bytes, summary = unpack(ARGV, 1, 6)
 
--- If `staged` is given, the same transaction has just put a large part of the state there.
+-- The same transaction may have just put a large part of the state at `staged`.
 local function refuse(reply)
-    if staged then redis.call('DEL', staged) end
+    redis.call('DEL', staged)
     return reply
 end
 

@@ -45,7 +45,7 @@ class Commit:
         changes = saving.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
         self._keys = [key for key in lease.keys if key != lease.keys.lease]
-        self._staging = lease.keys.large_part("staged")
+        self._staging = lease.keys.staged
         self._parts = {name: part for name, part in changes.items() if part is not None}
         self._before = [lease.token, *span, msgspec.json.encode(ledger.summary())]
         self._before += [len(deleted), *deleted]
@@ -72,12 +72,11 @@ class Commit:
                 # A full Redis refuses the whole transaction, but still runs the script alone.
                 with suppress(redis.OutOfMemoryError):
                     both = client.pipeline().set(self._staging, part)
-                    keys, parts = [*self._keys, self._staging], {**self._parts, name: b""}
-                    return self._script(both, keys, parts).execute()[1]
-        return self._script(client, self._keys, self._parts)
+                    return self._script(both, {**self._parts, name: b""}).execute()[1]
+        return self._script(client, self._parts)
 
-    def _script(self, client: Client, keys: list[str], parts: dict[str, bytes]) -> Any:
-        written = chain.from_iterable(parts.items())
+    def _script(self, client: Client, parts: dict[str, bytes]) -> Any:
+        keys, written = self._keys, chain.from_iterable(parts.items())
         return client.evalsha(
             _SCRIPT_ID, len(keys), *keys, *self._before, len(parts), *written, *self._after
         )

@@ -22,7 +22,7 @@ from hedgerow.learning.steps import (
     settle_step,
 )
 from hedgerow.learning.vectors import LANES
-from hedgerow.rows import RowTable, enlarged
+from hedgerow.rows import LAST_COLUMN, RowTable, enlarged
 from hedgerow.rules import RULES
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State
 from hedgerow.settings import LOSSES, Settings
@@ -33,12 +33,12 @@ _SAMPLED_LEARNERS = 256
 
 
 def padded_width(experts: int) -> int:
-    """Columns for this many experts, with some to spare so that joining is cheap.
+    """Columns for this many experts, and at least one to spare.
 
     It depends on nothing else, so sums round the same way however the events were batched.
     """
     width = LANES
-    while width < experts:
+    while width <= experts:
         width += LANES * max(1, width // 64)
     return width
 
@@ -58,7 +58,8 @@ class Learners:
                 "by_expert": np.zeros((1, self.rule.by_expert, self.width)),
                 "seen": np.zeros((1, self.width), np.bool_),
                 "learnt_at": np.zeros(1, np.int64),
-            }
+            },
+            fills={"by_expert": LAST_COLUMN},
         )
         self.totals = new_record(TOTALS)
         self.scores: dict[str, NDArray[Any]] = {
@@ -162,7 +163,9 @@ class Learners:
         arguments = values, state, state, round
         learning = Learning(
             predict=address_of(rule.predict, *arguments, any_order=True),
-            update=address_of(rule.update, *arguments, Lesson(regrets, 0.0, loss), any_order=True),
+            update=address_of(
+                rule.update, *arguments, Lesson(regrets, regrets, 0.0, 0.0, loss), any_order=True
+            ),
             issue=0,
             settle=0,
             settings=values,

@@ -124,8 +124,12 @@ def settle_step(
     if sign:
         _score(learning, round.awake, ours, of_mean, sign)
     if learner != NOBODY:
-        _find_regrets(loss, round, outcome, ours, learning.their_losses, learning.regrets)
-        _learn(learning, learner, round, Lesson(learning.regrets, outcome, loss), issued_at)
+        costs, regrets = learning.their_losses, learning.regrets
+        if loss.gradient:
+            ours = _linearise(loss, round, outcome, costs)
+        for expert in range(len(regrets)):
+            regrets[expert] = (ours if round.awake[expert] else 0.0) - costs[expert]
+        _learn(learning, learner, round, Lesson(regrets, costs, ours, outcome, loss), issued_at)
     return 0.0
 
 
@@ -172,21 +176,16 @@ def _score(learning: Learning, awake: Flags, ours: float, of_mean: float, sign: 
 
 
 @inlined
-def _find_regrets(
-    loss: Loss, round: Round, outcome: float, ours: float, theirs: Floats, regrets: Floats
-) -> None:
-    """How much better each expert did than the round's forecast."""
+def _linearise(loss: Loss, round: Round, outcome: float, costs: Floats) -> float:
+    """Write each expert's loss on the tangent at the forecast, where the forecast's own is 0."""
     awake, components = round.awake, len(round.forecast)
-    if not loss.gradient:
-        for expert in range(len(regrets)):
-            regrets[expert] = (ours if awake[expert] else 0.0) - theirs[expert]
-        return
     for component in range(components):
         forecast, values = round.forecast[component], round.predictions[component]
         slope = slope_of(loss.code, loss.levels[component], forecast, outcome) / components
-        for expert in range(len(regrets)):
-            regret, earlier = slope * (forecast - values[expert]), regrets[expert]
-            regrets[expert] = (earlier if component else 0.0) + (regret if awake[expert] else 0.0)
+        for expert in range(len(costs)):
+            cost, earlier = slope * (values[expert] - forecast), costs[expert]
+            costs[expert] = (earlier if component else 0.0) + (cost if awake[expert] else 0.0)
+    return 0.0
 
 
 @inlined

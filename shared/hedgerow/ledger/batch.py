@@ -35,7 +35,8 @@ EVENT = np.dtype(
         ("outcome", "<f8"),
     ]
 )
-pack_event = struct.Struct("<iiiiqqd").pack
+_PACKED = struct.Struct("<iiiiqqd")
+pack_event, pack_event_into = _PACKED.pack, _PACKED.pack_into
 
 
 @by_reference

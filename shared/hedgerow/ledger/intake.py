@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.arrays import Columns, Floats, Ints, Records
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
 from hedgerow.errors import InputError
-from hedgerow.events import Event, Malformed, Outcome, Prediction, Predictions, Tick, check_name
+from hedgerow.events import Event, Malformed, Prediction, Predictions, Tick, Void, check_name
 from hedgerow.ids import join_ids
 from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, VOID, Batch, pack_event
 from hedgerow.ledger.names import LaneKey, Names
@@ -48,31 +48,26 @@ class EventQueue:
                 kind = type(event)
                 if kind is Malformed:
                     raise InputError(event.reason)
-                if kind is Tick:
-                    round, fields = "", pack_event(0, 0, 0, 0, 0, time_ms, 0.0)
+                round = "" if kind is Tick else f"{event.round}"
+                series = "" if kind is Tick or event.series is None else f"{event.series}"
+                if "\0" in round:
+                    check_name("round", round)
+                if kind is Predictions or kind is Prediction:
+                    key: LaneKey = series, "" if event.horizon is None else f"{event.horizon}"
+                    said = event.values if kind is Predictions else {event.expert: event.value}
+                    number, lane = numbers.get(key) or add_key(key)
+                    if (first := layouts.get(tuple(said))) is None:
+                        first = self._lay_out(tuple(said))
+                    step = _ALL_AT_ONCE if kind is Predictions else PREDICT
+                    fields = pack_event(step, number, lane, first, len(said), time_ms, 0.0)
+                    values += said.values()
+                elif kind is Tick:
+                    fields = pack_event(0, 0, 0, 0, 0, time_ms, 0.0)
                 else:
-                    round, series = f"{event.round}", event.series
-                    series = "" if series is None else f"{series}"
-                    if "\0" in round:
-                        check_name("round", round)
-                    if kind is Predictions or kind is Prediction:
-                        key: LaneKey = series, "" if event.horizon is None else f"{event.horizon}"
-                        said = event.values if kind is Predictions else {event.expert: event.value}
-                        number, lane = numbers.get(key) or add_key(key)
-                        first = layouts.get(tuple(said))
-                        if first is None:
-                            first = self._lay_out(tuple(said))
-                        step = _ALL_AT_ONCE if kind is Predictions else PREDICT
-                        fields = pack_event(step, number, lane, first, len(said), time_ms, 0.0)
-                        values += said.values()
-                    else:
-                        key = series, None
-                        number, lane = numbers.get(key) or add_key(key)
-                        if kind is Outcome:
-                            step = _REVISION if event.revise else SETTLE
-                            fields = pack_event(step, number, lane, 0, 0, time_ms, event.value)
-                        else:
-                            fields = pack_event(VOID, number, lane, 0, 0, time_ms, 0.0)
+                    number, lane = numbers.get((series, None)) or add_key((series, None))
+                    step = VOID if kind is Void else _REVISION if event.revise else SETTLE
+                    outcome = 0.0 if kind is Void else event.value
+                    fields = pack_event(step, number, lane, 0, 0, time_ms, outcome)
                 queued.append(event)
                 packed.append(fields)
                 rounds.append(round)

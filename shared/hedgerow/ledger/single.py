@@ -12,7 +12,7 @@ from hedgerow import limits
 from hedgerow.blocks import PREDICT
 from hedgerow.errors import InputError
 from hedgerow.events import check_name
-from hedgerow.ledger.batch import CLOSE, EVENT, SILENT, pack_event
+from hedgerow.ledger.batch import CLOSE, EVENT, SILENT, pack_event_into
 from hedgerow.ledger.intake import new_batch
 from hedgerow.ledger.names import LaneKey
 from hedgerow.ledger.store import Store
@@ -74,7 +74,7 @@ class SingleEvents:
         if numbers is None:
             numbers = self._store.names.add_key(key)
             self._store.fit()
-        self._event[:] = pack_event(step, numbers[0], numbers[1], 0, count, 0, outcome)
+        pack_event_into(self._event, 0, step, numbers[0], numbers[1], 0, count, 0, outcome)
         self._store.run(self._batch)
 
 

@@ -11,7 +11,7 @@ from hedgerow.ledger.keys import new_key
 from hedgerow.ledger.names import Names
 from hedgerow.ledger.open_rounds import OpenTable
 from hedgerow.ledger.outbox import new_outbox, post_rows, take_json
-from hedgerow.ledger.transitions import apply_batch
+from hedgerow.ledger.runs import apply_batch
 from hedgerow.rows import enlarged
 from hedgerow.settings import Settings
 

@@ -8,11 +8,13 @@ import math
 
 from hedgerow.arrays import Flags, Floats
 from hedgerow.kernels import vector_kernel
-from hedgerow.learning.vectors import FAR, decay, larger
+from hedgerow.learning.vectors import FAR, decay, larger, smaller
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, State, blend
 from hedgerow.settings import Settings
 
 _ETA = 0
+# Each expert's regret, less an amount that is the same for all. Our own loss is left out of it:
+# one wild prediction would make that large enough to round away every later difference.
 _REGRET = 0
 _GAP = 0
 
@@ -32,19 +34,30 @@ def predict(settings: Floats, own: State, pooled: State, round: Round) -> float:
 def update(settings: Floats, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
     regret = own.by_expert[_REGRET]
     if not math.isnan(settings[_ETA]):
-        for expert in range(len(regret)):
-            regret[expert] += lesson.regrets[expert]
+        _charge(regret, round, lesson)
         return 0.0
 
     eta = _tuned_rate(own, round.awake)
     before = _soft_lead(eta, regret, round.awake)
-    expected = 0.0
-    for expert in range(len(regret)):
-        regret[expert] += lesson.regrets[expert]
-        expected += round.weights[expert] * lesson.regrets[expert]
-    gap: float = max(0.0, _soft_lead(eta, regret, round.awake) - before - expected)
+    expected = _charge(regret, round, lesson)
+    gap: float = max(0.0, expected + _soft_lead(eta, regret, round.awake) - before)
     own.shared[_GAP] += gap
     return gap
+
+
+@vector_kernel
+def _charge(regret: Floats, round: Round, lesson: Lesson) -> float:
+    """Take off each expert's cost beyond the round's least. Returns its mean under the weights."""
+    least, expected = FAR, 0.0
+    for expert in range(len(regret)):
+        cost = lesson.costs[expert]
+        least = smaller(least, cost if round.awake[expert] else FAR)
+    for expert in range(len(regret)):
+        cost = lesson.costs[expert]
+        excess = (cost if round.awake[expert] else lesson.own_cost) - least
+        regret[expert] -= excess
+        expected += round.weights[expert] * excess
+    return expected
 
 
 @vector_kernel

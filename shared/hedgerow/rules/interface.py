@@ -13,8 +13,9 @@ from hedgerow.settings import Settings
 
 @by_reference
 class State(NamedTuple):
-    """What a learner knows. It starts as zeros, and so does a new expert's column.
+    """What a learner knows. It starts as zeros.
 
+    There is always a spare column whose expert is asleep, and a newcomer starts as a copy of it.
     A rule built from other rules hands each of them a slice.
     """
 
@@ -38,6 +39,8 @@ class Lesson(NamedTuple):
     """What an outcome says about a round."""
 
     regrets: Floats  # [experts]; against the forecast that was issued, and 0 where asleep
+    costs: Floats  # The regrets are `own_cost` minus these, which one huge loss cannot blur.
+    own_cost: float
     outcome: float
     loss: Loss  # For a rule that scores forecasts of its own.
 

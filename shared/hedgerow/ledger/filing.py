@@ -1,0 +1,138 @@
+"""Moves the round in `book.key` into the history, and keeps the scores in step with it."""
+
+import math
+
+from hedgerow.kernels import kernel
+from hedgerow.learning.steps import POOLED, issue, score, settle, wake
+from hedgerow.ledger import history as log
+from hedgerow.ledger.book import Book
+from hedgerow.ledger.history import NOWHERE, ROUND
+from hedgerow.ledger.open_rounds import (
+    CLOSED,
+    NO_ROW,
+    mark_closed,
+    next_of_key,
+    remove_row,
+    round_at,
+)
+from hedgerow.ledger.outbox import post
+from hedgerow.ledger.said import (
+    Said,
+    add_newcomers,
+    clear,
+)
+from hedgerow.rules.interface import Round
+
+ALL_ROWS, NO_ROWS = -2, -3
+_NEVER = -1  # Issued before every lesson, so that learning it counts as delayed.
+
+
+@kernel
+def find_record(book: Book) -> int:
+    return log.find(book.history, book.key, ROUND)
+
+
+@kernel
+def find_part(book: Book, record: int, lane: int) -> int:
+    for number in range(log.part_count(book.history, record)):
+        part = log.part_at(book.history, record, number)
+        if log.lane_of(book.history, part) == lane:
+            return part
+    return NOWHERE
+
+
+@kernel
+def learner_of(book: Book, lane: int) -> int:
+    return POOLED if book.policy.pool else lane
+
+
+@kernel
+def close_row(book: Book, row: int, publish: bool) -> None:
+    if book.open.rows[row].state != CLOSED:
+        mark_closed(book.open, row)
+        if publish:
+            post(book.outbox, book.open, row)
+
+
+@kernel
+def file_round(book: Book, record: int, outcome: float, rows: int) -> int:
+    """Write the round's next version with this outcome, or NaN for none, and make the scores agree.
+
+    The open rows given (all, none or one) are closed and moved in. Returns the number of horizons.
+    """
+    history, open, learning = book.history, book.open, book.learning
+    new = log.begin(history, book.key, outcome, book.policy.experts, book.counts.now_ms)
+    parts = log.part_count(history, record)
+    if parts:
+        _carry_over(book, record, new)
+
+    row = next_of_key(open, book.key, NO_ROW)
+    while row != NO_ROW:
+        following = next_of_key(open, book.key, row)
+        if rows in (ALL_ROWS, row):
+            close_row(book, row, book.key.info.size > 0)
+            round, held = round_at(open, row, learning.spare.awake), open.rows[row]
+            settled = not math.isnan(outcome)
+            if settled:
+                settle(learning, learner_of(book, held.lane), round, outcome, 1, held.issued_learnt)
+            log.add_part(history, new, held.lane, round, settled, held.issued_head)
+            remove_row(open, book.key, row)
+            parts += 1
+        row = following
+    if book.key.info.size:
+        log.finish(history, book.key, new)
+    return parts
+
+
+@kernel
+def _carry_over(book: Book, record: int, new: int) -> None:
+    """Copy a record's parts to its next version. No part is learnt twice."""
+    history, round = book.history, book.learning.spare
+    previous, outcome = log.outcome_of(history, record), log.outcome_of(history, new)
+    for number in range(log.part_count(history, record)):
+        part = log.part_at(history, record, number)
+        lane = log.lane_of(history, part)
+        learnt, issued_head = log.read_part(history, record, part, round)
+        settled = not math.isnan(outcome)
+        log.add_part(history, new, lane, round, learnt or settled, issued_head)
+        if outcome != previous and not math.isnan(previous):
+            score(book.learning, round, previous, -1)
+        if outcome != previous and settled:
+            score(book.learning, round, outcome, 1)
+        if settled and not learnt:
+            _learn_filed(book, lane, round, outcome)
+
+
+@kernel
+def backfill(book: Book, said: Said, record: int) -> None:
+    """Score and learn experts who missed a settled round, against the forecast that was issued."""
+    history, round = book.history, book.learning.spare
+    outcome = log.outcome_of(history, record)
+    if math.isnan(outcome):
+        return
+    new = log.begin(history, book.key, outcome, book.policy.experts, book.counts.now_ms)
+    for number in range(log.part_count(history, record)):
+        part = log.part_at(history, record, number)
+        lane = log.lane_of(history, part)
+        learnt, issued_head = log.read_part(history, record, part, round)
+        if lane == said.lane:
+            score(book.learning, round, outcome, -1)
+            add_newcomers(round, said)
+            score(book.learning, round, outcome, 1)
+        log.add_part(history, new, lane, round, learnt, issued_head)
+    log.finish(history, book.key, new)
+
+    log.read_part(history, record, find_part(book, record, said.lane), round)
+    wake(round)
+    clear(round)
+    add_newcomers(round, said)
+    _learn_filed(book, said.lane, round, outcome)
+
+
+@kernel
+def _learn_filed(book: Book, lane: int, round: Round, outcome: float) -> None:
+    """Learn from a round whose weights were not kept: today's stand in for them."""
+    learner = learner_of(book, lane)
+    today = Round(round.predictions, round.awake, round.weights, book.unused_forecast, round.memo)
+    issue(book.learning, learner, today)
+    settle(book.learning, learner, round, outcome, 0, _NEVER)
