@@ -21,6 +21,7 @@ install: .venv/.installed
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/library.py
+	$(BIN)/python benchmarks/command_line.py
 
 lock: .venv/.has-dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -2,16 +2,22 @@
 
 import statistics
 import subprocess
+import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from hedgerow_console.local_redis import INSTALL_HINT, find_server, real_server
-from hedgerow_producer.connection import socket_url
+from hedgerow_console.processes import check_running, child
+from hedgerow_producer.connection import connect, socket_url
+from hedgerow_producer.status import read_status
+from hedgerow_producer.tasks import create_task
 
 ETA = 0.05
+HEDGEROW = [sys.executable, "-m", "hedgerow_console"]
 
 
 def make_data(rounds, experts, seed=0):
@@ -47,6 +53,19 @@ def fresh_redis(durable):
             yield socket_url(socket)
 
 
+@contextmanager
+def ready_worker(url, task, settings):
+    """A new task, and a worker process that has loaded it."""
+    client = connect(url)
+    create_task(client, task, settings)
+    with child([*HEDGEROW, "worker", "--redis", url], stderr=subprocess.DEVNULL) as worker:
+        while not read_status(client, task).worker:
+            check_running("the worker", worker)
+            time.sleep(0.05)
+        time.sleep(0.5)
+        yield
+
+
 def server_version():
     return " ".join(subprocess.check_output([find_server(), "--version"], text=True).split()[:3])
 
@@ -58,7 +77,7 @@ def print_rates(title, rates, yardstick, targets=None):
     for name, runs in rates.items():
         median = statistics.median(runs)
         spread = f"({min(runs):,.0f} to {max(runs):,.0f})"
-        line = f"  {name:<34}{median:>12,.0f} rounds/s {spread:<28}{median / base:6.1f}x"
+        line = f"  {name:<34}{median:>12,.0f} rounds/s {spread:<28}{median / base:6.2f}x"
         if target := (targets or {}).get(name):
             line += f"  target {target}x {'met' if median >= target * base else 'MISSED'}"
         print(line, flush=True)

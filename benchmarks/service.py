@@ -5,7 +5,6 @@ Every run has a new Redis and a new worker process, and the cases take turns.
 
 import argparse
 import math
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -13,14 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import baseline_worker
-from harness import ETA, as_dicts, fresh_redis, make_data, print_rates, server_version
+from harness import ETA, as_dicts, fresh_redis, make_data, print_rates, ready_worker, server_version
 from hedgerow import replay
 from hedgerow.settings import make_settings
 from hedgerow_console.processes import check_running, child
 from hedgerow_producer import Producer
 from hedgerow_producer.connection import connect
 from hedgerow_producer.status import read_status
-from hedgerow_producer.tasks import create_task
 
 BASELINE, CALLS = "baseline worker", "predictions and outcome calls"
 # A new task grows into fresh memory throughout; a long run is mostly at its history limit.
@@ -65,17 +63,11 @@ def time_blocks(url, names, predictions, outcomes):
 @contextmanager
 def service(url, predictions, outcomes):
     """A producer whose worker is ready. Afterwards, checks that the work was really done."""
-    client = connect(url)
-    create_task(client, "bench", make_settings(rule="ewa", eta=ETA))
-    command = [sys.executable, "-m", "hedgerow_console", "worker", "--redis", url]
-    with child(command, stderr=subprocess.DEVNULL) as worker, Producer("bench", url) as producer:
-        while not read_status(client, "bench").worker:
-            check_running("the worker", worker)
-            time.sleep(0.05)
-        time.sleep(0.5)
+    settings = make_settings(rule="ewa", eta=ETA)
+    with ready_worker(url, "bench", settings), Producer("bench", url) as producer:
         yield producer
     status, expected = (
-        read_status(client, "bench"),
+        read_status(connect(url), "bench"),
         replay(predictions, outcomes, rule="ewa", eta=ETA),
     )
     assert status.rounds == len(outcomes), status

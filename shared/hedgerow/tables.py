@@ -134,11 +134,13 @@ def _numbers(cells: pl.DataFrame, name: str) -> Floats:
 
 def _refuse_total_row(cells: pl.DataFrame, predictions: Floats, outcomes: Floats) -> None:
     """A spreadsheet's last row of sums would be learnt as one enormous round."""
-    last = np.append(predictions[-1], outcomes[-1])
-    sums = np.append(np.nansum(predictions[:-1], axis=0), np.nansum(outcomes[:-1]))
     label = (cells["round"][-1] or "").lower() if "round" in cells else ""
     stands_out = len(cells) > 3 and not (np.abs(outcomes[:-1]) >= abs(outcomes[-1])).any()
-    if label in ("total", "totals", "sum") or (stands_out and np.allclose(last, sums, 1e-6, 0)):
+    adds_up = stands_out and all(
+        np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-6, atol=0)
+        for column in (outcomes, *predictions.T)
+    )
+    if label in ("total", "totals", "sum") or adds_up:
         raise InputError(f"line {cells[_LINE][-1]} is a row of totals; remove it")
 
 
