@@ -85,20 +85,6 @@ def _call(_context: Any, address: Any, arguments: Any) -> Any:
 call: Callable[[int, tuple[Any, ...]], float] = intrinsic(_call)
 
 
-def _prefetch(_context: Any, array: Any, place: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        item = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [item.type, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [item, word(1), word(3), word(1)])  # To write, keep, and as data.
-
-    return types.void(array, place), generate
-
-
-prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
-
-
 def _stamped(function: _Function) -> _Function:
     # numba notices edits to a kernel's own file only, and names its cache after the function.
     function.__qualname__ = f"{function.__name__}_{_source_digest():08x}"

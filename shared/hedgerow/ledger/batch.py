@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     """Events in order. Each takes the next round id, and the next `count` experts' values."""
 
     events: Records
-    rounds: Bytes  # UTF-8, each id ending in NUL.
+    rounds: Bytes  # UTF-8, each id ending in NUL, and then a word of padding.
     columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
 

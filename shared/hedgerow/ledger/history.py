@@ -16,8 +16,9 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Floats, Ints, Record
-from hedgerow.kernels import entry, inlined, kernel, prefetch
+from hedgerow.kernels import entry, inlined, kernel
 from hedgerow.ledger.keys import Key, is_key, load_key, store_key
+from hedgerow.ledger.memory import prefetch
 from hedgerow.references import by_reference
 from hedgerow.rules.interface import Round
 

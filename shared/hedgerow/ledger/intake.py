@@ -120,7 +120,7 @@ def new_batch(events: Records, ids: bytes, columns: Columns, values: Floats) -> 
     """A batch of point forecasts."""
     return Batch(
         events,
-        np.frombuffer(bytearray(ids), np.uint8),
+        np.frombuffer(bytearray(ids + bytes(8)), np.uint8),
         columns,
         values.reshape(-1, 1),
         verdicts=np.zeros((len(events), 2), np.uint8),

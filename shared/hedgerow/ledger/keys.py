@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hedgerow import limits
 from hedgerow.arrays import Bytes, Ints, Record, new_record
 from hedgerow.kernels import inlined, kernel
+from hedgerow.ledger.memory import word_at
 from hedgerow.references import by_reference
 
 _INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
 _LOW_HALF = 2**32 - 1
+_LOW_BITS, _HIGH_BITS = 0x0101010101010101, 0x8080808080808080 - 2**64
 
 
 @by_reference
@@ -44,18 +47,24 @@ def mix_number(state: int, number: float) -> int:
     return mix(state, int(np.float64(number + 0.0).view(np.int64)))  # Adding 0 drops a zero's sign.
 
 
-@kernel
+@inlined
 def read_key(key: Key, series: int, text: Bytes, start: int) -> int:
     """Take the id that begins at `start`. Returns where the next one begins."""
-    rest, words = text[start:], key.words
-    length = word = 0
-    for length in range(len(rest)):
-        if not rest[length]:
+    size = 0
+    while True:
+        word = word_at(text, start + 8 * size)
+        # The lowest bit set here is the top bit of the first NUL byte.
+        nuls = (word - _LOW_BITS) & ~word & _HIGH_BITS
+        if nuls:
             break
-        word = (word if length & 7 else 0) | rest[length] << (8 * (length & 7))
-        words[length >> 3] = word
-    _identify(key, series, (length + 7) >> 3)
-    return start + length + 1
+        key.words[size] = word
+        size += 1
+    last = trailing_zeros(nuls) >> 3
+    if last:
+        key.words[size] = word & ((1 << 8 * last) - 1)
+    _identify(key, series, size + (last > 0))
+    following: int = start + 8 * size + last + 1
+    return following
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from hedgerow.arrays import Columns, Floats
-from hedgerow.kernels import kernel
+from hedgerow.kernels import inlined, kernel
 from hedgerow.ledger.keys import mix, mix_number
 from hedgerow.rules.interface import Round
 
@@ -24,7 +24,7 @@ def count_nan_as_said(said: Said) -> None:
             said.values[place, 0] = math.inf
 
 
-@kernel
+@inlined
 def says_nothing(said: Said) -> bool:
     place = 0
     while place < len(said.columns) and math.isnan(said.values[place, 0]):
