@@ -9,8 +9,8 @@ from hedgerow.arrays import Bytes, Floats, Ints
 from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block
 from hedgerow.ids import join_ids
 
-# About a megabyte, and within the entry limit however long the names are.
-_BLOCK_NAMES, _BLOCK_CELLS = 12_288, 2**17
+# At most a megabyte of numbers, and within the entry limit however long the names are.
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**17
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,7 @@ class Table:
 
 def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
     """The table as blocks, each with the table's rows that it forecasts."""
-    names_in_a_row = 1 + (table.series is not None) + (table.horizons is not None)
-    size = max(1, min(_BLOCK_NAMES // names_in_a_row, _BLOCK_CELLS // max(1, len(table.experts))))
+    size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(table.experts))))
     for rows, steps in _pieces(table, size):
         forecast_rows = rows[steps & PREDICT != 0]
         block = Block(
