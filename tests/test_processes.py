@@ -67,19 +67,22 @@ def test_kill_9_mid_stream_leaves_one_final_forecast_per_round(url, client):
     values, outcomes = make_data(rounds, 5)
     undisturbed, expected = Mixture("ewa"), []
     create_task(client, "t", make_settings(rule="ewa"))
-    with Producer("t", url) as producer:
-        for number, row in enumerate(values.tolist()):
-            given = dict(zip(names, row, strict=True))
-            producer.predictions(number, given)
-            expected.append((str(number), undisturbed.predict(given, round=number)))
-            if (late := number - delay) >= 0:
-                producer.outcome(late, outcomes[late])
-                undisturbed.update(outcomes[late], round=late)
 
+    def send(numbers):
+        with Producer("t", url) as producer:
+            for number in numbers:
+                given = dict(zip(names, values[number].tolist(), strict=True))
+                producer.predictions(number, given)
+                expected.append((str(number), undisturbed.predict(given, round=number)))
+                if (late := number - delay) >= 0:
+                    producer.outcome(late, outcomes[late])
+                    undisturbed.update(outcomes[late], round=late)
+
+    send(range(rounds - 1000))
     with started("worker", "--redis", url) as (worker, _):
-        eventually(lambda: client.exists("hedgerow:{t}:progress"))
+        eventually(lambda: read_status(client, "t").rounds)
         worker.kill()
-    assert 0 < read_status(client, "t").rounds < rounds - delay
+    send(range(rounds - 1000, rounds))
     with started("worker", "--redis", url):
         eventually(lambda: not client.xlen("hedgerow:{t}:events"))
     assert [(one.round, one.value) for one in final_forecasts(client, "t")] == expected

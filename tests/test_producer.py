@@ -119,12 +119,12 @@ def test_a_retry_after_a_lost_reply_does_not_undo_a_later_event(url, client, mon
             other.outcome("r", 12, revise=True)
         raise redis.ConnectionError
 
-    monkeypatch.setattr(Sender, "_append", lose_the_reply)
     with Producer("t", url) as producer:
         producer.predictions("r", {"a": 0.0})
+        producer.flush()
+        monkeypatch.setattr(Sender, "_append", lose_the_reply)
         producer.outcome("r", 10, revise=True)
-    assert [event.get("value") for event in queued(client)].count(12) == 1
-    assert client.xlen(KEYS.events) >= 3
+    assert [event.get("value") for event in queued(client)] == [None, 10, 12, 10]
     work_until_idle(Worker(client))
     assert read_status(client, "t").loss == 144
 

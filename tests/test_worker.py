@@ -237,7 +237,7 @@ def test_workers_share_the_tasks(client):
 
 
 def test_a_lease_is_kept_while_renewed_and_taken_over_when_not(client):
-    first, second = Worker(client, lease_seconds=0.3), Worker(client)
+    first, second = Worker(client, lease_seconds=1.5), Worker(client)
     first.share_tasks()
     client.delete(KEYS.lease)
     first.leases.renew()
