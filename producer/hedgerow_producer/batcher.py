@@ -30,7 +30,8 @@ class Batcher:
     def add(self, event: bytes) -> None:
         """Queue an event. If this raises, the event was not queued."""
         if self._size + len(event) > _BATCH_BYTES or self.closed:
-            self._make_room(len(event))
+            self._check_accepts(len(event))
+            self.flush()
         self._events.append(event)
         self._size += len(event)
         if not self._watched:
@@ -45,7 +46,7 @@ class Batcher:
 
     def send_block(self, payload: bytes, digest: str | None = None) -> None:
         """Send a block after what is queued. A digest stands in for this producer's id."""
-        self._make_room(len(payload))
+        self._check_accepts(len(payload))
         with self._sending:
             self._send_queued(self.timeout)
             self._unconfirmed = (
@@ -55,12 +56,11 @@ class Batcher:
             )
             self._confirm(self.timeout)
 
-    def _make_room(self, size: int) -> None:
+    def _check_accepts(self, size: int) -> None:
         if self.closed:
             raise HedgerowError("this Producer is closed")
         if size > limits.ENTRY_BYTES - len(b"[]"):
             raise InputError(f"an entry holds at most {limits.ENTRY_BYTES:,} bytes")
-        self.flush()
 
     def _send_queued(self, timeout: float) -> None:
         self._confirm(timeout)

@@ -77,9 +77,7 @@ class Producer:
         self, round: object, value: float, *, series: object = None, revise: bool = False
     ) -> None:
         """What happened. A different second outcome is rejected unless `revise` is set."""
-        event = Outcome(
-            key_text(round), value, None if series is None else key_text(series), revise
-        )
+        event = Outcome(key_text(round), value, _key(series), revise)
         self._batcher.add(encode_checked(event))
 
     def void(self, round: object, *, series: object = None) -> None:

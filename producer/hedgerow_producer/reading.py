@@ -1,5 +1,6 @@
 """Reads a task's forecasts, and waits for its worker."""
 
+import math
 import time
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -26,12 +27,13 @@ def wait_until_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeou
 def read_forecasts(client: Client, task: str, *, follow: bool = False) -> Iterator[list[Forecast]]:
     """The kept forecasts, oldest first, an entry at a time. With `follow` it never ends."""
     stream, position = TaskKeys.of(task).forecasts, b"0-0"
-    end = b"+" if follow else next(iter(client.xrevrange(stream, count=1)), [b"0-1"])[0]
-    while entries := (
-        _next_entries(client, stream, position, float("inf"))
-        if follow
-        else position != end and client.xrange(stream, b"(" + position, end, _PAGE)
-    ):
+    newest = client.xrevrange(stream, count=1)
+    end = newest[0][0] if newest else position
+    while follow or position != end:
+        if follow:
+            entries = _next_entries(client, stream, position, math.inf)
+        elif not (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
+            return  # The rest was trimmed meanwhile.
         position = entries[-1][0]
         for _, fields in entries:
             yield list(decode_entry(fields))
@@ -43,13 +45,13 @@ def find_forecast(
     """The newest forecast for a (round, series, horizon), waiting for one until `give_up`."""
     entries = client.xrevrange(keys.forecasts, count=1)
     newest = entries[0][0] if entries else b"0-0"
+    found = None
     while entries and not (found := _newest_in(entries, wanted)):
         if time.monotonic() > give_up:
             return None
         entries = client.xrevrange(
             keys.forecasts, b"(" + entries[-1][0], count=min(_PAGE, 4 * len(entries))
         )
-    found = found if entries else None
     while found is None or (final and not found.final):
         if not (entries := _next_entries(client, keys.forecasts, newest, give_up)):
             return None

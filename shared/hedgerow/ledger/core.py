@@ -121,10 +121,11 @@ class Ledger:
 
     def next_deadline_ms(self) -> int | None:
         """The log time at which a round will close if nothing else closes it."""
-        deadline, row = self.store.settings.deadline, self.store.open.queue["first_provisional"]
-        if deadline is None or row == NO_ROW:
+        store = self.store
+        row = store.open.queue["first_provisional"]
+        if not store.deadline_ms or row == NO_ROW:
             return None
-        return int(self.store.open.open.rows["opened_ms"][row]) + round(1000 * deadline)
+        return int(store.open.open.rows["opened_ms"][row]) + store.deadline_ms
 
     def summary(self) -> Summary:
         """The scores and counts as of the last `drain`."""

@@ -23,6 +23,7 @@ class Store:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.deadline_ms = round(1000 * (settings.deadline or 0))
         self.counts = counts = new_record(COUNTS)
         self.names = Names(settings, lambda: int(counts["most_open"]))
         self.learners = Learners(settings)
@@ -80,7 +81,7 @@ class Store:
         self._book = Book(
             policy=Policy(
                 declared=len(settings.experts),
-                deadline_ms=round(1000 * (settings.deadline or 0)),
+                deadline_ms=self.deadline_ms,
                 backfill=settings.backfill,
                 pool=settings.pool,
                 max_open=min(
