@@ -23,6 +23,7 @@ from hedgerow_producer.status import read_status
 BASELINE, CALLS = "baseline worker", "predictions and outcome calls"
 # A new task grows into fresh memory throughout; a long run is mostly at its history limit.
 NEW_BLOCKS, LONG_BLOCKS = "send_block, a new task", "send_block, sustained"
+FILLING_BLOCKS = "send_block, filling the history"
 
 
 def time_baseline(url, names, predictions, outcomes):
@@ -78,6 +79,7 @@ CASES = {
     BASELINE: (time_baseline, 60_000),
     CALLS: (time_calls, 300_000),
     NEW_BLOCKS: (time_blocks, 1_000_000),
+    FILLING_BLOCKS: (time_blocks, 3_000_000),
     LONG_BLOCKS: (time_blocks, 10_000_000),
 }
 
@@ -95,7 +97,11 @@ def main():
                 rounds = round(size * options.scale)
                 with fresh_redis(durable) as url:
                     rates[name].append(rounds / run(url, *make_data(rounds, options.experts, seed)))
-        targets = {CALLS: 4, NEW_BLOCKS: 50, LONG_BLOCKS: 50} if options.experts == 10 else {}
+        targets = (
+            {CALLS: 4, NEW_BLOCKS: 50, FILLING_BLOCKS: 50, LONG_BLOCKS: 50}
+            if options.experts == 10
+            else {}
+        )
         title = f"{server_version()}, {storage}; ewa, {options.experts} experts"
         print_rates(title, rates, BASELINE, targets)
 
