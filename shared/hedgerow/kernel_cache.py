@@ -9,8 +9,6 @@ from typing import Any
 
 from numba.core.caching import FunctionCache, NullCache
 
-_SOURCES = ("kernels", "compiler", "columns", "references", "limits", "blocks")
-_SOURCE_FOLDERS = ("rules", "learning", "ledger")
 _log = logging.getLogger("hedgerow")
 
 
@@ -40,8 +38,5 @@ def _say_once(message: str) -> None:
 
 @cache
 def _source_digest() -> int:
-    package = Path(__file__).parent
-    sources = [package / f"{name}.py" for name in _SOURCES]
-    for folder in _SOURCE_FOLDERS:
-        sources += sorted((package / folder).rglob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return zlib.crc32(b"".join(map(Path.read_bytes, sources)))
