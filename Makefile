@@ -23,7 +23,7 @@ lint: .venv/.has-dev
 
 # Compiled once, so that each of pytest's processes need not.
 kernels: install
-	$(BIN)/python -c 'from hedgerow_worker.process import load_kernels; load_kernels()'
+	$(BIN)/python -c 'from hedgerow_worker.main import load_kernels; load_kernels()'
 
 simulate: .venv/.has-dev
 	PYTHONPATH=tests $(BIN)/python -m faults.simulation $(ARGS)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow.backtest import replay_table
-from hedgerow.oracles import Past, hindsight
-from hedgerow.order import final_outcomes
-from hedgerow.rules import RULES
+from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.replay import replay_table
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.schedule import final_outcomes
 from hedgerow.tables import read_table, settings_for
 
 WILD = 1000

@@ -2,7 +2,7 @@
 
 import sys
 
-from hedgerow_producer.connection import connect
+from hedgerow_producer.transport.connection import connect
 
 REPLY = "return redis.call('XADD', KEYS[1], '*', 'json', ARGV[1])"
 

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 from harness import ewa_step
-from hedgerow_producer.connection import connect
+from hedgerow_producer.transport.connection import connect
 
 BATCH = 500
 

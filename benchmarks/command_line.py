@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from harness import HEDGEROW, fresh_redis, make_data, print_rates, ready_worker
-from hedgerow.settings import make_settings
+from hedgerow.schema.settings import make_settings
 
 POLARS, REPLAY = "polars.read_csv", "hedgerow replay"
 READ = "import sys, polars; polars.read_csv(sys.argv[1])"

@@ -19,12 +19,17 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from harness import HEDGEROW, fresh_redis, make_data, print_rates, processor_seconds
-from hedgerow.settings import make_settings
-from hedgerow_console.processes import child, dashboard_address, http_process, stopping_on_signals
+from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import (
+    child,
+    dashboard_address,
+    http_process,
+    stopping_on_signals,
+)
 from hedgerow_producer import Producer
-from hedgerow_producer.connection import connect
-from hedgerow_producer.status import read_status
+from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
+from hedgerow_producer.transport.connection import connect
 
 TASK = "bench"
 CHUNK = 100_000

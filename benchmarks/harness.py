@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow_console.local_redis import INSTALL_HINT, find_server, real_server
-from hedgerow_console.processes import check_running, child
-from hedgerow_producer.connection import connect, socket_url
-from hedgerow_producer.status import read_status
+from hedgerow_console.local.processes import check_running, child
+from hedgerow_console.local.redis_server import INSTALL_HINT, find_server, real_server
+from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
+from hedgerow_producer.transport.connection import connect, socket_url
 
 ETA = 0.05
 HEDGEROW = [sys.executable, "-m", "hedgerow_console"]

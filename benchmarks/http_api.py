@@ -16,7 +16,7 @@ from functools import partial
 import msgspec
 
 from harness import HEDGEROW, as_dicts, fresh_redis, make_data, print_rates, server_version
-from hedgerow_console.processes import child
+from hedgerow_console.local.processes import child
 from service import EWA, events_of, service, time_calls
 
 PRODUCER, BATCHED = "Producer calls", "HTTP, 2,000 events a post"

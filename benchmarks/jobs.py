@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from harness import HEDGEROW, fresh_redis, make_data, ready_worker
-from hedgerow.settings import make_settings
-from hedgerow_console.processes import child
+from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import child
 from hedgerow_producer import Producer
 
 COMMANDS = {

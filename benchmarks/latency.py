@@ -10,10 +10,10 @@ from pathlib import Path
 
 import bare_relay
 from harness import as_dicts, make_data, ready_worker
-from hedgerow.settings import make_settings
-from hedgerow_console.processes import child
+from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import child
 from hedgerow_producer import Producer
-from hedgerow_producer.connection import connect
+from hedgerow_producer.transport.connection import connect
 
 PAUSE_SECONDS = 0.003  # Lets the worker finish with the last call.
 

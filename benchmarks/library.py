@@ -10,7 +10,7 @@ from river import base, ensemble
 
 from harness import ETA, as_dicts, make_data, print_rates
 from hedgerow import Mixture, replay
-from hedgerow.rules import RULES
+from hedgerow.schema.rule_catalog import RULES
 
 NUMPY, RIVER = "numpy loop", "River EWARegressor"
 

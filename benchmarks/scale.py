@@ -24,15 +24,15 @@ from harness import (
     processor_seconds,
     server_version,
 )
-from hedgerow.settings import make_settings
-from hedgerow_console.processes import check_running, child
+from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import check_running, child
 from hedgerow_producer import Producer
-from hedgerow_producer.connection import connect, servers
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.packing import as_table, packed_blocks
-from hedgerow_producer.reading import wait_until_committed
-from hedgerow_producer.status import read_status, read_statuses
+from hedgerow_producer.admin.status import read_status, read_statuses
+from hedgerow_producer.blocks import as_table, packed_blocks
+from hedgerow_producer.streams import wait_until_committed
 from hedgerow_producer.tasks import create_task, delete_task
+from hedgerow_producer.transport.connection import connect, servers
+from hedgerow_producer.transport.keys import TaskKeys
 
 EXPERTS, SERIES, TASKS = 10, 100_000, 1000
 JSON_ROUNDS_PER_ENTRY = 1000

@@ -11,13 +11,13 @@ from pathlib import Path
 import baseline_worker
 from harness import ETA, as_dicts, ready_worker
 from hedgerow import replay
-from hedgerow.settings import make_settings
-from hedgerow_console.processes import check_running, child
+from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import check_running, child
 from hedgerow_producer import Producer
-from hedgerow_producer.connection import connect
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.reading import wait_until_committed
-from hedgerow_producer.status import read_status
+from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.streams import wait_until_committed
+from hedgerow_producer.transport.connection import connect
+from hedgerow_producer.transport.keys import TaskKeys
 
 EWA = {"rule": "ewa", "eta": ETA}
 

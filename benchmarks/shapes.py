@@ -16,12 +16,12 @@ import numpy as np
 
 from harness import ETA, make_data
 from hedgerow import Mixture, replay
-from hedgerow.ledger import saving
-from hedgerow.settings import make_settings
-from hedgerow_producer.calls import EventCalls
-from hedgerow_producer.packing import as_table, packed_blocks
+from hedgerow.ledger import checkpoint
+from hedgerow.schema.settings import make_settings
+from hedgerow_producer.blocks import as_table, packed_blocks
+from hedgerow_producer.events import EventCalls
 from hedgerow_worker.entries import apply_entry
-from hedgerow_worker.reader import BATCH_BYTES
+from hedgerow_worker.stream_reader import BATCH_BYTES
 
 LABELS = {"quantiles": {"levels": [0.1, 0.5, 0.9]}, "probabilities": {"classes": ["H", "D", "A"]}}
 
@@ -122,14 +122,14 @@ class Work:
         return [call[1:] for call in sorted(calls, key=lambda call: call[:2])]
 
     def _worker(self, field, payloads):
-        ledger = saving.restore(make_settings(**self.options), {}, explains=True)
+        ledger = checkpoint.restore(make_settings(**self.options), {}, explains=True)
 
         def run():
             for number, payload in enumerate(payloads, 1):
                 apply_entry(ledger, b"%d-0" % number, {field: payload})
                 if number % 2 == 0 or number == len(payloads):
                     assert not ledger.drain().rejections
-                    saving.changes(ledger)
+                    checkpoint.changes(ledger)
                     msgspec.json.encode(ledger.summary())
 
         return run

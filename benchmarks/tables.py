@@ -13,10 +13,10 @@ import polars as pl
 
 import hedgerow
 from harness import make_data
-from hedgerow.baselines import with_baselines
-from hedgerow.table_replay import replay_quickly
+from hedgerow.backtest.engine import replay_quickly
 from hedgerow.tables import Reading, read_table, settings_for
-from hedgerow_console.export import write_replay
+from hedgerow.tables.baselines import with_baselines
+from hedgerow_console.terminal.export import write_replay
 
 LEVELS = [0.1, 0.25, 0.5, 0.75, 0.9]
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import httpx
 import pytest
 
-from hedgerow_console.api.serving import TOKEN_VARIABLE, listen, make_server
+from hedgerow_console.api.server import TOKEN_VARIABLE, listen, make_server
 from hedgerow_console.cli import main
-from hedgerow_console.embedded_redis import embedded_server
-from hedgerow_console.local_redis import find_server, real_server
-from hedgerow_producer.connection import URL_VARIABLE, connect, socket_url
-from hedgerow_worker.process import load_kernels
-from helpers import SHARED, working
-from sources import prometheus, site  # noqa: F401
+from hedgerow_console.local.fake_redis import embedded_server
+from hedgerow_console.local.redis_server import find_server, real_server
+from hedgerow_producer.transport.connection import URL_VARIABLE, connect, socket_url
+from hedgerow_worker.main import load_kernels
+from support.helpers import SHARED, working
+from support.sources import prometheus, site  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

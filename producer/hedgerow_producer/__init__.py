@@ -1,7 +1,7 @@
 """Gets events into Hedgerow and forecasts out."""
 
-from hedgerow.forecasts import Forecast
-from hedgerow.receipts import Receipt
+from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.errors import (
     BacklogFull,
     ForecastsTrimmed,

@@ -7,10 +7,10 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
 
-from hedgerow import limits
 from hedgerow.errors import HedgerowError, InputError
+from hedgerow.schema import limits
 from hedgerow_producer.sender import Entry, Sender
-from hedgerow_producer.waiting import pause, run
+from hedgerow_producer.transport.sync import pause, run
 
 _BATCH_BYTES = 2**19
 _LINGER_SECONDS = 0.005

@@ -6,11 +6,11 @@ from typing import Self
 from weakref import WeakSet
 
 from hedgerow_producer.batcher import TaskBatcher, ThreadBatcher
-from hedgerow_producer.connection import connect, connect_async
-from hedgerow_producer.exchanges import Exchanges
-from hedgerow_producer.following import OLDEST, Cursor, Placed
+from hedgerow_producer.consumer import OLDEST, Cursor, Placed
+from hedgerow_producer.requests import Exchanges
 from hedgerow_producer.sender import Sender
-from hedgerow_producer.waiting import blocking, run
+from hedgerow_producer.transport.connection import connect, connect_async
+from hedgerow_producer.transport.sync import blocking, run
 
 
 class Producer(Exchanges[None]):

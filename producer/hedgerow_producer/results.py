@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hedgerow.events import Choose, Prediction, Predictions, encode, key_text
-from hedgerow.forecasts import Forecast
-from hedgerow.questions import RoundReceipt
-from hedgerow.receipts import Receipt
-from hedgerow_producer.asking import ask
-from hedgerow_producer.connection import Client
-from hedgerow_producer.reading import id_parts
+from hedgerow.schema.events import Choose, Prediction, Predictions, encode, key_text
+from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.queries import RoundReceipt
+from hedgerow.schema.receipts import Receipt
+from hedgerow_producer.queries import ask
+from hedgerow_producer.streams import id_parts
+from hedgerow_producer.transport.connection import Client
 
 _NO_TRACE = "it was late or rejected; see the task's status"
 

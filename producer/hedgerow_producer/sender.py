@@ -7,13 +7,13 @@ from typing import NamedTuple
 import redis
 
 from hedgerow.errors import HedgerowError
-from hedgerow.settings import Settings, make_settings
-from hedgerow_producer.connection import OUTAGES, Client, uncopied, unreachable
+from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.replicas import acknowledged
 from hedgerow_producer.tasks import ensure_task_async
-from hedgerow_producer.waiting import pause, reply
+from hedgerow_producer.transport.connection import OUTAGES, Client, uncopied, unreachable
+from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.replicas import acknowledged
+from hedgerow_producer.transport.sync import pause, reply
 
 _LONGEST_PAUSE_SECONDS = 0.25
 _HOPELESS = (

@@ -5,12 +5,12 @@ from functools import lru_cache
 import msgspec
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.settings import Settings, make_settings
-from hedgerow_producer.connection import Client
+from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer.errors import NoSuchTask
-from hedgerow_producer.keys import TASKS, TaskKeys
-from hedgerow_producer.replicas import acknowledged
-from hedgerow_producer.waiting import blocking, reply
+from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.keys import TASKS, TaskKeys
+from hedgerow_producer.transport.replicas import acknowledged
+from hedgerow_producer.transport.sync import blocking, reply
 
 # The events stream exists for as long as the task does, so a send can tell that it was deleted.
 # A consumer group is the one way to make a stream without adding an entry.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from hedgerow.errors import HedgerowError, InputError
 
 if TYPE_CHECKING:
-    from hedgerow.backtest import Replay, replay
-    from hedgerow.comparison import compare
+    from hedgerow.backtest.compare import compare
+    from hedgerow.backtest.replay import Replay, replay
     from hedgerow.games import Game, solve_game, solve_saddle
     from hedgerow.mixture import Mixture
 
@@ -26,9 +26,9 @@ __all__ = [
 # These load numba or a solver, which a producer must not pay for.
 _LAZY = {
     "Mixture": "mixture",
-    "Replay": "backtest",
-    "compare": "comparison",
-    "replay": "backtest",
+    "Replay": "backtest.replay",
+    "compare": "backtest.compare",
+    "replay": "backtest.replay",
     "Game": "games",
     "solve_game": "games",
     "solve_saddle": "games",

@@ -7,22 +7,22 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from hedgerow import snapshots
-from hedgerow.blocks import PREDICT, REVISE, SETTLE
-from hedgerow.draws import draw_actions
 from hedgerow.errors import InputError
-from hedgerow.events import key_text
-from hedgerow.forecasts import Forecast
-from hedgerow.labels import kind_of
 from hedgerow.learning.answers import VALUES_AT
-from hedgerow.learning.own_loss import LossOption, OwnLoss, split_loss
-from hedgerow.ledger import saving
+from hedgerow.learning.sampling import draw_actions
+from hedgerow.ledger import checkpoint
 from hedgerow.ledger.batch import CLOSE, CONFLICT, LATE, SILENT, UNMATCHED, VOID
-from hedgerow.ledger.intake import available
+from hedgerow.ledger.encode import available
+from hedgerow.ledger.encode_single import Keys, SingleEvents
 from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.ledger.single import Keys, SingleEvents
-from hedgerow.settings import Settings, make_settings
-from hedgerow.summary import Summary
+from hedgerow.rules.custom_loss import LossOption, OwnLoss, split_loss
+from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
+from hedgerow.schema.events import key_text
+from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.labels import kind_of
+from hedgerow.schema.settings import Settings, make_settings
+from hedgerow.schema.summary import Summary
+from hedgerow.storage import saved_mixture
 from hedgerow.views.curves import Curves, Points, curves_of
 
 ByExpert: TypeAlias = Mapping[Any, Any] | Collection[Any]
@@ -199,7 +199,7 @@ class Mixture:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything, open rounds included. The file is replaced whole or not at all."""
-        snapshots.write(Path(path), self.__getstate__()[0])
+        saved_mixture.write(Path(path), self.__getstate__()[0])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], loss: LossOption = None) -> Self:
@@ -211,12 +211,12 @@ class Mixture:
     # These two also serve `copy` and `multiprocessing`, which must not copy the kernels' addresses.
     def __getstate__(self) -> tuple[bytes, LossOption, dict[str, Any] | None]:
         with self._lock:
-            saving.merge(self._parts, saving.changes(self._ledger))
-            document = snapshots.encode(self.settings, self._parts)
+            checkpoint.merge(self._parts, checkpoint.changes(self._ledger))
+            document = saved_mixture.encode(self.settings, self._parts)
         return document, self._own_loss.functions if self._own_loss else None, self._undecided
 
     def __setstate__(self, state: tuple[bytes, LossOption, dict[str, Any] | None]) -> None:
-        (settings, parts), (loss, own_loss) = snapshots.decode(state[0]), split_loss(state[1])
+        (settings, parts), (loss, own_loss) = saved_mixture.decode(state[0]), split_loss(state[1])
         if loss not in (None, settings.loss):
             raise InputError(f"the saved Mixture has the {settings.loss} loss")
         self._lock = threading.RLock()
@@ -224,7 +224,7 @@ class Mixture:
         self._undecided = state[2]
 
     def _open(self, settings: Settings, parts: dict[str, bytes], own_loss: OwnLoss | None) -> None:
-        self._ledger = saving.restore(settings, parts, own_loss)
+        self._ledger = checkpoint.restore(settings, parts, own_loss)
         self.settings, self._parts, self._own_loss = settings, parts, own_loss
         self._store = self._ledger.store
         self._labels, self._actions = self._store.names.labels, settings.kind == "actions"

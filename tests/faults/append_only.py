@@ -3,7 +3,7 @@
 import hiredis
 
 from faults.verifier import logged_entry
-from hedgerow_producer.reading import id_parts
+from hedgerow_producer.streams import id_parts
 
 NEVER_REWRITE = "auto-aof-rewrite-percentage 0"
 

@@ -8,21 +8,21 @@ from unittest.mock import patch
 
 import redis
 
-import topologies
 from faults.append_only import NEVER_REWRITE, read_logs
 from faults.parts import Part
 from faults.producing import read_journals
 from faults.verifier import Violation, Witness
 from faults.workload import random_settings
 from hedgerow.errors import InputError
-from hedgerow.rules import KINDS
-from hedgerow_producer.connection import connect
-from hedgerow_producer.jobs.board import JOBS_URL_VARIABLE
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.reading import id_parts
-from hedgerow_producer.status import read_status
+from hedgerow.schema.rule_catalog import KINDS
+from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE
+from hedgerow_producer.streams import id_parts
 from hedgerow_producer.tasks import create_task
-from helpers import HEDGEROW
+from hedgerow_producer.transport.connection import connect
+from hedgerow_producer.transport.keys import TaskKeys
+from support import topologies
+from support.helpers import HEDGEROW
 
 # Only this task is ever deleted, so that the others answer for every fault of a run.
 DOOMED = "doomed"

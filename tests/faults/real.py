@@ -13,13 +13,13 @@ from pathlib import Path
 from faults.deployment import DOOMED, KIND_OF, deployed
 from faults.verifier import Violation, print_counts, verify
 from faults.workload import random_rule
-from hedgerow_console.local_redis import find_server
+from hedgerow_console.local.redis_server import find_server
+from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.jobs import job_counts, read_job, start_task_job
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.status import read_status
 from hedgerow_producer.tasks import delete_task
+from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import LEASE_SECONDS
-from hedgerow_worker.process import load_kernels
+from hedgerow_worker.main import load_kernels
 
 
 class Faults:

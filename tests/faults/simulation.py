@@ -16,12 +16,12 @@ from faults.verifier import Violation, Witness, print_counts, verify
 from faults.workload import as_entry, events_in, random_batch, random_rule, random_settings
 from faults.world import World
 from hedgerow.errors import HedgerowError, InputError
-from hedgerow.rules import KINDS
-from hedgerow_producer.keys import TaskKeys
+from hedgerow.schema.rule_catalog import KINDS
 from hedgerow_producer.sender import Sender
 from hedgerow_producer.tasks import create_task, delete_task
-from hedgerow_producer.waiting import run
-from hedgerow_worker import commit, reader, runner
+from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.sync import run
+from hedgerow_worker import commit, stream_reader, task_runner
 from hedgerow_worker.leases import LEASE_SECONDS
 from hedgerow_worker.worker import Worker
 
@@ -68,7 +68,7 @@ class Schedule:
     def _sizes(self):
         """Lets a short log fill batches, and take the path of a large commit."""
         stack, batch_bytes = ExitStack(), self.rng.choice([1, 300, 1000, 2**20])
-        for module in (reader, runner):
+        for module in (stream_reader, task_runner):
             stack.enter_context(patch.object(module, "BATCH_BYTES", batch_bytes))
         stack.enter_context(patch.object(commit, "_LARGE_BYTES", self.rng.choice([1, 2**16])))
         return stack

@@ -7,14 +7,14 @@ from itertools import chain, zip_longest
 import msgspec
 
 from faults.workload import events_in
-from hedgerow.forecasts import decode_entry
-from hedgerow.ledger import saving
-from hedgerow.ledger.core import Ledger
-from hedgerow.settings import Settings
-from hedgerow.summary import Summary
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.status import read_status
+from hedgerow.ledger import checkpoint
+from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.forecasts import decode_entry
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import Summary
+from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import task_settings
+from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.commit import read_parts
 from hedgerow_worker.entries import apply_entry, apply_rebuild
 
@@ -68,7 +68,7 @@ def verify(client, witness):
         _same(
             "settings", [settings := task_settings(client, witness.task)], [ledger.store.settings]
         )
-        stored = saving.restore(settings, read_parts(client, keys))
+        stored = checkpoint.restore(settings, read_parts(client, keys))
         _same("status", _scores(status), _scores(summary))
         _same("stored state", _scores(stored.summary()), _scores(summary))
     checked = {"acknowledged events": witness.acknowledged.total(), "final forecasts": len(finals)}

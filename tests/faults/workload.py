@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from hedgerow.blocks import unpack
-from hedgerow.events import encode
-from hedgerow.rules import RULES
-from hedgerow.settings import make_settings
-from hedgerow_producer.packing import as_table, packed_blocks
+from hedgerow.schema.blocks import unpack
+from hedgerow.schema.events import encode
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.settings import make_settings
+from hedgerow_producer.blocks import as_table, packed_blocks
 
 EXPERTS = ("a", "b", "c")
 _LABELS = {"probabilities": ("H", "D", "A"), "quantiles": ("0.1", "0.5", "0.9")}

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 import redis
 
-from hedgerow.ledger import saving
-from hedgerow.ledger.core import Ledger
-from hedgerow_producer.connection import Client, uncopied
-from hedgerow_producer.keys import TaskKeys
+from hedgerow.ledger import checkpoint
+from hedgerow.ledger.ledger import Ledger
+from hedgerow_producer.transport.connection import Client, uncopied
+from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import Lease
 
 _SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
@@ -47,7 +47,7 @@ class Commit:
         """A `verdict` is on the rebuild that ends the span: why it was refused, or empty."""
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
-        changes = saving.changes(ledger)
+        changes = checkpoint.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
         self._keys = [key for key in lease.keys if key != lease.keys.lease]
         self._staging = lease.keys.staged

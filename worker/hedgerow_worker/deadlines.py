@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import redis
 
-from hedgerow.events import Tick, encode
-from hedgerow_producer.connection import Client
-from hedgerow_worker.runner import Runner
+from hedgerow.schema.events import Tick, encode
+from hedgerow_producer.transport.connection import Client
+from hedgerow_worker.task_runner import Runner
 
 _RECHECK_SECONDS = 0.05
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from hedgerow import limits
-from hedgerow.blocks import unpack
 from hedgerow.errors import InputError
-from hedgerow.events import decode_event, decode_events, decode_unread
-from hedgerow.ledger.adopting import adopt
-from hedgerow.ledger.core import Ledger, Rejection
+from hedgerow.ledger.ledger import Ledger, Rejection
+from hedgerow.ledger.rebuild.swap import adopt
+from hedgerow.schema import limits
+from hedgerow.schema.blocks import unpack
+from hedgerow.schema.events import decode_event, decode_events, decode_unread
 
 Fields: TypeAlias = dict[bytes, bytes]
 

@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import redis
 
-from hedgerow_producer.connection import OUTAGES, Client
-from hedgerow_producer.keys import WORKERS, TaskKeys
+from hedgerow_producer.transport.connection import OUTAGES, Client
+from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 
 LEASE_SECONDS = 3.0
 _BEATS_PER_LEASE = 4

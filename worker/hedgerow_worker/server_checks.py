@@ -3,8 +3,14 @@
 import logging
 
 from hedgerow.errors import HedgerowError
-from hedgerow_producer.connection import NEEDS_CLUSTER_URL, Client, address, servers, target_of
-from hedgerow_producer.durability import ask_info, eviction_risk, restart_risk
+from hedgerow_producer.transport.connection import (
+    NEEDS_CLUSTER_URL,
+    Client,
+    address,
+    servers,
+    target_of,
+)
+from hedgerow_producer.transport.durability import ask_info, eviction_risk, restart_risk
 
 _log = logging.getLogger("hedgerow")
 

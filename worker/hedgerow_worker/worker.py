@@ -10,14 +10,14 @@ from functools import partial
 import redis
 
 from hedgerow.errors import HedgerowError
-from hedgerow_producer.connection import OUTAGES, Client, address, reason
+from hedgerow_producer.transport.connection import OUTAGES, Client, address, reason
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.deadlines import Deadlines
-from hedgerow_worker.latency import Latency
 from hedgerow_worker.leases import LEASE_SECONDS, Lease, Leases
-from hedgerow_worker.reader import Batch, Cursor, Reader
-from hedgerow_worker.runner import Runner
-from hedgerow_worker.sharing import Sharing
+from hedgerow_worker.metrics.latency import Latency
+from hedgerow_worker.rebalance import Sharing
+from hedgerow_worker.stream_reader import Batch, Cursor, Reader
+from hedgerow_worker.task_runner import Runner
 
 _POLL_SECONDS = 0.25
 _LOADING_POLL_SECONDS = 0.01

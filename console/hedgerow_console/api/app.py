@@ -10,10 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from hedgerow_console.api.guard import Guard
+from hedgerow_console.api.auth import Guard
+from hedgerow_console.api.errors import EXPECTED, problem_reply
 from hedgerow_console.api.openapi import document
-from hedgerow_console.api.operations import Operation, Service
-from hedgerow_console.api.problems import EXPECTED, problem_reply
 from hedgerow_console.api.routes import (
     dashboard,
     events,
@@ -24,6 +23,7 @@ from hedgerow_console.api.routes import (
     server,
     tasks,
 )
+from hedgerow_console.api.routing import Operation, Service
 
 _SUBJECTS = (tasks, events, rounds, forecasts, jobs, server, pages, dashboard)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from hedgerow_console.api.operations import Operation
-from hedgerow_console.api.problems import MEANINGS, Problem
+from hedgerow_console.api.errors import MEANINGS, Problem
+from hedgerow_console.api.routing import Operation
 
 _SUCCESSES = {200: "Done.", 201: "Created.", 202: "Redis has it.", 204: "Done."}
 

@@ -6,12 +6,13 @@ from itertools import islice, repeat
 
 import numpy as np
 
-from hedgerow.blocks import PREDICT, REVISE, SETTLE, Block, pack
-from hedgerow.events import Event, Outcome, Prediction, Predictions, Unread, encode
-from hedgerow.ids import Texts
-from hedgerow.order import Table, in_blocks
-from hedgerow.slices import some_reports
+from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE, Block, pack
+from hedgerow.schema.events import Event, Outcome, Prediction, Predictions, Unread, encode
+from hedgerow.schema.schedule import in_blocks
+from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts
 from hedgerow.tables import BadRow
+from hedgerow.tables.slices import some_reports
 
 _VALUES_AT_ONCE, _BAD_ROWS_AT_ONCE = 4096, 256
 

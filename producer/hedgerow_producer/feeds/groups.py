@@ -3,7 +3,7 @@
 import numpy as np
 
 from hedgerow.tables import Cells, line_keys
-from hedgerow.tables.header import is_long
+from hedgerow.tables.parse.header import is_long
 
 
 def has_groups(cells: Cells) -> bool:

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from hedgerow.tables import Cells, Layout, Reading, TextReader
-from hedgerow.tables.header import SEARCHED_ROWS
-from hedgerow_producer.feeds.tailing import Place
+from hedgerow.tables.parse.header import SEARCHED_ROWS
+from hedgerow_producer.feeds.tail import Place
 
 _CHUNK_BYTES = 2**20
 

@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from hedgerow.arrays import Floats
-from hedgerow.blocks import PREDICT, Block
-from hedgerow.cadence import moment_of
-from hedgerow.order import Table, in_blocks
-from hedgerow.slices import part_of
+from hedgerow.schema.arrays import Floats
+from hedgerow.schema.blocks import PREDICT, Block
+from hedgerow.schema.schedule import in_blocks
+from hedgerow.schema.table import Table
+from hedgerow.tables.frequency import moment_of
+from hedgerow.tables.slices import part_of
 
 _TICK_SECONDS = 0.02
 

@@ -4,7 +4,7 @@ import os
 import select
 
 from hedgerow.errors import InputError
-from hedgerow_producer.feeds.tailing import LONGEST_LINE, Place, whole_lines
+from hedgerow_producer.feeds.tail import LONGEST_LINE, Place, whole_lines
 
 
 class Pipe:

@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from hedgerow import limits
 from hedgerow.errors import InputError
-from hedgerow.order import Table
+from hedgerow.schema import limits
+from hedgerow.schema.table import Table
 from hedgerow.tables import TableFile
-from hedgerow_producer.feeds.fetching import FetchFailed, Source
-from hedgerow_producer.feeds.relay import Destination, Relay
+from hedgerow_producer.feeds.http import FetchFailed, Source
+from hedgerow_producer.feeds.sink import Destination, Relay
 
 _STEPS_AT_ONCE = 500  # Prometheus allows 11,000, but the reply grows with the series too.
 _SCRAPE_SECONDS = 10  # How long a sample may take to be stored.

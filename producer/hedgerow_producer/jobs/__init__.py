@@ -1,6 +1,6 @@
 """Starting and watching background jobs. Each function takes the client of the tasks' Redis."""
 
-from hedgerow_producer.jobs.board import (
+from hedgerow_producer.jobs.records import (
     Covered,
     Job,
     JobCounts,
@@ -10,7 +10,7 @@ from hedgerow_producer.jobs.board import (
     list_jobs,
     read_job,
 )
-from hedgerow_producer.jobs.starting import start_job, start_task_job
+from hedgerow_producer.jobs.submit import start_job, start_task_job
 
 __all__ = [
     "Covered",

@@ -1,14 +1,14 @@
 """Two-player games. docs/games.md is the manual."""
 
-from hedgerow.games.bimatrix import Pair, Profile
+from hedgerow.games.budget import UnsolvedWarning
 from hedgerow.games.domains import Ball, Box, Simplex
-from hedgerow.games.effort import UnsolvedWarning
-from hedgerow.games.enumeration import Equilibria
-from hedgerow.games.general_sum import Game
-from hedgerow.games.nash import Equilibrium
+from hedgerow.games.general_sum.bimatrix import Pair, Profile
+from hedgerow.games.general_sum.enumeration import Equilibria
+from hedgerow.games.general_sum.game import Game
+from hedgerow.games.general_sum.nash import Equilibrium
+from hedgerow.games.general_sum.self_play import CoarseCorrelatedEquilibrium
 from hedgerow.games.saddle import Saddle, solve_saddle
-from hedgerow.games.self_play import CoarseCorrelatedEquilibrium
-from hedgerow.games.zero_sum import Solution, solve_game
+from hedgerow.games.zero_sum.solve import Solution, solve_game
 
 __all__ = [
     "Ball",

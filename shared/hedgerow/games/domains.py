@@ -5,9 +5,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Floats, as_floats
 from hedgerow.errors import InputError
 from hedgerow.games.payoffs import check_count, check_positive
+from hedgerow.schema.arrays import Floats, as_floats
 
 
 class Domain(Protocol):

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import padded_width
-from hedgerow.kernels import entry
-from hedgerow.learning.losses import make_loss
-from hedgerow.references import pinned
+from hedgerow.jit.decorators import entry
+from hedgerow.jit.simd import padded_width
+from hedgerow.jit.structs import pinned
 from hedgerow.rules import ewa
 from hedgerow.rules.interface import NOTES, Lesson, Round, Setup, State
-from hedgerow.settings import make_settings
+from hedgerow.rules.losses import make_loss
+from hedgerow.schema.arrays import Floats
+from hedgerow.schema.settings import make_settings
 
 
 class Hedge:

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hedgerow.arrays import Floats
 from hedgerow.errors import InputError
+from hedgerow.schema.arrays import Floats
 
 Matrix: TypeAlias = Any  # A float64 array, or a scipy CSR array.
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow.arrays import Floats, as_floats
 from hedgerow.errors import InputError
+from hedgerow.games.budget import DEFAULT_ITERATIONS, DEFAULT_TOLERANCE, Effort, Progress, Status
 from hedgerow.games.domains import Domain
-from hedgerow.games.effort import DEFAULT_ITERATIONS, DEFAULT_TOLERANCE, Effort, Progress, Status
 from hedgerow.games.payoffs import check_positive
+from hedgerow.schema.arrays import Floats, as_floats
 
 Gradient: TypeAlias = Callable[[Floats, Floats], ArrayLike]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hedgerow.arrays import Floats
-from hedgerow.games.bracket import quantile_of
 from hedgerow.games.payoffs import Matrix
+from hedgerow.games.zero_sum.bounds import quantile_of
+from hedgerow.schema.arrays import Floats
 
 
 def balancing_rates(squares: Matrix) -> tuple[Floats, Floats]:

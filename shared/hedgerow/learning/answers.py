@@ -3,11 +3,11 @@
 import math
 from typing import Final
 
-from hedgerow.arrays import Floats
-from hedgerow.kernels import inlined, kernel
-from hedgerow.learning.layout import Learning
-from hedgerow.learning.vetting import usable
+from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.learning.state import Learning
+from hedgerow.learning.validation import usable
 from hedgerow.rules.interface import CORRECTION, RADIUS, WILD_PREDICTIONS, Round
+from hedgerow.schema.arrays import Floats
 
 # A row has these two, then the components, and then the weights if it has room for them.
 RADIUS_AT: Final = 0

@@ -6,24 +6,24 @@ from importlib import import_module
 
 import numpy as np
 
-from hedgerow.arrays import Ints, aligned_zeros, new_record
-from hedgerow.columns import padded_width
-from hedgerow.kernels import address_of
+from hedgerow.jit.decorators import address_of
+from hedgerow.jit.simd import padded_width
+from hedgerow.jit.structs import pinned
 from hedgerow.learning.answers import VALUES_AT
-from hedgerow.learning.intervals import first_stretch
-from hedgerow.learning.layout import FIRST_LANE, LANE, LAST_STEP, TALLIES, TOTALS, Learning
-from hedgerow.learning.loops import add_weights
-from hedgerow.learning.losses import make_loss
-from hedgerow.learning.own_loss import OwnLoss
-from hedgerow.learning.recent import new_recent
-from hedgerow.learning.scores import CLOCK, Scores, hand_out, new_score_table
+from hedgerow.learning.array_loop import add_weights
+from hedgerow.learning.conformal import first_stretch
+from hedgerow.learning.metrics.recent_weights import new_recent
+from hedgerow.learning.metrics.scores import CLOCK, Scores, hand_out, new_score_table
+from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, Timeline, new_timeline_table
+from hedgerow.learning.state import FIRST_LANE, LANE, LAST_STEP, TALLIES, TOTALS, Learning
 from hedgerow.learning.steps import issue_step, settle_step
-from hedgerow.learning.timeline import TIMELINE_CLOCK, Timeline, new_timeline_table
-from hedgerow.references import pinned
-from hedgerow.rows import Copies, RowTable, enlarged
-from hedgerow.rules import RULES
+from hedgerow.rules.custom_loss import OwnLoss
 from hedgerow.rules.interface import NOTES, Lesson, Round, Rule, Setup, State
-from hedgerow.settings import Settings
+from hedgerow.rules.losses import make_loss
+from hedgerow.schema.arrays import Ints, aligned_zeros, new_record
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.settings import Settings
+from hedgerow.storage.row_table import Copies, RowTable, enlarged
 
 # A task's weights are averaged over at most this many learners, so that a commit stays cheap.
 _SAMPLED_LEARNERS = 256

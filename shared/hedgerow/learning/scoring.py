@@ -1,82 +1,54 @@
-"""The kernels' losses and checks, for whole arrays."""
+"""Enters rounds that have been judged in the scores and the timeline."""
 
-import math
-
-import numpy as np
-
-from hedgerow.arrays import Floats
-from hedgerow.kernels import entry
-from hedgerow.learning.losses import Loss, can_score, forecast_loss, make_loss, slope_of
-from hedgerow.learning.own_loss import OwnLoss
-from hedgerow.learning.vetting import SOUND, vet
-from hedgerow.references import pinned
-from hedgerow.settings import Settings
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.rowops import sum_of
+from hedgerow.jit.simd import across
+from hedgerow.learning.metrics.scores import SET_ASIDE, Tally, add_rounds, period_of
+from hedgerow.learning.metrics.timeline import add_losses, add_weights_used, note_evidence, point_of
+from hedgerow.learning.state import LAST_STEP, Learning, learner_of
+from hedgerow.schema.arrays import Floats
 
 
-class Scorer:
-    """Values are [rounds, experts, components]. Give any labels that the settings lack."""
-
-    def __init__(
-        self, settings: Settings, own_loss: OwnLoss | None = None, labels: tuple[str, ...] = ()
-    ) -> None:
-        self._own = own_loss
-        addresses = own_loss.addresses if own_loss else (0, 0)
-        self._loss = pinned(make_loss(settings, labels or settings.labels, addresses))
-
-    def usable(self, predictions: Floats) -> Floats:
-        """A copy, with NaN for what cannot be used, and probabilities that sum to 1."""
-        copy = np.array(predictions, np.float64, order="C")
-        _vet_all(self._loss, copy)
-        return copy
-
-    def losses(self, values: Floats, outcomes: Floats) -> Floats:
-        """[rounds, experts]; NaN where asleep, or where the outcome cannot be scored."""
-        losses = np.empty(values.shape[:2])
-        _score_all(self._loss, _plain(values), _plain(outcomes), losses)
-        return self._checked(losses)
-
-    def slopes(self, forecasts: Floats, outcomes: Floats) -> Floats:
-        """The gradient of each round's loss at [rounds, components]."""
-        slopes = np.empty(forecasts.shape)
-        _differentiate_all(self._loss, _plain(forecasts), _plain(outcomes), slopes)
-        return self._checked(slopes)
-
-    def _checked(self, result: Floats) -> Floats:
-        if self._own:
-            self._own.check()
-        return result
+@inlined
+def keep_score(
+    learning: Learning,
+    step: int,
+    sign: int,
+    tally: Tally,
+    theirs: Floats,
+    presence: Floats,
+    count: int,
+) -> None:
+    """The rounds must share the step's point of the timeline, and have the same `count` awake."""
+    scores, timeline = learning.scores, learning.timeline
+    learning.totals.rounds += sign * tally.rounds
+    field, everyone = sum_of(theirs) / count, count == learning.setup.experts
+    add_rounds(scores, period_of(scores, step), sign, tally, field, theirs, presence, everyone)
+    if step != SET_ASIDE:
+        add_losses(timeline, point_of(timeline, step), sign, tally, theirs, presence)
 
 
-def _plain(array: Floats) -> Floats:
-    return np.require(array, np.float64, ["C", "A", "W"])
+@inlined
+def chart_weights(learning: Learning, step: int, weights: Floats) -> None:
+    if step != SET_ASIDE:
+        add_weights_used(learning.timeline, point_of(learning.timeline, step), step, weights)
 
 
-@entry
-def _vet_all(loss: Loss, values: Floats) -> None:
-    for row in range(values.shape[0]):
-        for expert in range(values.shape[1]):
-            if vet(loss, values[row, expert]) != SOUND:
-                for component in range(values.shape[2]):
-                    values[row, expert, component] = math.nan
+@inlined
+def note_bound(learning: Learning, step: int) -> None:
+    if learning.has_bound and step != SET_ASIDE:
+        note_evidence(learning.timeline, point_of(learning.timeline, step), learning.totals)
 
 
-@entry
-def _score_all(loss: Loss, values: Floats, outcomes: Floats, losses: Floats) -> None:
-    for row in range(len(outcomes)):
-        outcome = outcomes[row]
-        for expert in range(values.shape[1]):
-            given = values[row, expert]
-            known = not math.isnan(given[0] + outcome) and can_score(loss, outcome)
-            losses[row, expert] = forecast_loss(loss, given, outcome) if known else math.nan
-
-
-@entry
-def _differentiate_all(loss: Loss, forecasts: Floats, outcomes: Floats, slopes: Floats) -> None:
-    for row in range(len(outcomes)):
-        outcome = outcomes[row]
-        for component in range(forecasts.shape[1]):
-            value = forecasts[row, component]
-            known = not math.isnan(value + outcome) and can_score(loss, outcome)
-            slopes[row, component] = (
-                slope_of(loss, component, value, outcome) if known else math.nan
-            )
+@inlined
+def note_attendance(learning: Learning, lane: int, step: int, presence: Floats, count: int) -> None:
+    seen, last_steps = learning.seen[learner_of(learning, lane)], learning.tallies[LAST_STEP]
+    for expert in across(seen):
+        seen[expert] |= presence[expert] > 0.0
+    if count == learning.setup.experts:
+        clock = learning.timeline.clock
+        clock.last_full_step = max(clock.last_full_step, step)
+    else:
+        for expert in across(presence):
+            earlier = last_steps[expert]
+            last_steps[expert] = step if presence[expert] > 0.0 else earlier

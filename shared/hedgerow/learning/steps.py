@@ -2,12 +2,15 @@
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import call, inlined, kernel
-from hedgerow.learning.accounts import chart_weights, keep_score, note_attendance, note_bound
-from hedgerow.learning.intervals import note_error, radius_of, restretched
-from hedgerow.learning.layout import (
+from hedgerow.jit.decorators import call, inlined, kernel
+from hedgerow.jit.rowops import fill, sum_of
+from hedgerow.jit.scalars import larger
+from hedgerow.jit.simd import across
+from hedgerow.learning.conformal import note_error, radius_of, restretched
+from hedgerow.learning.metrics.recent_weights import remember
+from hedgerow.learning.metrics.scores import SET_ASIDE, Tally, next_step
+from hedgerow.learning.scoring import chart_weights, keep_score, note_attendance, note_bound
+from hedgerow.learning.state import (
     ADDENDUM,
     NOBODY,
     POOLED,
@@ -16,12 +19,8 @@ from hedgerow.learning.layout import (
     learner_of,
     state_of,
 )
-from hedgerow.learning.losses import can_score, expert_losses, forecast_loss, tangent_losses
-from hedgerow.learning.recent import remember
-from hedgerow.learning.scores import SET_ASIDE, Tally, next_step
-from hedgerow.learning.vectors import larger
-from hedgerow.learning.vetting import make_probabilities, usable
-from hedgerow.rules.blending import fill, lowest, sum_of
+from hedgerow.learning.validation import make_probabilities, usable
+from hedgerow.rules.blending import lowest
 from hedgerow.rules.interface import (
     CORRECTION,
     RADIUS,
@@ -36,6 +35,8 @@ from hedgerow.rules.interface import (
     State,
     Update,
 )
+from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tangent_losses
+from hedgerow.schema.arrays import Floats
 
 
 @inlined

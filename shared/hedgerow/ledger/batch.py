@@ -5,8 +5,8 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Bytes, Columns, Floats, Records
-from hedgerow.references import by_reference
+from hedgerow.jit.structs import by_reference
+from hedgerow.schema.arrays import Bytes, Columns, Floats, Records
 
 # More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
 CLOSE: Final = 8  # These are all of the round's predictions.

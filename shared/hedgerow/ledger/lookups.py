@@ -1,16 +1,16 @@
 """The kernels through which Python reaches one round, between batches."""
 
-from hedgerow.arrays import Bytes, Floats, Ints, Record
-from hedgerow.kernels import entry
+from hedgerow.jit.decorators import entry
 from hedgerow.learning.answers import write_answer
-from hedgerow.learning.layout import Learning
-from hedgerow.ledger import history as log
-from hedgerow.ledger.filing import write_filed_answer
-from hedgerow.ledger.history import History
-from hedgerow.ledger.keys import Key, read_key
-from hedgerow.ledger.notes import note_text
+from hedgerow.learning.state import Learning
+from hedgerow.ledger.annotations import note_text
+from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.records import History
 from hedgerow.ledger.open_rounds import OpenRounds, next_of_key, round_at
+from hedgerow.ledger.round_id import Key, read_key
+from hedgerow.ledger.settlement import write_filed_answer
 from hedgerow.rules.interface import Round
+from hedgerow.schema.arrays import Bytes, Floats, Ints, Record
 
 
 @entry

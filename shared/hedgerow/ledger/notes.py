@@ -1,141 +1,146 @@
-"""Notes on what became of events, kept in the history so that they last as long as their rounds.
-
-A note is a mark with a body. The index finds a round's newest, and each leads to the one before.
-
-    body     the round's previous note | the task's previous note of this kind | code and lane |
-             outcome | earlier outcome | each expert's column and values, or else a text
-
-Links are positions plus one, so that 0 is none.
-"""
+"""Reads the history's notes, and adds those for events that never reached the kernels."""
 
 import math
-from typing import Final
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import islice
+from typing import Any
 
-from hedgerow.arrays import Floats, Ints, Record
-from hedgerow.kernels import inlined, kernel
-from hedgerow.ledger import history as log
-from hedgerow.ledger.batch import CONFLICT, LATE, UNMATCHED, VERDICTS
-from hedgerow.ledger.book import Book
-from hedgerow.ledger.history import NOWHERE, History
-from hedgerow.ledger.keys import Key
-from hedgerow.ledger.said import Said
-from hedgerow.rules.interface import Round
+import msgspec
+import numpy as np
 
-NOTE: Final = 2  # The fingerprint of every note. Those of other marks are odd.
+from hedgerow.jit.structs import pinned
+from hedgerow.learning.validation import usable
+from hedgerow.ledger import annotations
+from hedgerow.ledger import batch as verdict
+from hedgerow.ledger.history.records import HEADER_WORDS, NOWHERE, History, header_of
+from hedgerow.ledger.lookups import add_text_note, find_in_history, set_key
+from hedgerow.ledger.reasons import reason_for
+from hedgerow.ledger.round_id import Key, new_key
+from hedgerow.ledger.store import Store
+from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.events import Key as KeyText
+from hedgerow.schema.events import Value, key_text
+from hedgerow.schema.receipts import Note, NoteKind
 
-# A note's code is a verdict, or one of these.
-REFUSED: Final = VERDICTS  # Rejected before it reached the kernels.
-REPLACED: Final = VERDICTS + 1
-REVISED: Final = VERDICTS + 2
-VOIDED: Final = VERDICTS + 3
+_KINDS: dict[int, NoteKind] = {
+    verdict.LATE: "late",
+    verdict.UNMATCHED: "unmatched",
+    verdict.SAW_WILD_OUTCOME: "wild",
+    annotations.REPLACED: "replaced",
+    annotations.REVISED: "revised",
+    annotations.VOIDED: "voided",
+}
+_TEXT_BYTES = 300
 
-OF_ROUND, OF_KIND, CODE, OUTCOME, EARLIER_OUTCOME, DETAILS = range(6)
-LANE_SHIFT: Final = 8
-
-# A flood of useless events must not push the rounds out, so its notes get one part in this many.
-_SHARE = 4
-
-
-@kernel
-def note_outcome(book: Book, code: int, outcome: float, earlier: float) -> None:
-    history = book.history
-    if CONFLICT <= code < REFUSED and not _affords(history, book.key, book.counts, 0):
-        return
-    if book.key.info.size:
-        record = _begin(history, book.key, book.counts, code, 0, book.counts.now_ms)
-        body = history.numbers[log.body_of(history, record) :]
-        body[OUTCOME], body[EARLIER_OUTCOME] = outcome, earlier
-        log.finish(history, book.key, record)
-
-
-@kernel
-def note_late(book: Book, said: Said) -> None:
-    record = _begin_values(book, LATE, said, len(said.columns))
-    if record != NOWHERE:
-        for place in range(len(said.columns)):
-            if not math.isnan(said.values[place, 0]):
-                _add_expert(book.history, record, said.columns[place], said.values[place])
-        log.finish(book.history, book.key, record)
+# A rejected event may name a series that has no number. Its note goes under this one, which is
+# above any max_series, with a digest of the series and round as its id.
+_NO_SERIES = 2**22 - 1
+_DIGEST_WORDS = 2
 
 
-@kernel
-def note_replaced(book: Book, round: Round, said: Said) -> None:
-    """Keep the predictions that `said` is about to overwrite."""
-    count = 0
-    for place in range(len(said.columns)):
-        count += _replaces(round, said, place)
-    record = _begin_values(book, REPLACED, said, count) if count else NOWHERE
-    if record != NOWHERE:
-        for place in range(len(said.columns)):
-            if _replaces(round, said, place):
-                expert = said.columns[place]
-                _add_expert(book.history, record, expert, round.predictions[:, expert])
-        log.finish(book.history, book.key, record)
+class _Address(msgspec.Struct):
+    round: KeyText | int = ""
+    series: KeyText | int | None = None
 
 
-@kernel
-def note_text(history: History, key: Key, counts: Record, text: Ints, time_ms: int) -> None:
-    if _affords(history, key, counts, len(text)):
-        record = _begin(history, key, counts, REFUSED, 0, time_ms)
-        start = log.extend(history, record, len(text))
-        for place in range(len(text)):
-            history.words[start + place] = text[place]
-        log.finish(history, key, record)
+_decode_address = msgspec.json.Decoder(_Address).decode
 
 
-@inlined
-def _replaces(round: Round, said: Said, place: int) -> bool:
-    expert = said.columns[place]
-    if math.isnan(said.values[place, 0]) or math.isnan(round.predictions[0, expert]):
-        return False
-    differs = False
-    for component in range(said.values.shape[1]):
-        differs |= said.values[place, component] != round.predictions[component, expert]
-    return differs
+class Notebook:
+    """For use while no event is waiting in the ledger's queue."""
 
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._key = pinned(new_key())
 
-@kernel
-def _begin_values(book: Book, code: int, said: Said, experts: int) -> int:
-    history, words = book.history, experts * (1 + book.history.components)
-    if not (book.key.info.size and _affords(history, book.key, book.counts, words)):
-        return NOWHERE
-    return _begin(history, book.key, book.counts, code, said.lane, book.counts.now_ms)
+    @property
+    def history(self) -> History:
+        """The store's history, pinned."""
+        return pinned(self._store.history.history)
 
+    def key(self, series: int, round: str) -> Key:
+        """A pinned key, good until the next call."""
+        set_key(self._key, series, np.frombuffer(bytearray(round.encode() + bytes(9)), np.uint8))
+        return self._key
 
-@kernel
-def _add_expert(history: History, record: int, column: int, values: Floats) -> None:
-    start = log.extend(history, record, 1 + history.components)
-    history.words[start] = column
-    for component in range(len(values)):
-        history.numbers[start + 1 + component] = values[component]
+    def add_rejected(self, reason: str, event: bytes, time_ms: int) -> None:
+        try:
+            address = _decode_address(event)
+        except (ValueError, RecursionError):
+            address = _Address()
+        series, round = key_text(address.series), key_text(address.round)
+        shown = event[:_TEXT_BYTES].decode(errors="replace")
+        packed = msgspec.json.encode([series, round, reason[:_TEXT_BYTES], shown])
+        text = np.frombuffer(bytearray(packed + b" " * (-len(packed) % 8)), np.int64)
+        store, before = self._store, self._store.history.history
+        store.history.reserve(HEADER_WORDS + _DIGEST_WORDS + annotations.DETAILS + len(text), 1)
+        if store.history.history is not before:
+            store.rebind()
+        add_text_note(self.history, self._digest_key(series, round), store.counts, text, time_ms)
 
+    def of_round(self, series: str, round: str, most: int) -> list[Note]:
+        """The round's last notes, oldest first."""
+        found = self._of_key(self._digest_key(series, round), most)
+        if (number := self._store.names.series_numbers.get(series)) is not None:
+            found += self._of_key(self.key(number, round), most)
+        return [self._read(record) for record in sorted(found)[-most:]]
 
-@kernel
-def _affords(history: History, key: Key, counts: Record, details: int) -> bool:
-    """Charge for a note, or count it as skipped. The history's other records pay off the debt."""
-    words = log.HEADER_WORDS + key.info.size + DETAILS + details
-    repaid = (history.log.head - counts.noted_to) // (_SHARE - 1)
-    debt = max(0, counts.note_debt - repaid) + words
-    if debt > history.limit // _SHARE:
-        counts.unnoted += 1
-        return False
-    counts.note_debt, counts.noted_to = debt, history.log.head + words
-    return True
+    def recent(self, kind: str, most: int) -> list[Note]:
+        """The task's last late, unmatched or rejected events, newest first."""
+        chain = self._chain(int(self._store.counts[f"last_{kind}"]), annotations.OF_KIND)
+        return [self._read(record) for record in islice(chain, most)]
 
+    def shown_values(self, numbers: Floats) -> Value:
+        """One expert's components as it would send them; None if they were unusable."""
+        labels, values = self._store.learners.labels, numbers.tolist()
+        if not usable(values[0]):
+            return None
+        return dict(zip(labels, values, strict=True)) if labels else float(values[0])
 
-@kernel
-def _begin(history: History, key: Key, counts: Record, code: int, lane: int, time_ms: int) -> int:
-    earlier = log.find(history, key, NOTE)
-    record = log.begin_mark(history, key, NOTE, time_ms)
-    body = history.words[log.extend(history, record, DETAILS) :]
-    body[OF_ROUND] = 0 if earlier == NOWHERE else history.log.base + earlier + 1
-    body[CODE] = code | lane << LANE_SHIFT
-    body[OF_KIND] = body[OUTCOME] = body[EARLIER_OUTCOME] = 0
-    link = history.log.head + 1
-    if code == LATE:
-        body[OF_KIND], counts.last_late = counts.last_late, link
-    elif code == UNMATCHED:
-        body[OF_KIND], counts.last_unmatched = counts.last_unmatched, link
-    elif CONFLICT <= code <= REFUSED:
-        body[OF_KIND], counts.last_rejected = counts.last_rejected, link
-    return record
+    def shown_outcome(self, number: float) -> float | str | None:
+        kind, labels = self._store.settings.kind, self._store.learners.labels
+        if kind == "actions" or not math.isfinite(number):  # For actions it is a fingerprint.
+            return None
+        named = kind == "probabilities" and number in range(len(labels))
+        return labels[int(number)] if named else number
+
+    def _digest_key(self, series: str, round: str) -> Key:
+        digest = blake2b(msgspec.json.encode([series, round]), digest_size=4 * _DIGEST_WORDS)
+        return self.key(_NO_SERIES, digest.hexdigest())
+
+    def _of_key(self, key: Key, most: int) -> list[int]:
+        newest = find_in_history(self.history, key, annotations.NOTE)
+        link = 0 if newest == NOWHERE else int(self._store.history.log["base"]) + newest + 1
+        return list(islice(self._chain(link, annotations.OF_ROUND), most))
+
+    def _chain(self, link: int, next_at: int) -> Iterator[int]:
+        history = self._store.history.history
+        while link > history.log["tail"]:
+            record = link - 1 - int(history.log["base"])
+            yield record
+            link = int(header_of(history, record)[-1][next_at])
+
+    def _read(self, record: int) -> Note:
+        names = self._store.names
+        series, round, time_ms, body = header_of(self._store.history.history, record)
+        lane, code = divmod(int(body[annotations.CODE]), 1 << annotations.LANE_SHIFT)
+        details = body[annotations.DETAILS :]
+        if code == annotations.REFUSED:
+            name, round, reason, event = msgspec.json.decode(details.tobytes())
+            return Note("rejected", reason, time_ms, round, name, event=event)
+        reason = reason_for(code, self._store.settings.kind)
+        note = Note(_KINDS.get(code, "rejected"), reason, time_ms, round, names.series[series])
+        if lane:
+            note.horizon, note.values = names.lanes[lane][1], self._by_expert(details)
+        else:
+            outcomes = body.view(np.float64)[
+                [annotations.OUTCOME, annotations.EARLIER_OUTCOME]
+            ].tolist()
+            note.outcome, note.earlier_outcome = map(self.shown_outcome, outcomes)
+        return note
+
+    def _by_expert(self, details: Ints) -> dict[str, Any]:
+        rows = details.reshape(-1, 1 + self._store.learners.components)
+        experts = self._store.names.experts
+        return {experts[row[0]]: self.shown_values(row[1:].view(np.float64)) for row in rows}

@@ -8,12 +8,12 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Flags, Floats, Ints, Record, Records, new_record
-from hedgerow.kernels import entry, kernel
-from hedgerow.ledger.keys import Key, is_key, load_key, new_key, store_key
-from hedgerow.references import by_reference, pinned
-from hedgerow.rows import RowTable, enlarged
+from hedgerow.jit.decorators import entry, kernel
+from hedgerow.jit.structs import by_reference, pinned
+from hedgerow.ledger.round_id import Key, is_key, load_key, new_key, store_key
 from hedgerow.rules.interface import Round
+from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records, new_record
+from hedgerow.storage.row_table import RowTable, enlarged
 
 NO_ROW: Final = -1
 FREE: Final = 0

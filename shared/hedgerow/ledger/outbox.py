@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.kernels import entry, kernel
+from hedgerow.jit.decorators import entry, kernel
+from hedgerow.jit.structs import by_reference
 from hedgerow.learning.answers import write_answer
-from hedgerow.learning.layout import Learning
+from hedgerow.learning.state import Learning
 from hedgerow.ledger.open_rounds import OpenRounds, round_at
-from hedgerow.references import by_reference
+from hedgerow.schema.arrays import Floats, Ints
 
 
 @by_reference

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from hedgerow import limits
+from hedgerow.schema import limits
 
 
 class Producers:

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hedgerow.arrays import Flags, Floats
-from hedgerow.blocks import Block
-from hedgerow.draws import draw_actions
-from hedgerow.forecasts import Forecast, ForecastBlock
-from hedgerow.ids import select_ids
 from hedgerow.learning.answers import CORRECTION_AT, RADIUS_AT, VALUES_AT, WILD_WEIGHT
 from hedgerow.learning.learners import Learners
+from hedgerow.learning.sampling import draw_actions
+from hedgerow.schema.arrays import Flags, Floats
+from hedgerow.schema.blocks import Block
+from hedgerow.schema.forecasts import Forecast, ForecastBlock
+from hedgerow.schema.ids import select_ids
 
 _NONE = np.array(None)
 

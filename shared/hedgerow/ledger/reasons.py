@@ -1,8 +1,8 @@
 """Verdicts and notes, in words."""
 
-from hedgerow import limits
+from hedgerow.ledger import annotations
 from hedgerow.ledger import batch as verdict
-from hedgerow.ledger import notes
+from hedgerow.schema import limits
 
 _REASONS = {
     verdict.LATE: "the round had closed, or its outcome was known",
@@ -12,9 +12,9 @@ _REASONS = {
     verdict.CONFLICT: "the round already has a different outcome; set revise to replace it",
     verdict.NOTHING_TO_VOID: "the round has no outcome to withdraw",
     verdict.BAD_OUTCOME: f"an outcome must be a finite number within ±{limits.MAGNITUDE:g}",
-    notes.REPLACED: "the expert sent a newer prediction before the round closed",
-    notes.REVISED: "a revision took the place of the outcome",
-    notes.VOIDED: "the outcome was withdrawn",
+    annotations.REPLACED: "the expert sent a newer prediction before the round closed",
+    annotations.REVISED: "a revision took the place of the outcome",
+    annotations.VOIDED: "the outcome was withdrawn",
 }
 _BAD_OUTCOMES = {
     "probabilities": "an outcome must be one of the classes, or from 0 to 1 if there are none",

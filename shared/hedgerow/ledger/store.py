@@ -3,24 +3,24 @@
 import msgspec
 import numpy as np
 
-from hedgerow.arrays import new_record
+from hedgerow.jit.structs import pinned
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.own_loss import OwnLoss
-from hedgerow.learning.recent import RECENT_BYTES
+from hedgerow.learning.metrics.recent_weights import RECENT_BYTES
 from hedgerow.ledger.batch import VERDICTS, Batch
-from hedgerow.ledger.book import COUNTS, CURSOR, Book, Policy
-from hedgerow.ledger.history_log import HistoryLog
-from hedgerow.ledger.keys import new_key, round_ids
-from hedgerow.ledger.names import Names
+from hedgerow.ledger.batch_loop import apply_batch
+from hedgerow.ledger.history.segments import HistoryLog
 from hedgerow.ledger.open_rounds import OpenTable
 from hedgerow.ledger.outbox import Outbox, new_outbox, post_rows
 from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.ledger.runs import apply_batch
-from hedgerow.ledger.shadows import new_shadow_table, shadows_in
-from hedgerow.references import pinned
-from hedgerow.rows import RowTable
+from hedgerow.ledger.round_id import new_key, round_ids
+from hedgerow.ledger.shadow_rounds import new_shadow_table, shadows_in
+from hedgerow.ledger.state import COUNTS, CURSOR, Book, Policy
+from hedgerow.ledger.symbols import Names
+from hedgerow.rules.custom_loss import OwnLoss
 from hedgerow.rules.interface import NOTES
-from hedgerow.settings import Settings
+from hedgerow.schema.arrays import new_record
+from hedgerow.schema.settings import Settings
+from hedgerow.storage.row_table import RowTable
 
 _OUTBOX_CELLS = 2**16
 

@@ -5,16 +5,14 @@ Every function here acts on the (series, round) in `book.key`.
 
 import math
 
-from hedgerow.arrays import Floats, Record
-from hedgerow.blocks import PREDICT, REVISE, SETTLE
-from hedgerow.kernels import inlined, kernel
+from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit.rowops import fill
 from hedgerow.learning.answers import write_answer
-from hedgerow.learning.layout import LAST_SEEN_MS, LATE_VALUES
-from hedgerow.learning.loops import note_fault
+from hedgerow.learning.array_loop import note_fault
+from hedgerow.learning.state import LAST_SEEN_MS, LATE_VALUES
 from hedgerow.learning.steps import issue, settle
-from hedgerow.learning.vetting import usable, usable_outcome
-from hedgerow.ledger import history as log
-from hedgerow.ledger import notes
+from hedgerow.learning.validation import usable, usable_outcome
+from hedgerow.ledger import annotations
 from hedgerow.ledger.batch import (
     APPLIED,
     BAD_OUTCOME,
@@ -32,8 +30,27 @@ from hedgerow.ledger.batch import (
     VOID,
     Batch,
 )
-from hedgerow.ledger.book import Book
-from hedgerow.ledger.filing import (
+from hedgerow.ledger.event_values import (
+    Said,
+    already_in,
+    clear,
+    fingerprint_of,
+    says_nothing,
+    vet_said,
+    write_into,
+)
+from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.records import NOWHERE
+from hedgerow.ledger.open_rounds import (
+    CLOSED,
+    NO_ROW,
+    add_row,
+    find_row,
+    next_of_key,
+    round_at,
+)
+from hedgerow.ledger.round_id import mix, mix_number
+from hedgerow.ledger.settlement import (
     ALL_ROWS,
     NO_ROWS,
     backfill,
@@ -43,27 +60,10 @@ from hedgerow.ledger.filing import (
     find_part,
     find_record,
 )
-from hedgerow.ledger.history import NOWHERE
-from hedgerow.ledger.keys import mix, mix_number
-from hedgerow.ledger.open_rounds import (
-    CLOSED,
-    NO_ROW,
-    add_row,
-    find_row,
-    next_of_key,
-    round_at,
-)
-from hedgerow.ledger.said import (
-    Said,
-    already_in,
-    clear,
-    fingerprint_of,
-    says_nothing,
-    vet_said,
-    write_into,
-)
-from hedgerow.rules.blending import fill
+from hedgerow.ledger.state import Book
 from hedgerow.rules.interface import Round
+from hedgerow.schema.arrays import Floats, Record
+from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 
 _WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 
@@ -96,7 +96,9 @@ def apply_event(book: Book, batch: Batch, event: Record) -> None:
     elif on_outcome == APPLIED and totals.wild_predictions > wild_predictions:
         on_outcome = SAW_WILD_PREDICTION
     if on_outcome >= UNMATCHED and on_outcome != SAW_WILD_PREDICTION:
-        notes.note_outcome(book, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan)
+        annotations.note_outcome(
+            book, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan
+        )
     batch.verdicts[place, 0], batch.verdicts[place, 1] = on_predictions, on_outcome
     book.verdicts[on_predictions] += 1
     book.verdicts[on_outcome] += 1
@@ -187,7 +189,7 @@ def _predict(book: Book, said: Said, step: int, answer: Floats) -> int:
         if closed or (repeated and not step & CLOSE):
             write_answer(book.learning, round, answer)
             return REPEAT if repeated else _late(book, said)
-        notes.note_replaced(book, round, said)
+        annotations.note_replaced(book, round, said)
 
     _issue(book, said, round, answer)
     open.rows[row].issued_learnt = book.learning.totals.learnt
@@ -228,7 +230,7 @@ def _late(book: Book, said: Said) -> int:
     if log.find(book.history, book.key, fingerprint) != NOWHERE:
         return REPEAT
     log.mark(book.history, book.key, fingerprint, book.counts.now_ms)
-    notes.note_late(book, said)
+    annotations.note_late(book, said)
     _note_experts(book, said, True)
     return LATE
 
@@ -269,7 +271,7 @@ def _settle(book: Book, outcome: float, revise: bool) -> int:
     if math.isnan(previous):
         return APPLIED if parts else UNMATCHED
     book.counts.revised += 1
-    notes.note_outcome(book, notes.REVISED, outcome, previous)
+    annotations.note_outcome(book, annotations.REVISED, outcome, previous)
     log.mark(book.history, book.key, _superseded(previous), book.counts.now_ms)
     return APPLIED
 
@@ -285,7 +287,7 @@ def _void(book: Book) -> int:
     scored = book.learning.totals.rounds
     file_round(book, record, math.nan, NO_ROWS)
     book.counts.voided += scored - book.learning.totals.rounds
-    notes.note_outcome(book, notes.VOIDED, math.nan, previous)
+    annotations.note_outcome(book, annotations.VOIDED, math.nan, previous)
     log.mark(book.history, book.key, _superseded(previous), book.counts.now_ms)
     return APPLIED
 

@@ -2,11 +2,12 @@
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import FAR, decay, larger, quotient, smaller
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.rowops import copy
+from hedgerow.jit.scalars import FAR, decay, larger, quotient, smaller
+from hedgerow.jit.simd import across
 from hedgerow.rules.interface import Round, Setup
+from hedgerow.schema.arrays import Floats
 
 _LEAST_TOTAL = 1e-300  # Of weights. Below it they count as zero, since its inverse would overflow.
 
@@ -97,32 +98,6 @@ def weighted_mean(values: Floats, presence: Floats) -> float:
         total += presence[expert]
         summed += presence[expert] * (value if presence[expert] > 0.0 else 0.0)
     return summed / total
-
-
-@inlined
-def sum_of(values: Floats) -> float:
-    total = 0.0
-    for expert in across(values):
-        total += values[expert]
-    return total
-
-
-@inlined
-def add_into(source: Floats, target: Floats) -> None:
-    for expert in across(source):
-        target[expert] += source[expert]
-
-
-@inlined
-def copy(source: Floats, target: Floats) -> None:
-    for place in range(len(source)):
-        target[place] = source[place]
-
-
-@inlined
-def fill(target: Floats, value: float) -> None:
-    for place in range(len(target)):
-        target[place] = value
 
 
 @inlined

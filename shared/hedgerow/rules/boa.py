@@ -5,12 +5,12 @@ Exponential weights with a rate for each expert, on regrets less a penalty for t
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import FAR, decay, larger, smaller
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.scalars import FAR, decay, larger, smaller
+from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, kept, regret_of
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats
 
 _SCORE, _SQUARES = 0, 1
 

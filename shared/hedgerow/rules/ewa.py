@@ -6,12 +6,12 @@ ln(experts) over the summed mixability gap. It does not depend on the data's uni
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest
 from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, Setup, State
-from hedgerow.settings import OWN_LOSS, Settings
+from hedgerow.schema.arrays import Floats
+from hedgerow.schema.settings import OWN_LOSS, Settings
 
 # Each expert's regret, less an amount that is the same for all. Our own loss is left out of it:
 # one wild prediction would make that large enough to round away every later difference.

@@ -6,23 +6,22 @@ losses of their forecasts. Their rates are set against the typical regret, so un
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across, padded_width
-from hedgerow.kernels import inlined
-from hedgerow.learning.losses import loss_of
-from hedgerow.learning.vectors import decay, logarithm, smaller
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.rowops import fill, sum_of
+from hedgerow.jit.scalars import decay, logarithm, smaller
+from hedgerow.jit.simd import across, padded_width
 from hedgerow.rules.blending import (
     blend,
     exponential_weights,
-    fill,
     highest,
     lowest,
     regret_of,
-    sum_of,
     weighted_mean,
 )
 from hedgerow.rules.ewa import charge_for_gap, tuned_rate
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.losses import loss_of
+from hedgerow.schema.arrays import Floats
 
 _RATES, _ALPHAS = (0.01, 0.05, 0.25, 1.25), (0.001, 0.01, 0.1)
 _MEMBERS = len(_RATES) * len(_ALPHAS)

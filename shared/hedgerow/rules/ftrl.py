@@ -6,22 +6,14 @@ squares of each round's range of losses, so it does not depend on the data's uni
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import larger, smaller
-from hedgerow.rules.blending import (
-    blend,
-    copy,
-    exponential_weights,
-    fill,
-    highest,
-    log_experts,
-    lowest,
-    sum_of,
-)
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.rowops import copy, fill, sum_of
+from hedgerow.jit.scalars import larger, smaller
+from hedgerow.jit.simd import across
+from hedgerow.rules.blending import blend, exponential_weights, highest, log_experts, lowest
 from hedgerow.rules.ewa import charge, discount
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats
 
 _REGRET = 0  # As `ewa` keeps it.
 _SQUARED_RANGES = 0

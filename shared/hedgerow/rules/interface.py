@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple, TypeAlias
 
-from hedgerow.arrays import Floats
-from hedgerow.learning.losses import Loss
-from hedgerow.references import by_reference
-from hedgerow.settings import Settings
+from hedgerow.jit.structs import by_reference
+from hedgerow.rules.losses import Loss
+from hedgerow.schema.arrays import Floats
+from hedgerow.schema.settings import Settings
 
 # Places in `Round.notes`. A rule may write the first three, which are otherwise 0.
 CORRECTION: Final = 0  # What `predict` added to the weighted mean.

@@ -1,7 +1,8 @@
 """The average of the experts who are awake, weighted by their priors."""
 
-from hedgerow.kernels import inlined, kernel
-from hedgerow.rules.blending import blend, copy
+from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit.rowops import copy
+from hedgerow.rules.blending import blend
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
 
 

@@ -2,8 +2,8 @@
 
 import math
 
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.simd import across
 from hedgerow.rules import mlpol
 from hedgerow.rules.blending import blend, exponential_weights, log_experts
 from hedgerow.rules.interface import Round, Setup, State

@@ -4,12 +4,12 @@ The rule is from Gaillard, Stoltz and van Erven (2014). The largest squared regr
 the paper's constant 1, as in R's opera, which makes the weights independent of the data's units.
 """
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import larger
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.scalars import larger
+from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, kept, regret_of
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats
 
 REGRET, SQUARES = 0, 1
 _LARGEST_SQUARE = 0

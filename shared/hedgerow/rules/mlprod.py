@@ -5,9 +5,9 @@ The rates are those of R's opera. They depend on the data's units while regrets 
 
 import math
 
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import larger, logarithm, smaller
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.scalars import larger, logarithm, smaller
+from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, exponential_weights, kept, log_experts, regret_of
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
 

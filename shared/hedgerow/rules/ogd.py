@@ -5,13 +5,13 @@ As in R's opera, step t moves by the gradient over its largest norm so far, time
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined
-from hedgerow.learning.losses import slope_of
-from hedgerow.learning.vectors import FAR, larger
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.scalars import FAR, larger
+from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, regret_of
 from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.losses import slope_of
+from hedgerow.schema.arrays import Floats
 
 _WEIGHT = 0  # Read only after the first step; until then the weights are the priors.
 _STEPS, _LARGEST_NORM = 0, 1

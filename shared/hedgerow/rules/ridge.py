@@ -7,12 +7,13 @@ with the least loss so far gives the forecast.
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import any_order, inlined, kernel
-from hedgerow.learning.losses import forecast_loss, target_of
-from hedgerow.rules.blending import highest, lowest, sum_of, weighted_mean
+from hedgerow.jit.decorators import any_order, inlined, kernel
+from hedgerow.jit.rowops import sum_of
+from hedgerow.jit.simd import across
+from hedgerow.rules.blending import highest, lowest, weighted_mean
 from hedgerow.rules.interface import CORRECTION, Lesson, Round, Rule, Setup, State
+from hedgerow.rules.losses import forecast_loss, target_of
+from hedgerow.schema.arrays import Floats
 
 _MULTIPLES = (1000.0, 100.0, 10.0, 1.0)
 _MEMBERS = len(_MULTIPLES)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hedgerow.errors import InputError
-from hedgerow.tables import folders
-from hedgerow.tables.assembly import TableFile
-from hedgerow.tables.cells import BadLines, Cells
-from hedgerow.tables.formats import raw_pieces
-from hedgerow.tables.layout import Layout
-from hedgerow.tables.raw import Raw, stacked
-from hedgerow.tables.reader import interpret
-from hedgerow.tables.reading import Reading
-from hedgerow.tables.tidying import tidy
+from hedgerow.tables.interpret import interpret
+from hedgerow.tables.options import Reading
+from hedgerow.tables.parse.cells import BadLines, Cells
+from hedgerow.tables.parse.normalise import tidy
+from hedgerow.tables.reader_state import Layout
+from hedgerow.tables.reshape.assembly import TableFile
+from hedgerow.tables.sources import folders
+from hedgerow.tables.sources.detect import raw_pieces
+from hedgerow.tables.sources.raw import Raw, stacked
 
 Paths: TypeAlias = Path | Sequence[Path]
 PIECE_BYTES = 2**23

@@ -5,12 +5,12 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.learning import scores, timeline
 from hedgerow.learning.learners import Learners, rule_of
+from hedgerow.learning.metrics import scores, timeline
 from hedgerow.rules.interface import Evidence
-from hedgerow.settings import Settings
-from hedgerow.summary import Summary
+from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import Summary
 
 NAMED_EXPERTS = 8  # More colours than this cannot be told apart.
 

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hedgerow import wording
-from hedgerow.arrays import Floats
 from hedgerow.errors import HedgerowError
-from hedgerow.summary import Summary
+from hedgerow.schema.arrays import Floats
+from hedgerow.schema.comparison import Comparison
+from hedgerow.schema.phrases import number
+from hedgerow.schema.summary import Summary
+from hedgerow.views import wording
 from hedgerow.views.curves import NAMED_EXPERTS, Curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from hedgerow.comparison import Comparison
 
 _GREY, _LIGHT_GREY = "0.45", "0.82"
 _PALETTE = [f"C{number}" for number in (0, 1, 2, 3, 4, 5, 6, 8, 9)]  # C7 is grey.
@@ -52,7 +52,7 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
     return figure
 
 
-def plot_comparison(comparison: "Comparison") -> "Figure":
+def plot_comparison(comparison: Comparison) -> "Figure":
     figure = _figure(5)
     bars, gains = figure.subplots(1, 2, width_ratios=(2, 3))
     rules = [line.name for line in wording.rule_lines(comparison)]
@@ -63,7 +63,7 @@ def plot_comparison(comparison: "Comparison") -> "Figure":
     ):
         losses = [np.nan if each.loss is None else each.loss_per_round for each in standings]
         drawn = bars.barh(names, np.array(losses), color=colour, label=label)
-        bars.bar_label(drawn, fmt=wording.number, padding=2, fontsize="small")
+        bars.bar_label(drawn, fmt=number, padding=2, fontsize="small")
     bars.axvline(comparison.mean_loss / comparison.rounds, color=_GREY, linewidth=0.8)
     bars.invert_yaxis()
     bars.margins(x=0.2)

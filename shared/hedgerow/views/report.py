@@ -4,17 +4,13 @@ from typing import Any
 
 import msgspec
 
-from hedgerow.backtest import Advance, Replay, replay_in
-from hedgerow.ledger import saving
-from hedgerow.ledger.core import Ledger
-from hedgerow.order import Table
-from hedgerow.questions import MOST_ROUNDS
-from hedgerow.settings import Settings
-from hedgerow.summary import Summary
+from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.queries import MOST_ROUNDS
+from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves
-from hedgerow.views.tracks import Track
-from hedgerow.views.viewer import Viewer
-from hedgerow.wording import most_trusted
+from hedgerow.views.series import Track
+from hedgerow.views.task import Viewer
+from hedgerow.views.wording import most_trusted
 
 _NUMBERS = 1_600_000  # Some 7 MB in a file.
 _FEWEST_ROUNDS = 100
@@ -44,10 +40,3 @@ def report_of(ledger: Ledger) -> Report:
     tracks = viewer.explained_tracks(list(range(1, lanes + 1)), count)
     settings = msgspec.structs.asdict(store.settings)
     return Report(settings, summary, most_trusted(summary), viewer.curves(), tracks, series)
-
-
-def replay_with_report(
-    table: Table, settings: Settings, advance: Advance | None = None
-) -> tuple[Replay, Report]:
-    ledger = saving.restore(settings, {}, explains=True)
-    return replay_in(ledger, table, advance), report_of(ledger)

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.learning import recent
+from hedgerow.jit.structs import pinned
 from hedgerow.learning.answers import WILD_WEIGHT
-from hedgerow.ledger import history as log
-from hedgerow.ledger.core import Ledger
-from hedgerow.ledger.keys import round_ids
+from hedgerow.learning.metrics import recent_weights
+from hedgerow.ledger.history import records as log
+from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.lookups import find_in_history, next_open_row
 from hedgerow.ledger.open_rounds import CLOSED, FREE, NO_ROW
+from hedgerow.ledger.round_id import round_ids
 from hedgerow.ledger.store import Store
-from hedgerow.references import pinned
 from hedgerow.rules.interface import RADIUS
+from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.views import scan
 
 FILED, WAITING, PROVISIONAL = "filed", "waiting", "provisional"
@@ -112,8 +112,8 @@ def recall_weights(store: Store, by_lane: dict[int, Rounds]) -> None:
     ring = store.learners.recent
     tags = ring.tags[: ring.cursor[1]]
     steps = np.concatenate([rounds.facts[:, scan.STEP_AT] for rounds in by_lane.values()])
-    rows = np.flatnonzero(np.isin(tags[:, recent.STEP_AT], np.unique(steps)))
-    rows = rows[np.isin(tags[rows, recent.LANE_AT], list(by_lane))]
+    rows = np.flatnonzero(np.isin(tags[:, recent_weights.STEP_AT], np.unique(steps)))
+    rows = rows[np.isin(tags[rows, recent_weights.LANE_AT], list(by_lane))]
     held = dict(zip(map(tuple, tags[rows].tolist()), rows.tolist(), strict=True))
     for lane, rounds in by_lane.items():
         keys = rounds.facts[:, [scan.STEP_AT, scan.FORECAST_AT]].tolist()

@@ -4,15 +4,15 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Ints
-from hedgerow.kernels import entry
+from hedgerow.jit.decorators import entry
+from hedgerow.jit.rowops import copy
+from hedgerow.jit.structs import pinned
 from hedgerow.learning.answers import VALUES_AT
-from hedgerow.learning.layout import Learning
-from hedgerow.ledger import history as log
-from hedgerow.ledger.history import History
-from hedgerow.references import pinned
-from hedgerow.rules.blending import copy
+from hedgerow.learning.state import Learning
+from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.records import History
 from hedgerow.rules.interface import RADIUS, STEP
+from hedgerow.schema.arrays import Floats, Ints
 
 # Columns of what `read_parts` gives.
 OUTCOME_AT, RADIUS_AT, STEP_AT, ISSUED_AT, ID_FROM, ID_TO, FORECAST_AT = range(7)

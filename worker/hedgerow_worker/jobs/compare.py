@@ -1,7 +1,8 @@
 """Every rule over a task's corrected history."""
 
-from hedgerow.changing import comparison_options
-from hedgerow.comparison import Comparison, compare_table
+from hedgerow.backtest.compare import compare_table
+from hedgerow.schema.comparison import Comparison
+from hedgerow.schema.setting_changes import comparison_options
 from hedgerow_worker.jobs.running import Work
 from hedgerow_worker.jobs.sources import covered_table, read_ledger
 

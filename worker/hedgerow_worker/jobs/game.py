@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.games.effort import share_done
+from hedgerow.games.budget import share_done
 from hedgerow.games.payoffs import Matrix, as_matrix, is_sparse
-from hedgerow.games.questions import Answer, Question, answer, check
-from hedgerow_producer.connection import Client
+from hedgerow.games.requests import Answer, Question, answer, check
 from hedgerow_producer.jobs import Job, start_job
+from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.jobs.running import Work
 
 MOST_BYTES = 256 * 2**20

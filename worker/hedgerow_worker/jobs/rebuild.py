@@ -5,16 +5,16 @@ import time
 
 import msgspec
 
-from hedgerow.changing import changed_settings
 from hedgerow.errors import HedgerowError
-from hedgerow.ledger.relearning import Relearner
-from hedgerow.settings import Settings
+from hedgerow.ledger.rebuild.relearn import Relearner
+from hedgerow.schema.setting_changes import changed_settings
+from hedgerow.schema.settings import Settings
+from hedgerow_producer.admin.snapshots import Snapshots
+from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.errors import NoSuchTask
-from hedgerow_producer.keys import TaskKeys
-from hedgerow_producer.reading import wait_until_committed
-from hedgerow_producer.snapshots import Snapshots
-from hedgerow_producer.status import read_status
+from hedgerow_producer.streams import wait_until_committed
 from hedgerow_producer.tasks import ensure_task
+from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.jobs.running import Work
 from hedgerow_worker.jobs.sources import covered_by, ledger_of
 

@@ -1,8 +1,9 @@
 """A task's page as a document: as it is, or as other settings would have made it."""
 
-from hedgerow.changing import changed_settings
-from hedgerow.ledger.chronicle import settled_items
-from hedgerow.views.report import Report, replay_with_report, report_of
+from hedgerow.backtest.replay import replay_with_report
+from hedgerow.ledger.history.scan import settled_items
+from hedgerow.schema.setting_changes import changed_settings
+from hedgerow.views.report import Report, report_of
 from hedgerow_worker.jobs.running import Work
 from hedgerow_worker.jobs.sources import covered_by, covered_table, read_ledger
 

@@ -8,9 +8,9 @@ import msgspec
 import redis
 
 from hedgerow.errors import HedgerowError
-from hedgerow_producer.connection import Client
 from hedgerow_producer.jobs import Covered, read_job
-from hedgerow_producer.jobs.board import PRELUDE, board_of, job_key
+from hedgerow_producer.jobs.records import PRELUDE, board_of, job_key
+from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.jobs import KINDS
 
 _PROGRESS_SECONDS = 0.1

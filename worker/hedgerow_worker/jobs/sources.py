@@ -2,22 +2,22 @@
 
 from datetime import UTC, datetime
 
-from hedgerow.arrays import Records
 from hedgerow.errors import InputError, StateError
-from hedgerow.ledger import saving
-from hedgerow.ledger.core import Ledger
+from hedgerow.ledger import checkpoint
+from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
-from hedgerow.order import Table
-from hedgerow.wording import counted
+from hedgerow.schema.arrays import Records
+from hedgerow.schema.phrases import counted
+from hedgerow.schema.table import Table
+from hedgerow_producer.admin.snapshots import Snapshot, Snapshots
 from hedgerow_producer.jobs import Covered
-from hedgerow_producer.snapshots import Snapshot, Snapshots
 from hedgerow_worker.jobs.running import Work
 
 
 def ledger_of(snapshot: Snapshot) -> Ledger:
     if not snapshot.parts and snapshot.fields[b"position"] != b"0-0":
         raise StateError("the task's stored state is missing")
-    return saving.restore(snapshot.settings, snapshot.parts)
+    return checkpoint.restore(snapshot.settings, snapshot.parts)
 
 
 def read_ledger(work: Work) -> Ledger:
@@ -27,7 +27,9 @@ def read_ledger(work: Work) -> Ledger:
 
 def covered_table(work: Work, store: Store) -> Table:
     """The corrected history. The job's record says what that covers."""
-    from hedgerow.history_table import past_of  # Loads polars, which a rebuild does without.
+    from hedgerow.backtest.from_history import (
+        past_of,  # Loads polars, which a rebuild does without.
+    )
 
     past = past_of(store)
     if not len(past.settled):

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from hedgerow.events import Key, Name
-from hedgerow.questions import (
+from hedgerow.schema.events import Key, Name
+from hedgerow.schema.queries import (
     Question,
     RecentNotes,
     RoundBreakdown,
@@ -19,17 +19,17 @@ from hedgerow.questions import (
     SeriesTrack,
     TaskCurves,
 )
-from hedgerow.receipts import Note
-from hedgerow.rules import RULES
-from hedgerow.wording import most_trusted
-from hedgerow_console.api.operations import Handler, OfTask, Operation, Parameters, Service
-from hedgerow_console.api.problems import Refusal
+from hedgerow.schema.receipts import Note
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.views.wording import most_trusted
+from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.routing import Handler, OfTask, Operation, Parameters, Service
 from hedgerow_console.web.page import live_page
-from hedgerow_producer.asking import ask
-from hedgerow_producer.connection import Client
-from hedgerow_producer.health import check_health, redis_time_ms
-from hedgerow_producer.status import read_status, read_statuses
+from hedgerow_producer.admin.health import check_health, redis_time_ms
+from hedgerow_producer.admin.status import read_status, read_statuses
+from hedgerow_producer.queries import ask
 from hedgerow_producer.tasks import list_tasks
+from hedgerow_producer.transport.connection import Client
 
 # The page names its own scripts in a meta element, which cannot forbid framing.
 PAGE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'"}

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Meta
 from starlette.requests import Request
 
-from hedgerow.forecasts import Forecast
-from hedgerow_console.api.bodies import Asking, Batch, checked
-from hedgerow_console.api.operations import OfTask, Operation, Service, Timeout, read_body
-from hedgerow_console.api.problems import Refusal
+from hedgerow.schema.forecasts import Forecast
+from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout, read_body
+from hedgerow_console.api.validation import Asking, Batch, checked
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.results import result_of
 from hedgerow_producer.sender import Entry, Sender

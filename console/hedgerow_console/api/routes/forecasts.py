@@ -10,10 +10,10 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
-from hedgerow.forecasts import Forecast
-from hedgerow_console.api.operations import OfTask, Operation, Service
-from hedgerow_console.api.problems import EXPECTED, problem_of
-from hedgerow_producer.following import OLDEST, POSITION, Cursor, Placed
+from hedgerow.schema.forecasts import Forecast
+from hedgerow_console.api.errors import EXPECTED, problem_of
+from hedgerow_console.api.routing import OfTask, Operation, Service
+from hedgerow_producer.consumer import OLDEST, POSITION, Cursor, Placed
 
 _EVENT_STREAM = "text/event-stream"
 _RESUME = "Last-Event-ID"

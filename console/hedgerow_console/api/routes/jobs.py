@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from hedgerow.errors import InputError
-from hedgerow_console.api.operations import OfTask, Operation, Parameters, Service, read_body
-from hedgerow_console.api.problems import Refusal, with_choices
-from hedgerow_console.job_pages import job_html
+from hedgerow_console.api.errors import Refusal, with_choices
+from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
+from hedgerow_console.web.job_pages import job_html
 from hedgerow_producer import jobs
 from hedgerow_producer.tasks import task_settings_async
 

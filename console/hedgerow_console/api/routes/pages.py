@@ -7,8 +7,8 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from hedgerow_console.api.guard import PUBLIC_FILES
-from hedgerow_console.api.problems import json_reply
+from hedgerow_console.api.auth import PUBLIC_FILES
+from hedgerow_console.api.errors import json_reply
 
 _FILES = Path(__file__).parent.parent / "assets"
 

@@ -3,12 +3,12 @@
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 
-from hedgerow.events import Key, Name
-from hedgerow.questions import ListedKind, NoteCount, RecentNotes, RoundReceipt
-from hedgerow.receipts import Note, Receipt
-from hedgerow_console.api.operations import OfTask, Operation, Service, Timeout
-from hedgerow_console.api.problems import Refusal
-from hedgerow_producer.asking import ask
+from hedgerow.schema.events import Key, Name
+from hedgerow.schema.queries import ListedKind, NoteCount, RecentNotes, RoundReceipt
+from hedgerow.schema.receipts import Note, Receipt
+from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout
+from hedgerow_producer.queries import ask
 
 
 class _AnyText(PathConvertor):

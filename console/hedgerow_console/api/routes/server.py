@@ -7,9 +7,9 @@ from redis import RedisError
 from starlette.requests import Request
 from starlette.responses import Response
 
-from hedgerow_console.api.guard import COOKIE, SESSION_SECONDS, new_session
-from hedgerow_console.api.operations import Operation, Parameters, Service
-from hedgerow_console.api.problems import Refusal
+from hedgerow_console.api.auth import COOKIE, SESSION_SECONDS, new_session
+from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.routing import Operation, Parameters, Service
 
 _READY_SECONDS = 2
 

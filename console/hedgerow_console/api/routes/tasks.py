@@ -9,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hedgerow.errors import InputError
-from hedgerow.rules import KINDS, RULES
-from hedgerow.settings import LOSSES, Settings, make_settings
-from hedgerow_console.api.bodies import with_integers
-from hedgerow_console.api.operations import OfTask, Operation, Parameters, Service, read_body
-from hedgerow_console.api.problems import Refusal, json_reply, with_choices
+from hedgerow.schema.rule_catalog import KINDS, RULES
+from hedgerow.schema.settings import LOSSES, Settings, make_settings
+from hedgerow_console.api.errors import Refusal, json_reply, with_choices
+from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
+from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
+from hedgerow_producer.admin.status import Status, read_status
 from hedgerow_producer.errors import NoSuchTask
-from hedgerow_producer.status import Status, read_status
 
 _Duration = Annotated[str, Meta(pattern=r"^[0-9]*\.?[0-9]+ ?(ms|s|m|h|d)?$")]
 

@@ -6,17 +6,17 @@ counts alike in what is pooled. docs/rules.md explains the whole.
 
 import math
 
-from hedgerow.kernels import inlined
-from hedgerow.rules.auto import corrections, gates, guard, weightings
-from hedgerow.rules.auto import layout as at
+from hedgerow.jit.decorators import inlined
+from hedgerow.rules.auto import corrections, gates, outliers, weightings
+from hedgerow.rules.auto import state as at
 from hedgerow.rules.blending import blend
 from hedgerow.rules.interface import WILD_PREDICTIONS, Lesson, Round, Rule, Setup, State
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    guard.screen(setup, own.shared, round)
-    guard.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
+    outliers.screen(setup, own.shared, round)
+    outliers.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
     gates.open_gates(own.shared, pooled.shared, round.memo, setup.scratch[at.SHARES])
     weightings.weigh(setup, own, pooled, round)
     blend(round)
@@ -31,7 +31,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 @inlined
 def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
     mine, all_series = own.shared, pooled.shared
-    guard.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
+    outliers.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
     if lesson.addendum:
         weightings.learn_of_latecomers(setup, own, pooled, lesson)
         return 0.0
@@ -41,13 +41,13 @@ def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson
         corrections.assess(setup.loss, round.memo, lesson.outcome, losses, gains)
     if setup.loss.own_value and math.isnan(losses[at.MEMBERS - 1] + gains[at.WEIGHTINGS - 1]):
         return 0.0  # A user's function has failed.
-    admitted = guard.admit(setup, own, round, lesson.outcome)
-    if admitted != guard.NOTHING:
+    admitted = outliers.admit(setup, own, round, lesson.outcome)
+    if admitted != outliers.NOTHING:
         all_series[at.SERIES] += 1.0 - mine[at.STARTED]
         mine[at.STARTED] = 1.0
-    if admitted == guard.WEIGHTS:
+    if admitted == outliers.WEIGHTS:
         weightings.learn(setup, own, pooled, round, lesson, 1.0 / (losses[at.MEAN] + at.TINY), 1.0)
-    if admitted != guard.EVERYTHING:
+    if admitted != outliers.EVERYTHING:
         return 0.0
 
     mine[at.COUNT] += 1.0

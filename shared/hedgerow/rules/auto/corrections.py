@@ -10,14 +10,15 @@ FITTED follows the loss's slope, so under the pinball loss it moves the forecast
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined, kernel
-from hedgerow.learning.losses import Loss, least_loss, loss_of, slope_of
-from hedgerow.rules.auto import layout as at
+from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit.rowops import copy, sum_of
+from hedgerow.jit.simd import across
+from hedgerow.rules.auto import state as at
 from hedgerow.rules.auto.weightings import polynomial, teach_pooled
-from hedgerow.rules.blending import blend, copy, sum_of
+from hedgerow.rules.blending import blend
 from hedgerow.rules.interface import CORRECTION, Round, Setup, State
+from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of
+from hedgerow.schema.arrays import Floats
 
 _PENALTY = 2000.0  # Heavy, so that no one round sways the ridge. Many series soon outweigh it.
 _EXPERT_BIAS_RATE = 0.05

@@ -7,10 +7,10 @@ unknown variance: mild for close members, and decisive at once for distant ones.
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.kernels import inlined
-from hedgerow.learning.vectors import FAR, decay, larger, logarithm, smaller
-from hedgerow.rules.auto import layout as at
+from hedgerow.jit.decorators import inlined
+from hedgerow.jit.scalars import FAR, decay, larger, logarithm, smaller
+from hedgerow.rules.auto import state as at
+from hedgerow.schema.arrays import Floats
 
 _FOR_THE_MEAN, _FOR_NO_CORRECTION = math.log(20), math.log(10)  # The prior odds.
 _WEIGHTING_RATE, _CORRECTION_RATE = 1.0, 3.0  # Log-odds for each standard deviation.

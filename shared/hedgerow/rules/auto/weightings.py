@@ -9,16 +9,17 @@ RECENT   exponential weights on the series' last ten or so rounds
 
 import math
 
-from hedgerow.arrays import Floats
-from hedgerow.columns import across
-from hedgerow.kernels import inlined, kernel
-from hedgerow.learning.losses import least_loss, loss_of, slope_of, tangent_losses
-from hedgerow.learning.vectors import FAR, larger, smaller
+from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit.rowops import fill, sum_of
+from hedgerow.jit.scalars import FAR, larger, smaller
+from hedgerow.jit.simd import across
 from hedgerow.rules import mlpol
-from hedgerow.rules.auto import layout as at
+from hedgerow.rules.auto import state as at
 from hedgerow.rules.auto.gates import clip
-from hedgerow.rules.blending import exponential_weights, fill, highest, kept, sum_of
+from hedgerow.rules.blending import exponential_weights, highest, kept
 from hedgerow.rules.interface import Lesson, Round, Setup, State
+from hedgerow.rules.losses import least_loss, loss_of, slope_of, tangent_losses
+from hedgerow.schema.arrays import Floats
 
 _RECENT_RATE = 0.5
 _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the weight.

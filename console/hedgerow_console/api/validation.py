@@ -1,0 +1,108 @@
+"""Checks posted events against the stream's schema, and against the kind of their task."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from hedgerow.errors import InputError
+from hedgerow.schema import limits
+from hedgerow.schema.events import (
+    Choose,
+    Losses,
+    Name,
+    Number,
+    Outcome,
+    Prediction,
+    Predictions,
+    Value,
+    Void,
+    check_name,
+    check_size,
+    encode,
+    parse_leniently,
+)
+from hedgerow_console.api.errors import Refusal, with_choices
+
+_PREDICTED: dict[str, Any] = {"point": float | None, "quantiles": dict[str, float | None] | None}
+
+
+def _narrowed(event: type[msgspec.Struct], field: str, kind: Any) -> Any:
+    if field == "values":  # The worker checks a name only when it is new.
+        kind = Annotated[dict[Name, kind], Meta(min_length=1, max_length=limits.EXPERTS)]
+    namespace = {"__doc__": event.__doc__}
+    return msgspec.defstruct(event.__name__, [(field, kind)], bases=(event,), namespace=namespace)
+
+
+def _one_or_many(event: Any) -> Any:
+    return event | Annotated[list[event], Meta(max_length=limits.ENTRY_EVENTS)]
+
+
+_Losses = _narrowed(Losses, "values", float | None)
+Asking = Prediction | _narrowed(Predictions, "values", Value) | Choose  # These lead to a forecast.
+Batch = _one_or_many(Asking | Outcome | _Losses | Void)
+
+
+def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
+    """The JSON to store and its events, for a shape of `Batch` or `Asking`. All pass, or none."""
+    check_size(body)
+    try:
+        decoded = _decoder(shape, kind).decode(body)
+    except (ValueError, RecursionError):
+        body = _made_strict(body, shape)
+        try:
+            decoded = _decoder(shape, kind).decode(body)
+        except ValueError as error:
+            raise Refusal(409, f"this does not suit a task of kind {kind}: {error}") from None
+    if rb"\u0000" in body:
+        _check_names(decoded)
+    return body, decoded
+
+
+def _made_strict(body: bytes, shape: Any) -> bytes:
+    """With null for NaN and infinity, as the worker reads them, and 6 for 6.0."""
+    parsed = parse_leniently(body)
+    if shape is Batch and isinstance(parsed, list) and len(parsed) > limits.ENTRY_EVENTS:
+        raise Refusal(413, f"a body holds at most {limits.ENTRY_EVENTS:,} events")
+    parsed = list(map(with_integers, parsed)) if isinstance(parsed, list) else with_integers(parsed)
+    try:
+        msgspec.json.decode(body := encode(parsed), type=shape)
+    except (ValueError, RecursionError) as error:
+        raise InputError(with_choices(error, shape)) from None
+    if len(body) > limits.ENTRY_BYTES:
+        raise Refusal(413, f"with null for NaN, the body passes {limits.ENTRY_BYTES:,} bytes")
+    return body
+
+
+def with_integers(item: object) -> object:
+    """JSON Schema counts 6.0 as an integer, and msgspec does not."""
+    if not isinstance(item, dict):
+        return item
+    return {
+        name: int(x) if type(x) is float and x.is_integer() and abs(x) <= 2**53 else x
+        for name, x in item.items()
+    }
+
+
+def _check_names(decoded: Any) -> None:
+    for place, event in enumerate(decoded) if isinstance(decoded, list) else [(None, decoded)]:
+        path = "$" if place is None else f"$[{place}]"
+        for field in ("round", "series", "horizon", "expert", "values", "actions"):
+            given = getattr(event, field, None)
+            for name in given if isinstance(given, dict | list) else [str(given)]:
+                check_name(f"`{path}.{field}`", name, optional=True)
+
+
+@cache
+def _decoder(shape: Any, kind: str) -> msgspec.json.Decoder[Any]:
+    """Narrower types make the decoder check the kind, at no cost for each event."""
+    asking: Any = Choose
+    settling = _Losses
+    if kind != "actions":
+        value = _PREDICTED.get(kind, Value)
+        asking = _narrowed(Prediction, "value", value) | _narrowed(Predictions, "values", value)
+        settling = _narrowed(Outcome, "value", Number | bool) if kind in _PREDICTED else Outcome
+    return msgspec.json.Decoder(
+        asking if shape is Asking else _one_or_many(asking | settling | Void)
+    )

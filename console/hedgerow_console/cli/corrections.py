@@ -1,0 +1,97 @@
+"""Rejected events as a JSON Lines file that a person corrects, and the sending of that file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hedgerow.errors import InputError
+from hedgerow.schema import limits
+from hedgerow.schema.events import Malformed, check_size, decode_events, parse_leniently
+from hedgerow_console.terminal.rejections import Rejected
+from hedgerow_producer.sender import Sender
+from hedgerow_producer.streams import wait_until_committed
+from hedgerow_producer.tasks import task_settings
+from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.sync import run
+
+_ENTRY_BYTES = 2**19
+_PATIENCE_SECONDS = 10
+
+
+def write_for_correction(path: Path, rejected: Iterable[Rejected]) -> int:
+    """Write a line for each event, and count them. An existing file may hold corrections."""
+    count = 0
+    with path.open("x", encoding="utf-8", errors="backslashreplace") as file:
+        for one in rejected:
+            for content in _contents(one.text):
+                line = {"number": one.number, "reason": one.reason, **content}
+                print(json.dumps(line, ensure_ascii=False), file=file)
+                count += 1
+    return count
+
+
+def read_corrected(path: Path) -> list[bytes]:
+    """Every line's event, or InputError naming the first line that would be rejected unread."""
+    events = []
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            for number, line in enumerate(file, 1):
+                try:
+                    events += [_event_of(line)] if line.strip() else []
+                except InputError as error:
+                    raise InputError(f"{path}, line {number}: {error}; nothing was sent") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} must be saved as UTF-8; nothing was sent") from None
+    return events
+
+
+def send_events(client: Client, task: str, events: list[bytes]) -> list[str]:
+    """Returns the ids of the entries that they went in."""
+    sender = Sender(client, task, task_settings(client, task))
+    entries = (sender.entry("json", b"[%b]" % b",".join(some)) for some in _in_batches(events))
+    return [run(sender.deliver(entry, _PATIENCE_SECONDS)).decode() for entry in entries]
+
+
+def are_read(client: Client, task: str, entries: list[str]) -> bool:
+    """Waits a little for a worker to commit them."""
+    keys = TaskKeys.of(task)
+    return not entries or wait_until_committed(
+        client, keys, entries[-1].encode(), _PATIENCE_SECONDS
+    )
+
+
+def _contents(text: str) -> list[dict[str, object]]:
+    try:
+        check_size(text.encode())
+        parsed = parse_leniently(text.encode())
+    except InputError:
+        parsed = None
+    items = parsed if isinstance(parsed, list) else [parsed]
+    if items and all(isinstance(item, dict) for item in items):
+        return [{"event": item} for item in items]
+    return [{"event": None, "text": text}]
+
+
+def _event_of(line: str) -> bytes:
+    parsed = parse_leniently(line.encode())
+    event = parsed.get("event", parsed) if isinstance(parsed, dict) else None
+    if not isinstance(event, dict):
+        raise InputError('its "event" must be an object; write one, or delete the line')
+    text = json.dumps(event, separators=(",", ":")).encode()
+    if len(text) > limits.ENTRY_BYTES - len(b"[]"):
+        raise InputError(f"an entry holds at most {limits.ENTRY_BYTES:,} bytes")
+    if isinstance(decoded := decode_events(text)[0], Malformed):
+        raise InputError(decoded.reason)
+    return text
+
+
+def _in_batches(events: list[bytes]) -> Iterator[list[bytes]]:
+    start = size = 0
+    for place, event in enumerate(events):
+        if size and size + len(event) > _ENTRY_BYTES:
+            yield events[start:place]
+            start, size = place, 0
+        size += len(event)
+    if size:
+        yield events[start:]

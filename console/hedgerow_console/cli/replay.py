@@ -1,0 +1,133 @@
+"""`replay` and `compare`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hedgerow_console.cli import jobs
+from hedgerow_console.cli.options import (
+    AsJson,
+    Assignments,
+    Kind,
+    Loss,
+    RedisUrl,
+    Rule,
+    options_from,
+)
+from hedgerow_console.cli.outputs import Out, ReportFile, check_targets, title_of
+from hedgerow_console.cli.table_options import (
+    Baselines,
+    Files,
+    Outcomes,
+    Seasons,
+    for_baselines,
+    with_reading_flags,
+)
+from hedgerow_console.terminal.progress import progress
+
+if TYPE_CHECKING:
+    from hedgerow.tables import Reading
+
+Switches = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        metavar="M",
+        help="The most switches in the best sequence. Default: 5 more than absences force.",
+    ),
+]
+
+
+@with_reading_flags
+def replay(
+    files: Files,
+    reading: "Reading",
+    outcomes: Outcomes = None,
+    baselines: Baselines = False,
+    season: Seasons = None,
+    kind: Kind = None,
+    rule: Rule = None,
+    loss: Loss = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    report: ReportFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a rule over a file, without Redis."""
+    from hedgerow.tables import settings_for
+    from hedgerow_console.terminal.table_report import read_and_describe
+
+    check_targets(files, outcomes, out=out, report=report)
+    options = options_from(assignments, kind=kind, rule=rule, loss=loss)
+    source = read_and_describe(files, outcomes, options, *for_baselines(reading, baselines, season))
+    settings = settings_for(source.table, options)
+
+    from hedgerow.backtest.engine import replay_quickly
+    from hedgerow_console.terminal.export import print_json, write_replay
+    from hedgerow_console.terminal.summary import show, summary_view
+
+    if report:
+        from hedgerow.backtest.replay import replay_with_report
+        from hedgerow_console.web.report import write_report
+
+        with progress("Replaying", 1) as advance:
+            result, document = replay_with_report(source.table, settings, advance)
+        write_report(report, title_of(files), document)
+    else:
+        with progress("Replaying", 1) as advance:
+            result = replay_quickly(source.table, settings, advance=advance)
+    if out:
+        write_replay(out, source, result)
+    if as_json:
+        print_json(result.summary)
+    else:
+        show(summary_view(f"Replay: rule {settings.rule}, {settings.loss} loss", result.summary))
+
+
+@with_reading_flags
+def compare(
+    context: typer.Context,
+    reading: "Reading",
+    files: Files = [],  # noqa: B006
+    task: jobs.OfTask = None,
+    outcomes: Outcomes = None,
+    baselines: Baselines = False,
+    season: Seasons = None,
+    kind: Kind = None,
+    loss: Loss = None,
+    assignments: Assignments = None,
+    switches: Switches = None,
+    report: ReportFile = None,
+    as_json: AsJson = False,
+    redis: RedisUrl = None,
+) -> None:
+    """Run every rule on a file or task, beside the best in hindsight."""
+    options = options_from(assignments, kind=kind, loss=loss)
+    if task or not files:
+        for_files = bool(files or outcomes or baselines or season) or reading != type(reading)()
+        jobs.compare_task(context, redis, task, options, switches, report, as_json, for_files)
+        return
+
+    from hedgerow_console.terminal.table_report import read_and_describe
+
+    check_targets(files, outcomes, report=report)
+    table = read_and_describe(
+        files, outcomes, options, *for_baselines(reading, baselines, season)
+    ).table
+
+    from hedgerow.backtest.compare import compare_table
+    from hedgerow_console.terminal.comparison import comparison_view
+    from hedgerow_console.terminal.export import print_json
+    from hedgerow_console.terminal.summary import show
+
+    with progress("Comparing", 1) as advance:
+        comparison = compare_table(table, options, switches, advance=advance)
+    if report:
+        from hedgerow_console.web.report import write_report
+
+        write_report(report, title_of(files), comparison)
+    if as_json:
+        comparison.curves = {}  # They are for charts, and would bury the scores.
+        print_json(comparison)
+    else:
+        show(comparison_view(comparison))

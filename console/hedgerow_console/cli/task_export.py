@@ -1,0 +1,108 @@
+"""`task export` and `task import`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+import typer
+
+from hedgerow.errors import HedgerowError, InputError
+from hedgerow_console.cli.options import RedisUrl, Task, connected
+
+if TYPE_CHECKING:
+    from hedgerow_producer.transport.connection import Client
+
+_TABLES = (".csv", ".parquet")
+_OTHER_FORMATS = (".tsv", ".xlsx", ".json", ".jsonl", ".gz", ".zip", ".html")
+
+
+def export(
+    context: typer.Context,
+    task: Task,
+    target: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Such as load.hedgerow, load.csv, load.parquet.")
+    ],
+    redis: RedisUrl = None,
+) -> None:
+    """Write the whole task for `task import`, or its history as CSV or Parquet."""
+    from hedgerow_producer.admin.export import export_task
+
+    if (suffix := target.suffix.lower()) in _OTHER_FORMATS:
+        raise InputError(f"name the file .hedgerow, .csv or .parquet, not {suffix}")
+    with connected(context, redis) as client, _replacing(target) as file:
+        if suffix in _TABLES:
+            _write_history(client, task, file, suffix)
+            what = f"The history of {task} is in {target}."
+        else:
+            unread = len(export_task(client, task, file).backlog)
+            what = f"Task {task} is in {target}"
+            what += f", with its unread backlog ({unread:,} in all)." if unread else "."
+    print(what)
+
+
+def import_(
+    context: typer.Context,
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="From `task export`.")],
+    name: Annotated[str | None, typer.Option(help="Default: the name that it had.")] = None,
+    redis: RedisUrl = None,
+) -> None:
+    """Make a task from a file, to go on where it was exported."""
+    from hedgerow_producer.admin.export import import_task, read_task_file
+    from hedgerow_producer.admin.snapshots import Snapshot
+    from hedgerow_producer.tasks import decode_settings
+
+    with connected(context, redis) as client, source.open("rb") as file:
+        try:
+            content = read_task_file(file)
+            settings = decode_settings(content.task, content.fields.get(b"settings"))
+
+            from hedgerow_worker.jobs.sources import ledger_of
+
+            ledger_of(Snapshot(settings, content.fields, content.parts, []))  # As a worker would.
+        except HedgerowError as error:
+            raise InputError(f"{source} cannot be imported: {error}") from None
+        import_task(client, name or content.task, content)
+    print(f"Task {name or content.task} is ready: rule {settings.rule}, {settings.loss} loss.")
+
+
+def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> None:
+    from hedgerow_producer.admin.snapshots import Snapshots
+
+    snapshot = Snapshots(client, task).take()
+
+    import polars as pl
+
+    from hedgerow.backtest.from_history import long_frames, past_of
+    from hedgerow_console.terminal.export import safe_texts
+    from hedgerow_worker.jobs.sources import covered_by, ledger_of
+
+    store = ledger_of(snapshot).store
+    past = past_of(store)
+    print(covered_by(store, past.settled).note, file=sys.stderr)
+    del snapshot, store
+    if suffix == ".csv":
+        for number, frame in enumerate(long_frames(past, safe_texts)):
+            frame.write_csv(file, include_header=not number)
+    else:
+        pl.concat(long_frames(past), rechunk=False).write_parquet(file)
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """A file that takes the target's place only once it is whole, and on the disk."""
+    import os
+    import uuid
+
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise InputError(f"{target} is not a file in a folder that exists")
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

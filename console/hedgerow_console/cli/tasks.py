@@ -1,0 +1,134 @@
+"""`task ...` and `status`."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from hedgerow_console.cli import jobs, task_export
+from hedgerow_console.cli.options import (
+    AsJson,
+    Assignments,
+    Kind,
+    Loss,
+    RedisUrl,
+    Rule,
+    Task,
+    connected,
+    settings_from,
+)
+
+app = typer.Typer(help="Create, show, rebuild, move and delete tasks.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    context: typer.Context,
+    task: Task,
+    kind: Kind = None,
+    rule: Rule = None,
+    loss: Loss = None,
+    assignments: Assignments = None,
+    experts: Annotated[
+        str | None, typer.Option(metavar="A,B", help="A round closes once these have all answered.")
+    ] = None,
+    deadline: Annotated[
+        str | None, typer.Option(metavar="5s", help="A round closes this long after it opens.")
+    ] = None,
+    redis: RedisUrl = None,
+) -> None:
+    """Create a task."""
+    from hedgerow_producer.tasks import create_task
+
+    settings = settings_from(
+        assignments, kind=kind, rule=rule, loss=loss, experts=experts, deadline=deadline
+    )
+    with connected(context, redis) as client:
+        create_task(client, task, settings)
+    print(f"Task {task} is ready: rule {settings.rule}, {settings.loss} loss.")
+
+
+@app.command("list")
+def list_(context: typer.Context, as_json: AsJson = False, redis: RedisUrl = None) -> None:
+    """List the tasks' names."""
+    from hedgerow_console.terminal.export import print_json
+    from hedgerow_producer.tasks import list_tasks
+
+    with connected(context, redis) as client:
+        names = list_tasks(client)
+    if as_json:
+        print_json(names)
+    elif names:
+        print("\n".join(names))
+
+
+@app.command()
+def show(
+    context: typer.Context, task: Task, as_json: AsJson = False, redis: RedisUrl = None
+) -> None:
+    """Show a task's settings."""
+    from hedgerow_console.terminal.export import print_json
+    from hedgerow_console.terminal.summary import settings_view, show
+    from hedgerow_producer.tasks import task_settings
+
+    with connected(context, redis) as client:
+        settings = task_settings(client, task)
+    if as_json:
+        print_json(settings)
+    else:
+        show(settings_view(settings))
+
+
+app.command()(jobs.rebuild)
+app.command()(jobs.report)
+app.command("jobs")(jobs.list_)
+app.command()(task_export.export)
+app.command("import")(task_export.import_)
+
+
+@app.command()
+def delete(
+    context: typer.Context,
+    task: Task,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    redis: RedisUrl = None,
+) -> None:
+    """Delete a task with its events, forecasts and all that it has learnt."""
+    from hedgerow_producer.jobs import forget_jobs
+    from hedgerow_producer.tasks import delete_task
+
+    with connected(context, redis) as client:
+        if sys.stdin.isatty() and not yes:
+            typer.confirm(f"Delete task {task} and all that it has learnt?", abort=True)
+        delete_task(client, task)
+        forget_jobs(client, task)
+    print(f"Task {task} is deleted.")
+
+
+def status(
+    context: typer.Context,
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: all.")] = None,
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh every second.")] = False,
+    redis: RedisUrl = None,
+) -> None:
+    """Show loss, regret, weights and backlog."""
+    from hedgerow_console.terminal.export import print_json
+    from hedgerow_console.terminal.summary import overview, refreshing, status_view
+    from hedgerow_producer.admin.health import check_health, redis_time_ms
+    from hedgerow_producer.admin.status import read_status, read_statuses
+    from hedgerow_producer.tasks import list_tasks
+
+    with connected(context, redis) as client, refreshing(watch and not as_json) as draw:
+        while True:
+            found = read_status(client, task) if task else read_statuses(client, list_tasks(client))
+            if as_json:
+                print_json(found)
+            elif isinstance(found, list):
+                draw(overview(found))
+            else:
+                draw(status_view(found, check_health(client, found, redis_time_ms(client))))
+            if not watch:
+                return
+            time.sleep(1)

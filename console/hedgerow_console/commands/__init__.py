@@ -1,1 +1,0 @@
-"""The commands' arguments and help. The work is done elsewhere."""

@@ -1,0 +1,100 @@
+"""The child processes of `up` and `demo`."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, TypeAlias
+
+from hedgerow.errors import HedgerowError
+from hedgerow_producer.transport.connection import URL_VARIABLE
+
+Child: TypeAlias = subprocess.Popen[bytes]
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_GRACE_SECONDS = 10
+# Its input ends when this process does, however that comes about.
+_KEEPER = 'read -r _; kill -s TERM "$0" && kill -s CONT "$0"'
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Leave the block quietly, through its clean-up, on Ctrl-C, SIGTERM or a closed terminal."""
+    numbers = [getattr(signal, name) for name in _STOP_SIGNALS]
+    caught = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+
+    def stop(*_: object) -> None:
+        for number in caught:  # A second Ctrl-C must not cut the clean-up short.
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in caught:
+        signal.signal(number, stop)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+@contextmanager
+def child(command: Sequence[str], **options: Any) -> Iterator[Child]:
+    """A process that stops when the block ends. Ctrl-C passes it by, so parts stop in order.
+
+    A shell stands by to stop it if this process is killed.
+    """
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+    keeper = None
+    try:
+        keeper = subprocess.Popen(
+            ["/bin/sh", "-c", _KEEPER, str(process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        yield process
+    finally:
+        process.terminate()
+        if keeper:
+            with keeper:
+                keeper.kill()
+        try:
+            process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+        if process.stdout:
+            process.stdout.close()
+
+
+def worker_process(url: str, metrics_port: int | None) -> AbstractContextManager[Child]:
+    return _part("worker", url, {"metrics-port": metrics_port})
+
+
+def jobs_process(url: str) -> AbstractContextManager[Child]:
+    return _part("jobs", url, {})
+
+
+def http_process(url: str, host: str, port: int | None) -> AbstractContextManager[Child]:
+    return _part("serve", url, {"host": host, "port": port}, stdout=subprocess.PIPE)
+
+
+def dashboard_address(server: Child) -> str:
+    """Wait until an `http_process` is listening. It ends its first line with the address."""
+    if not (server.stdout and (line := server.stdout.readline())):
+        raise HedgerowError(f"the HTTP API stopped by itself, with exit code {server.wait()}")
+    return line.decode().split()[-1]
+
+
+def _part(
+    name: str, url: str, options: dict[str, object], **pipes: int
+) -> AbstractContextManager[Child]:
+    command = [sys.executable, "-P", "-m", "hedgerow_console", name]
+    command += [f"--{option}={value}" for option, value in options.items() if value is not None]
+    # Other users can read a command line, and the URL may hold a password.
+    return child(command, env={**os.environ, URL_VARIABLE: url}, **pipes)
+
+
+def check_running(name: str, process: Child) -> None:
+    if process.poll() is not None:
+        raise HedgerowError(f"{name} stopped by itself, with exit code {process.returncode}")

@@ -1,0 +1,88 @@
+"""Runs the whole service on one machine."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hedgerow.errors import HedgerowError, InputError
+from hedgerow_console.local.processes import (
+    dashboard_address,
+    http_process,
+    jobs_process,
+    worker_process,
+)
+from hedgerow_console.local.redis_server import INSTALL_HINT, find_server, real_server
+from hedgerow_console.local.supervisor import Part, running, supervise
+from hedgerow_producer.transport.connection import home, home_socket, socket_url
+
+_LONGEST_SOCKET_PATH = 103
+
+
+def run_up(
+    data: Path | None,
+    workers: int,
+    *,
+    in_memory: bool,
+    host: str,
+    port: int | None,
+    metrics_port: int | None,
+) -> None:
+    """Run until interrupted."""
+    url = socket_url(home_socket())
+    http = Part("the HTTP API", partial(http_process, url, host, port))
+    parts = [http, Part("the job worker", partial(jobs_process, url))]
+    for number in range(workers):
+        own_port = metrics_port and metrics_port + number
+        parts.append(Part(f"worker {number + 1}", partial(worker_process, url, own_port)))
+    with _redis(data, in_memory) as server, running(parts):
+        address = dashboard_address(http.process)
+        http.start = partial(http_process, url, host, urlsplit(address).port)  # Open pages go on.
+        print(f"The dashboard is at {address}")
+        print(f"Hedgerow is up at {url}. Ctrl-C stops it.", flush=True)
+        supervise([*server, *parts])
+
+
+@contextmanager
+def _redis(data: Path | None, in_memory: bool) -> Iterator[list[Part]]:
+    program = find_server()
+    if in_memory and data:
+        raise InputError("--in-memory keeps nothing, so it cannot go with --data")
+    if not (program or in_memory):
+        raise HedgerowError(
+            f"no redis-server or valkey-server is on PATH: install one with {INSTALL_HINT},"
+            " or pass --in-memory to keep nothing"
+        )
+    if len(bytes(home_socket())) > _LONGEST_SOCKET_PATH:
+        raise InputError(f"{home_socket()} is too long for a socket; set a shorter HEDGEROW_HOME")
+
+    with _locked(home() / "up.lock") as home_lock:
+        if program and not in_memory:
+            data = (data or home() / "data").absolute()
+            with _locked(data / "data.lock") as data_lock:
+                locks = [home_lock, data_lock]
+                start = partial(real_server, program, home_socket(), data, locks=locks)
+                with Part("Redis", start) as server:
+                    print(f"Redis keeps its data in {data}.", flush=True)
+                    yield [server]
+        else:
+            from hedgerow_console.local.fake_redis import embedded_server
+
+            with embedded_server(home_socket()):
+                print("Redis is embedded: everything is lost when this stops.", flush=True)
+                yield []
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[int]:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HedgerowError(
+                f"`hedgerow up`, or its Redis, is already using {path.parent}"
+            ) from None
+        yield file.fileno()

@@ -1,0 +1,160 @@
+"""What `hedgerow game solve` prints."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from hedgerow.games.budget import Progress, share_done
+from hedgerow.games.requests import COARSE, Answer
+from hedgerow.schema.phrases import counted, first_few, number
+from hedgerow_console.terminal.progress import progress
+from hedgerow_console.terminal.summary import bar, plain_table
+from hedgerow_console.terminal.text import printable
+
+_SHOWN = 15
+_LEAST_SHOWN = 5e-7
+
+
+@contextmanager
+def falling_gap(tolerance: float | None) -> Iterator[Progress]:
+    shown, measure = 0.0, share_done(tolerance)
+    with progress("Solving", 1) as advance:
+
+        def update(_iterations: int, gap: float) -> None:
+            nonlocal shown
+            done = measure(gap)
+            advance(done - shown)
+            shown = done
+
+        yield update
+
+
+def labels_of(labels: list[str] | None, count: int) -> list[str]:
+    return labels or [str(place) for place in range(1, count + 1)]
+
+
+def headline(answer: Answer) -> str:
+    if answer.solved:
+        return answer.concept[0].upper() + answer.concept[1:]
+    return f"Not solved: {answer.status}"
+
+
+def meaning(answer: Answer) -> str:
+    """What the strategies are proved to do."""
+    if answer.lower is not None and answer.upper is not None:
+        lower, upper = (_exactly(bound, answer) for bound in (answer.lower, answer.upper))
+        sure, best = f"earns at least {lower}", f"more than {upper}"
+        if answer.losses:
+            sure, best = f"loses at most {upper}", f"less than {lower}"
+        return f"The row mix {sure} whatever it meets; no mix can be sure of {best}."
+    if answer.concept == COARSE:
+        return (
+            f"No fixed action would beat this joint play by more than {answer.gap:.3g}."
+            " It need not be a Nash equilibrium."
+        )
+    return f"Neither player gains more than {answer.gap:.3g} by deviating alone."
+
+
+def facts(answer: Answer) -> dict[str, str]:
+    found = {}
+    if answer.payoffs and answer.gains:
+        found["losses" if answer.losses else "payoffs"] = "row {}, column {}".format(
+            *map(number, answer.payoffs)
+        )
+        found["gains"] = "row {:.3g}, column {:.3g}".format(*answer.gains)
+    else:
+        found["value"] = _exactly(answer.value, answer)
+        found["gap"] = f"{answer.gap:.3g} (tolerance {answer.tolerance:.3g})"
+    if answer.bound is not None:
+        found["bound"] = f"{answer.bound:.3g}"
+    steps = f", {counted(answer.iterations, 'iteration')}" if answer.iterations else ""
+    return found | {"method": answer.method + steps}
+
+
+def mix_words(strategy: Sequence[float], labels: list[str] | None) -> str:
+    played = _played(strategy, labels)
+    if len(played) == 1:
+        return played[0][0]
+    return first_few([f"{name} {share:.4g}" for name, share in played], _SHOWN)
+
+
+def answer_view(answer: Answer) -> RenderableType:
+    if answer.equilibria:
+        return _equilibria(answer)
+    grid = Table.grid(padding=(0, 2))
+    for name, text in facts(answer).items():
+        grid.add_row(name, text)
+    parts: list[RenderableType] = [headline(answer), grid]
+    parts += ["", _mix("row", answer.row, answer.row_labels)]
+    parts += ["", _mix("column", answer.column, answer.column_labels)]
+    if answer.joint:
+        parts += ["", _joint(answer)]
+    parts += ["", meaning(answer)]
+    if len(answer.pure_equilibria or ()) > 1:
+        parts.append("There are other equilibria; --all lists those of a small game.")
+    return Group(*parts)
+
+
+def _exactly(value: float, answer: Answer) -> str:
+    """Without the rounding error that would make 0 look like a number."""
+    return f"{0 if abs(value) < 1e-8 * (answer.tolerance or 0) else value:z,.7g}"
+
+
+def _played(strategy: Sequence[float], labels: list[str] | None) -> list[tuple[str, float]]:
+    pairs = zip(labels_of(labels, len(strategy)), strategy, strict=True)
+    least = min(_LEAST_SHOWN, max(strategy))
+    played = [(name, share) for name, share in pairs if share >= least]
+    return sorted(played, key=lambda pair: -round(pair[1], 9))
+
+
+def _mix(heading: str, strategy: Sequence[float], labels: list[str] | None) -> Table:
+    table = plain_table(heading, right=("probability",))
+    played = _played(strategy, labels)
+    for name, share in played[:_SHOWN]:
+        table.add_row(printable(name), f"{share:.6f}", bar(share))
+    if rest := played[_SHOWN:]:
+        table.add_row(f"{len(rest):,} more", f"{sum(share for _, share in rest):.6f}")
+    if unplayed := len(strategy) - len(played):
+        table.add_row(f"{unplayed:,} unplayed", style="dim")
+    return table
+
+
+def _joint(answer: Answer) -> Table:
+    joint = np.array(answer.joint)
+    rows = labels_of(answer.row_labels, len(answer.row))
+    columns = labels_of(answer.column_labels, len(answer.column))
+    table = plain_table("row", "column", right=("played together",))
+    for cell in np.argsort(-joint, axis=None)[:_SHOWN]:
+        row, column = divmod(int(cell), len(columns))
+        table.add_row(printable(rows[row]), printable(columns[column]), f"{joint[row, column]:.6f}")
+    return table
+
+
+def equilibrium_lines(answer: Answer) -> list[list[str]]:
+    return [
+        [
+            mix_words(one.row, answer.row_labels),
+            mix_words(one.column, answer.column_labels),
+            *map(number, one.payoffs or ()),
+        ]
+        for one in answer.equilibria or ()
+    ]
+
+
+def equilibria_remark(answer: Answer) -> str:
+    if answer.degenerate:
+        return "The game is degenerate: these are the extreme ones, and mixes of them may be too."
+    return "These are all of them."
+
+
+def _equilibria(answer: Answer) -> RenderableType:
+    verb = "loses" if answer.losses else "earns"
+    table = plain_table("row plays", "column plays", right=(f"row {verb}", f"column {verb}"))
+    lines = equilibrium_lines(answer)
+    for line in lines:
+        table.add_row(*map(printable, line))
+    heading = f"{len(lines):,} Nash {'equilibrium' if len(lines) == 1 else 'equilibria'}"
+    return Group(heading, table, "", equilibria_remark(answer))

@@ -1,0 +1,165 @@
+"""Output for people."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import msgspec
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+
+from hedgerow.schema.phrases import counted, number
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import Summary
+from hedgerow.views.wording import facts_of, ranked_experts, record_in_words
+from hedgerow_console.terminal.text import printable
+
+if TYPE_CHECKING:
+    from hedgerow_producer.admin.health import Finding
+    from hedgerow_producer.admin.status import Status
+
+_EXPERTS_SHOWN = 15
+_BAR_WIDTH = 12
+
+
+def console() -> Console:
+    """Names come from users, so nothing in them is markup."""
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def show(view: RenderableType) -> None:
+    console().print(view)
+
+
+@contextmanager
+def refreshing(in_place: bool) -> Iterator[Callable[[RenderableType], None]]:
+    """Yields a function that draws a view, over the last one if asked and at a terminal."""
+    if in_place and console().is_terminal:
+        with Live(console=console(), auto_refresh=False) as live:
+            yield lambda view: live.update(view, refresh=True)
+    else:
+        yield show
+
+
+def bar(share: float, width: int = _BAR_WIDTH) -> str:
+    full, empty = "█·" if console().encoding.startswith("utf") else "#."
+    return (full * round(min(max(share, 0), 1) * width)).ljust(width, empty)
+
+
+def settings_view(settings: Settings) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    for name, value in msgspec.structs.asdict(settings).items():
+        grid.add_row(name, printable(_as_typed(value)) or "-")
+    return grid
+
+
+def _as_typed(setting: object) -> str:
+    if isinstance(setting, dict):
+        return ",".join(f"{name}:{value:g}" for name, value in setting.items())
+    if isinstance(setting, tuple):
+        return ",".join(map(str, setting))
+    return (
+        "" if setting is None else str(setting).lower() if type(setting) is bool else str(setting)
+    )
+
+
+def overview(statuses: "list[Status]") -> RenderableType:
+    if not statuses:
+        return "There are no tasks yet. `hedgerow feed TASK FILE` makes one."
+    table = plain_table(
+        "task", "rule", "state", right=("rounds", "loss", "regret", "backlog", "rejected")
+    )
+    for status in statuses:
+        table.add_row(
+            status.task,
+            printable(str(status.settings.get("rule"))),
+            "stopped" if status.error else "running" if status.worker else "no worker",
+            f"{status.rounds:,}",
+            *map(number, (status.loss, status.regret)),
+            f"{status.backlog:,}",
+            f"{status.rejected:,}",
+        )
+    return table
+
+
+def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> RenderableType:
+    worker = status.worker or "none; start `hedgerow worker`"
+    extra = {"worker": worker, "backlog": f"{status.backlog:,} waiting"}
+    if status.error:
+        extra["STOPPED"] = status.error
+    if status.lost:
+        extra["LOST"] = f"{status.lost:,} removed from the events stream before being read"
+    if status.redis_warning:
+        extra["WARNING"] = status.redis_warning
+    absences = [f"{each.title}: {each.detail}" for each in findings if each.experts]
+    title = f"Task {status.task}: rule {status.settings['rule']}, {status.settings['loss']} loss"
+    return summary_view(title, status, extra, absences)
+
+
+def summary_view(
+    title: str, summary: Summary, extra: dict[str, str] | None = None, absences: Sequence[str] = ()
+) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    for name, fact in (facts_of(summary) | (extra or {})).items():
+        grid.add_row(name, printable(fact))
+    parts: list[RenderableType] = [printable(title), grid]
+    if summary.experts:
+        parts += ["", _experts(summary)]
+    problems = [*absences]
+    problems += [f"{each.kind}: {each.reason}: {each.event}" for each in summary.notices]
+    problems += islice(_faults_of_experts(summary), _EXPERTS_SHOWN)
+    if problems:
+        parts += ["\nLatest problems", *(printable(f"  {problem}") for problem in problems)]
+    return Group(*parts)
+
+
+def _faults_of_experts(summary: Summary) -> Iterator[str]:
+    for name, record in summary.experts.items():
+        if record.unusable:
+            rounds = counted(record.unusable, "round")
+            yield f"{name} sat out {rounds}; in the last, {record.why_unusable}"
+        if record.wild:
+            yield f"{name} gave {counted(record.wild, 'wild prediction')}"
+
+
+def _experts(summary: Summary) -> RenderableType:
+    live = any(record.last_seen_ms for record in summary.experts.values())
+    table = plain_table(
+        "expert",
+        "weight",
+        right=("loss a round", "vs others", "coverage", *["late", "seen"] * live),
+    )
+    table.columns[0].overflow, table.columns[1].no_wrap = "fold", True
+    ranked = ranked_experts(summary)
+    for name, record in ranked[:_EXPERTS_SHOWN]:
+        table.add_row(
+            printable(name),
+            f"{bar(summary.weights[name], _BAR_WIDTH - 4 * live)} {summary.weights[name]:.3f}",
+            *record_in_words(record),
+            *[f"{record.late:,}", _age(record.last_seen_ms)] * live,
+        )
+    if len(ranked) > _EXPERTS_SHOWN:
+        return Group(
+            table, f"and {counted(len(ranked) - _EXPERTS_SHOWN, 'more expert')}; see --json"
+        )
+    return table
+
+
+def plain_table(*left: str, right: tuple[str, ...]) -> Table:
+    table = Table(*left, box=None, pad_edge=False)
+    for header in right:
+        table.add_column(header, justify="right")
+    return table
+
+
+def _age(time_ms: int) -> str:
+    if not time_ms:
+        return "never"
+    seconds = max(0.0, time.time() - time_ms / 1000)
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f}{unit} ago"
+    return f"{seconds:.0f}s ago"

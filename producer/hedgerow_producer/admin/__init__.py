@@ -1,0 +1,1 @@
+"""Looking after tasks: status, health, snapshots and export."""

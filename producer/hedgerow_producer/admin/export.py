@@ -1,0 +1,123 @@
+"""A whole task as one file, so that it can move to another Redis."""
+
+import re
+import uuid
+import zlib
+from typing import BinaryIO
+
+import msgspec
+
+from hedgerow.errors import InputError
+from hedgerow_producer.admin.snapshots import Snapshots
+from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.keys import TASKS, TaskKeys
+
+FORMAT = 1
+_HEADER = re.compile(rb"hedgerow task, format (\d+), crc32 ([0-9a-f]{8})\n")
+_MOVED_FIELDS = (b"settings", b"position", b"summary", b"feed:")
+_STAGED_SECONDS = 600  # What an import that died has written goes by itself.
+_PIPELINE_BYTES, _COMMAND_BYTES = 2**22, 2**12
+
+_INSTALL = """
+local task, state, events, backlog, progress, new_task, new_state, new_events = unpack(KEYS)
+local position, parts, entries, bytes = unpack(ARGV)
+if redis.call('EXISTS', task, state, events) > 0 then return 'taken' end
+local whole = redis.call('HLEN', new_state) == tonumber(parts)
+    and redis.call('XLEN', new_events) == tonumber(entries)
+    and redis.call('HGET', new_task, 'position') == position
+if not whole then return 'lapsed' end
+redis.call('DEL', backlog, progress)
+for new, key in pairs({[new_task] = task, [new_state] = state, [new_events] = events}) do
+    if redis.call('EXISTS', new) == 1 then
+        redis.call('RENAME', new, key)
+        redis.call('PERSIST', key)
+    end
+end
+if bytes ~= '0' then redis.call('SET', backlog, bytes) end
+if position ~= '0-0' then redis.call('XADD', progress, position, 'entries', 0) end
+return 'done'
+"""
+
+
+class TaskFile(msgspec.Struct):
+    """What follows the header line, as MessagePack."""
+
+    task: str
+    fields: dict[bytes, bytes]
+    parts: dict[str, bytes]
+    backlog: list[tuple[bytes, dict[bytes, bytes]]]
+
+
+def export_task(client: Client, task: str, file: BinaryIO) -> TaskFile:
+    snapshot = Snapshots(client, task).take(with_backlog=True)
+    fields = {name: v for name, v in snapshot.fields.items() if name.startswith(_MOVED_FIELDS)}
+    content = TaskFile(task, fields, snapshot.parts, snapshot.backlog)
+    body = msgspec.msgpack.encode(content)
+    file.write(b"hedgerow task, format %d, crc32 %08x\n" % (FORMAT, zlib.crc32(body)))
+    file.write(body)
+    return content
+
+
+def read_task_file(file: BinaryIO) -> TaskFile:
+    if not (header := _HEADER.fullmatch(file.readline(100))):
+        raise InputError("it is not a whole task from `hedgerow task export`")
+    if int(header[1]) != FORMAT:
+        raise InputError(
+            f"it has format {int(header[1])}, and this version reads {FORMAT}; upgrade"
+        )
+    body = file.read()
+    if zlib.crc32(body) != int(header[2], 16):
+        raise InputError("it is damaged or cut short: its checksum does not match")
+    try:
+        return msgspec.msgpack.decode(body, type=TaskFile)
+    except ValueError as error:
+        raise InputError(f"it is damaged: {error}") from None
+
+
+def import_task(client: Client, task: str, content: TaskFile) -> None:
+    """The task appears whole or not at all, and never in the place of another."""
+    keys, position = TaskKeys.of(task), content.fields[b"position"]
+    live = keys.task, keys.state, keys.events
+    taken = InputError(f"task {task!r} already exists; delete it, or choose another --name")
+    if client.exists(*live):
+        raise taken
+    staged = [f"{keys.staged}:{uuid.uuid4().hex}" for _ in live]
+    sizes = (len(f.get(b"json") or f.get(b"block") or b"") for _, f in content.backlog)
+    try:
+        _stage(client, content, *staged)
+        client.sadd(TASKS, task)  # First, so that no task is ever hidden from the workers.
+        counts = len(content.parts), len(content.backlog), sum(sizes)
+        touched = *live, keys.backlog, keys.progress, *staged
+        reply = client.eval(_INSTALL, len(touched), *touched, position, *counts)
+    finally:
+        client.unlink(*staged)
+    if reply == b"taken":
+        raise taken
+    if reply != b"done":
+        client.srem(TASKS, task)
+        raise InputError("the import stalled for too long; run it again")
+
+
+def _stage(client: Client, content: TaskFile, task: str, state: str, events: str) -> None:
+    position, writes, size = content.fields[b"position"], client.pipeline(), 0
+
+    def added(amount: int) -> None:
+        nonlocal size
+        if (size := size + amount + _COMMAND_BYTES) > _PIPELINE_BYTES:
+            for key in (task, state, events):
+                writes.expire(key, _STAGED_SECONDS)
+            writes.execute()
+            size = 0
+
+    # New entries must come after the read position, even if this server's clock is behind.
+    started = position != b"0-0"
+    writes.hset(task, mapping=content.fields | {b"consumed": b"%d" % started})
+    if started:
+        writes.xadd(events, {"json": "[]"}, position).xdel(events, position)
+    for name, part in content.parts.items():
+        writes.hset(state, name, part)
+        added(len(part))
+    for entry_id, fields in content.backlog:
+        writes.xadd(events, fields, entry_id)
+        added(sum(map(len, fields.values())))
+    added(_PIPELINE_BYTES)

@@ -1,0 +1,178 @@
+"""What is wrong with a task, if anything, judged from Redis alone so that it needs no worker."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from hedgerow.schema.phrases import counted
+from hedgerow.schema.summary import ExpertSummary
+from hedgerow.views.wording import verdict_on
+from hedgerow_producer.admin.status import Status
+from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.keys import TaskKeys
+
+_BEHIND_MS = 10_000
+_REJECTIONS_READ, _REJECTION_BYTES = 100, 2**20
+_REJECTION_MATTERS_MS = 24 * 3600 * 1000
+_FEWEST_MISSED, _MOST_MISSED = 3, 30
+_BY_CHANCE = 0.001
+_NAMED, _REASONS_SHOWN = 3, 3
+
+
+class Finding(msgspec.Struct):
+    kind: str
+    level: Literal["bad", "warn"]
+    title: str
+    detail: str
+    experts: list[str] = []
+
+
+class Rejected(NamedTuple):
+    time_ms: int
+    reason: str
+    experts: list[str]
+
+
+class _Senders(msgspec.Struct):
+    expert: str | int | None = None
+    values: dict[str, msgspec.Raw] = {}
+
+
+def check_health(client: Client, status: Status, now_ms: int) -> list[Finding]:
+    """The worst first."""
+    keys = TaskKeys.of(status.task)
+    waited_ms = backlog_age_ms(client, status, now_ms)
+    rejected = _latest_rejected(client, keys) if status.rejected else []
+    recent = [each for each in rejected if now_ms - each.time_ms < _REJECTION_MATTERS_MS]
+    return [*_of_service(status, waited_ms), *_of_events(status, recent), *_of_scores(status)]
+
+
+def backlog_age_ms(client: Client, status: Status, now_ms: int) -> int:
+    oldest = client.xrange(TaskKeys.of(status.task).events, count=1) if status.backlog else []
+    return max(0, now_ms - _time_of(oldest[0][0])) if oldest else 0
+
+
+def redis_time_ms(client: Client) -> int:
+    """Redis's time is the log's. This machine's, or a browser's, may be far from it."""
+    seconds, microseconds = client.time()
+    return int(1000 * seconds + microseconds // 1000)
+
+
+def _of_service(status: Status, waited_ms: int) -> Iterator[Finding]:
+    waiting = f"{status.backlog:,} {'entry is' if status.backlog == 1 else 'entries are'} waiting"
+    if status.error:
+        yield Finding("stopped", "bad", "The task is stopped", status.error)
+    elif not status.worker:
+        detail = f"{waiting}; start one with “hedgerow worker”"
+        yield Finding("no worker", "bad", "No worker has this task", detail)
+    elif waited_ms > _BEHIND_MS:
+        detail = f"{waiting}, the oldest for {waited_ms / 1000:,.0f} s"
+        yield Finding("behind", "warn", "The worker is behind", detail)
+    if status.lost:
+        detail = f"{status.lost:,} left the events stream before a worker read them"
+        yield Finding("lost", "bad", "Entries were lost", detail)
+
+
+def _of_events(status: Status, rejected: list[Rejected]) -> Iterator[Finding]:
+    shut_out: dict[str, str] = {}  # Those whose last word was rejected, and why.
+    for each in rejected:
+        for name in each.experts:
+            record = status.experts.get(name)
+            if record is None or record.last_seen_ms < each.time_ms:
+                shut_out.setdefault(name, each.reason)
+    for reason, names in _by_value(shut_out)[:_REASONS_SHOWN]:
+        yield Finding(
+            "rejected", "bad", f"Events from {_listed(names)} are rejected", reason, names
+        )
+    if rejected and not shut_out:
+        title = f"{counted(status.rejected, 'event')} rejected"
+        yield Finding("rejected", "warn", title, f"the last because {rejected[0].reason}")
+
+    declared = set(status.settings.get("experts", ()))
+    absent = {
+        name: cause
+        for name, record in status.experts.items()
+        if name not in shut_out
+        # One who is only an empty column, such as a baseline that is warming up, was not promised.
+        and (record.rounds or record.last_seen_ms or name in declared)
+        and (cause := _cause_of_absence(record, status.steps))
+    }
+    for cause, names in _by_value(absent):
+        names.sort(key=lambda name: status.experts[name].missed)
+        yield _absence(cause, names, status.experts[names[0]])
+
+
+def _cause_of_absence(record: ExpertSummary, steps: int) -> str | None:
+    """An expert who often skips is given longer, until chance is an unlikely cause."""
+    usual = min(0.9, record.coverage * steps / max(1, steps - record.missed))
+    allowed = math.log(_BY_CHANCE) / math.log1p(-usual) if usual else 0
+    if record.missed < min(max(round(allowed), _FEWEST_MISSED), _MOST_MISSED):
+        return None
+    for cause, count in (("unusable", record.unusable), ("late", record.late)):
+        if count >= (record.missed if record.rounds else _FEWEST_MISSED):
+            return cause
+    newcomer = record.last_seen_ms and not record.rounds
+    return None if newcomer else "silent"
+
+
+def _absence(cause: str, names: list[str], latest: ExpertSummary) -> Finding:
+    who, several = _listed(names), len(names) > 1
+    if cause == "unusable":
+        title, detail = f"Predictions from {who} cannot be used", str(latest.why_unusable)
+    elif cause == "late":
+        title, detail = f"Predictions from {who} come too late", "their rounds had already closed"
+    else:
+        title = f"{who} {'have' if several else 'has'} gone silent"
+        detail = f"no part in the last {latest.missed:,}{' or more' * several} steps"
+        detail = detail if latest.rounds else "declared, but never heard from"
+    return Finding(cause, "warn", title, detail, names)
+
+
+def _of_scores(status: Status) -> Iterator[Finding]:
+    if status.against_mean and status.against_mean.verdict == "worse":
+        title, _, detail = verdict_on("the plain mean", status.against_mean).partition(": ")
+        yield Finding("worse", "warn", title.capitalize(), detail)
+
+
+def _latest_rejected(client: Client, keys: TaskKeys) -> list[Rejected]:
+    """Newest first. One entry can be megabytes, so their sizes decide how many are read."""
+    sizes = map(int, reversed(client.lrange(keys.rejected_sizes, -_REJECTIONS_READ, -1)))
+    count = max(1, sum(total <= _REJECTION_BYTES for total in accumulate(sizes)))
+    return [
+        Rejected(
+            _time_of(fields[b"entry"]),
+            fields[b"reason"].decode(errors="replace"),
+            _senders(fields.get(b"json", b"")),
+        )
+        for _, fields in client.xrevrange(keys.rejected, count=count)
+    ]
+
+
+def _senders(event: bytes) -> list[str]:
+    try:
+        named = msgspec.json.decode(event, type=_Senders)
+    except (ValueError, RecursionError):
+        return []
+    return list(named.values) if named.expert is None else [str(named.expert)]
+
+
+def _time_of(entry_id: bytes) -> int:
+    return int(entry_id.partition(b"-")[0])
+
+
+def _by_value(causes: dict[str, str]) -> list[tuple[str, list[str]]]:
+    groups = defaultdict(list)
+    for name, cause in causes.items():
+        groups[cause].append(name)
+    return list(groups.items())
+
+
+def _listed(names: list[str]) -> str:
+    shown = [f"“{name[:60]}”" for name in names[:_NAMED]]
+    if len(names) > _NAMED:
+        shown.append(counted(len(names) - _NAMED, "other"))
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -1,0 +1,166 @@
+"""Sends the parts of a stream to a task, once each, however often it is stopped."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.schema.table import Table
+from hedgerow.tables import BadRow, settings_for
+from hedgerow.tables.baselines import Baselines, is_bare
+from hedgerow.tables.slices import Waiting, emptied, hold_back
+from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.blocks import content_id
+from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
+from hedgerow_producer.feeds.checkpoints import Bookmark
+from hedgerow_producer.feeds.entries import entries_for, entries_of
+from hedgerow_producer.producer import Producer
+from hedgerow_producer.tasks import ensure_task
+from hedgerow_producer.transport.connection import Client, explaining_outages
+
+_Position = TypeVar("_Position")
+_MOST_BOOKMARKED_BYTES = 2**24
+_RETRY_SECONDS = 1.0
+_log = logging.getLogger("hedgerow")
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    client: Client
+    producer: Producer
+    kind: str | None = None
+    seasons: Sequence[int] | None = None  # For baselines. None is no baselines.
+
+    def reading_options(self) -> dict[str, Any]:
+        """The kind and labels to read a table with: the task's own, if it exists."""
+        try:
+            status = read_status(self.client, self.producer.task)
+        except NoSuchTask:
+            return {"kind": self.kind}
+        own = status.settings["kind"]
+        if self.kind not in (None, own):
+            raise InputError(f"task {status.task!r} is of kind {own}, not {self.kind}")
+        return labelled(own, status.labels)
+
+    def prepare_for(self, table: Table) -> None:
+        """Create the task if need be."""
+        ensure_task(self.client, self.producer.task, settings_for(table, {}))
+
+    def send_once(self, field: str, payload: bytes) -> None:
+        """An entry that is named by its content, so that the worker knows it again."""
+        self.producer.send_entry(field, payload, content_id(payload), 1)
+
+
+class _Kept(msgspec.Struct, Generic[_Position]):
+    position: _Position
+    waiting: Waiting
+    baselines: bytes
+
+
+class Relay(Generic[_Position]):
+    """Keeps the source's position with the task, under its name. It waits out any outage."""
+
+    def __init__(self, to: Destination, name: str | None, kind: type[_Position]) -> None:
+        self._to, self.options = to, to.reading_options()
+        self._bookmark: Bookmark[_Kept[_Position]] = Bookmark(
+            to.client,
+            to.producer,
+            name,
+            _Kept[kind],  # type: ignore[valid-type]
+        )
+        self._patiently(self._bookmark.resume)
+        kept = self._bookmark.progress
+        self.position = kept.position if kept else None
+        self._waiting = kept.waiting if kept else Waiting()
+        memory = kept.baselines if kept else b""
+        self._baselines = None if to.seasons is None else Baselines(to.seasons, memory)
+        self._has_task = kept is not None
+        self._unsent: list[BadRow] = []  # Until a first good row has made the task.
+        self._last: Table | None = None
+
+    def send(
+        self,
+        position: _Position,
+        table: Table | None,
+        bad_rows: Sequence[BadRow] = (),
+        *,
+        by_expert: bool = False,
+        revising: bool = False,
+    ) -> Table | None:
+        """Send what the source held up to this position, and return it with any baselines.
+
+        See `entries_of` for the options.
+        """
+        self.position = position
+        self._unsent.extend(bad_rows)
+        entries: list[tuple[str, bytes]] = []
+        parts: list[Table] = []
+        if table and table.rounds:
+            table, ahead = self._with_baselines(table)
+            parts = [self._due(table), *ahead]
+        for part in parts:
+            if not self._has_task:
+                self._patiently(partial(self._to.prepare_for, part))
+            if not self._has_task or not any(map(self.options.get, ("levels", "classes"))):
+                self._has_task, self.options = True, labelled(part.kind, part.labels)
+            timed = part.issued_at is not None  # Then whatever comes later is known later.
+            entries += entries_of(part, by_expert=by_expert, revising=revising or timed)
+        if self._has_task:
+            self._deliver([*entries, *entries_for(self._unsent)])
+            self._unsent.clear()
+        return table
+
+    def finish(self) -> None:
+        """No more rows will come, so no outcome needs to wait for one."""
+        if self._last and self._waiting.rounds:
+            table, self._waiting = hold_back(self._last, self._waiting, np.inf)
+            self._deliver(list(entries_of(table, by_expert=True, revising=True)))
+
+    def _with_baselines(self, table: Table) -> tuple[Table, list[Table]]:
+        """And their predictions for the next round, if they are the only experts."""
+        if not self._baselines:
+            return table, []
+        widened = self._baselines.add_to(table)
+        ahead = self._baselines.upcoming() if is_bare(table) else None
+        return widened, [ahead] if ahead else []
+
+    def _due(self, table: Table) -> Table:
+        """Without the outcomes that were known only after its last row was issued."""
+        if table.issued_at is not None:
+            self._last = emptied(table)
+            table, self._waiting = hold_back(table, self._waiting, np.nanmax(table.issued_at))
+        return table
+
+    def _deliver(self, entries: list[tuple[str, bytes]]) -> None:
+        if sum(len(payload) for _, payload in entries) > _MOST_BOOKMARKED_BYTES:
+            # Sending these twice is as harmless as feeding a file twice.
+            for entry in entries:
+                self._patiently(partial(self._to.send_once, *entry))
+            entries = []
+        assert self.position is not None
+        memory = self._baselines.memory() if self._baselines else b""
+        kept = _Kept(self.position, self._waiting, memory)
+        self._patiently(lambda: self._bookmark.move(kept, entries))
+        self._patiently(self._bookmark.resume)
+
+    def _patiently(self, step: Callable[[], object]) -> None:
+        said = ""
+        while True:
+            try:
+                with explaining_outages(self._to.client):
+                    step()
+                return
+            except (Unreachable, BacklogFull) as error:
+                if said != (said := str(error)):
+                    _log.warning("%s; trying again", said)
+                time.sleep(_RETRY_SECONDS)
+
+
+def labelled(kind: str, labels: Sequence[str]) -> dict[str, Any]:
+    return {"kind": kind, "levels" if kind == "quantiles" else "classes": labels}

@@ -1,0 +1,165 @@
+"""What is known of each job. rq carries only its id to a job worker."""
+
+import os
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from hedgerow.errors import HedgerowError
+from hedgerow_producer.transport.connection import Client, connect, target_of
+
+JOBS_URL_VARIABLE = "HEDGEROW_JOBS_REDIS_URL"
+PREFIX = "hedgerow:jobs:"
+UNFINISHED, WORKERS, FAILURES = (PREFIX + name for name in ("unfinished", "workers", "failures"))
+KEPT_OF_A_TASK = 20
+_KEPT_SECONDS = 7 * 86400
+_SILENCE_SECONDS = 10  # After which a job worker counts as dead.
+
+# What the scripts share. These keys live on a plain Redis, so a script may name them itself.
+PRELUDE = f"""
+local unfinished, workers, failures = '{UNFINISHED}', '{WORKERS}', '{FAILURES}'
+local clock = redis.call('TIME')
+local now = string.format('%d', clock[1] * 1000 + math.floor(clock[2] / 1000))
+local function key(id) return '{PREFIX}job:' .. id end
+local function finish(id, state, field, value)
+    redis.call('SREM', unfinished, id)  -- A full Redis lets a script that begins so run on.
+    redis.call('HDEL', key(id), 'input', 'worker', 'stage')
+    redis.call('HSET', key(id), 'state', state, 'ended_ms', now, field, value)
+    redis.call('EXPIRE', key(id), {_KEPT_SECONDS})
+    if state == 'failed' then redis.call('INCR', failures) end
+end
+"""
+
+# Whoever looks does this, so that a job fails even if no job worker is left to say so.
+_TAKE_STOCK = f"""{PRELUDE}
+local dead_by = string.format('%d', now - {1000 * _SILENCE_SECONDS})
+if redis.call('ZCOUNT', workers, '-inf', dead_by) > 0 then
+    redis.call('ZREMRANGEBYSCORE', workers, '-inf', dead_by)
+end
+local queued, running = 0, 0
+for _, id in ipairs(redis.call('SMEMBERS', unfinished)) do
+    local worker = redis.call('HGET', key(id), 'worker')
+    if not worker then
+        queued = queued + 1
+    elseif redis.call('ZSCORE', workers, worker) then
+        running = running + 1
+    else
+        finish(id, 'failed', 'error', 'its job worker died or lost Redis; start the job again')
+    end
+end
+return {{queued, running, redis.call('ZCARD', workers), redis.call('GET', failures) or 0}}
+"""
+
+
+class NoSuchJob(HedgerowError, LookupError):
+    """The job never was, or is no longer kept."""
+
+    def __init__(self, job_id: str) -> None:
+        super().__init__(f"there is no job {job_id!r}; jobs are kept for a week")
+
+
+class Covered(msgspec.Struct):
+    """How much of a task's past a job had to go on."""
+
+    rounds: int  # Settled, counting each series and horizon.
+    from_ms: int | None  # When the first and the last of them were settled.
+    to_ms: int | None
+    trimmed: bool  # Whether older ones had left the history.
+    note: str  # The same in a sentence.
+
+
+class Job(msgspec.Struct, kw_only=True):
+    """Times are Redis's, in milliseconds since 1970."""
+
+    id: str
+    kind: str
+    task: str | None = None
+    options: dict[str, Any]
+    state: Literal["queued", "running", "done", "failed"]
+    progress: float = 0.0  # From 0 to 1.
+    stage: str | None = None  # What a running job is doing.
+    error: str | None = None
+    covered: Covered | None = None
+    created_ms: int
+    started_ms: int | None = None
+    ended_ms: int | None = None
+    result: Any = None  # Once it is done, and never in a list.
+
+
+class JobCounts(NamedTuple):
+    queued: int
+    running: int
+    workers: int
+    failed: int  # Ever.
+
+
+_FIELDS = [name for name in Job.__struct_fields__ if name != "result"]
+_IN_JSON = ("options", "covered", "result")
+_connect_once = cache(connect)
+
+
+def job_key(job_id: str) -> str:
+    return f"{PREFIX}job:{job_id}"
+
+
+def list_key(task: str | None) -> str:
+    return f"{PREFIX}of:{task or ''}"
+
+
+def has_board(client: Client) -> bool:
+    return bool(os.environ.get(JOBS_URL_VARIABLE)) or target_of(client).topology != "cluster"
+
+
+def board_of(client: Client) -> Client:
+    """The client of the Redis that holds the jobs."""
+    if not has_board(client):
+        raise HedgerowError(
+            f"jobs cannot run on a cluster; name a plain Redis in {JOBS_URL_VARIABLE}"
+        )
+    url = os.environ.get(JOBS_URL_VARIABLE)
+    return _connect_once(url) if url else client
+
+
+def job_counts(client: Client) -> JobCounts:
+    """One short script. It also fails each job whose worker has died."""
+    counts = board_of(client).eval(_TAKE_STOCK, 0) if has_board(client) else [0] * 4
+    return JobCounts(*map(int, counts))
+
+
+def read_job(client: Client, job_id: str) -> Job:
+    job_counts(client)
+    fields = [*_FIELDS, "result"]
+    if job := _decode(fields, board_of(client).hmget(job_key(job_id), fields)):
+        return job
+    raise NoSuchJob(job_id)
+
+
+def list_jobs(client: Client, task: str | None) -> list[Job]:
+    """The latest jobs of a task, or of none, newest first."""
+    if not has_board(client):
+        return []
+    job_counts(client)
+    board = board_of(client)
+    reads = board.pipeline(transaction=False)
+    for job_id in board.lrange(list_key(task), 0, -1):
+        reads.hmget(job_key(job_id.decode()), _FIELDS)
+    return [job for values in reads.execute() if (job := _decode(_FIELDS, values))]
+
+
+def forget_jobs(client: Client, task: str) -> None:
+    """Delete a task's jobs and their results. One that is running stops."""
+    if has_board(client):
+        board = board_of(client)
+        if ids := [job_id.decode() for job_id in board.lrange(list_key(task), 0, -1)]:
+            board.srem(UNFINISHED, *ids)
+            board.unlink(list_key(task), *map(job_key, ids))
+
+
+def _decode(fields: list[str], values: list[bytes | None]) -> Job | None:
+    found = {
+        name: msgspec.json.decode(value) if name in _IN_JSON else value.decode()
+        for name, value in zip(fields, values, strict=True)
+        if value is not None
+    }
+    return msgspec.convert(found, Job, strict=False) if found else None

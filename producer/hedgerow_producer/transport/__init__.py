@@ -1,0 +1,1 @@
+"""Reaching Redis: URLs, connections, clusters and key names."""

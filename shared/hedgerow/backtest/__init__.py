@@ -1,0 +1,1 @@
+"""Runs rules over the past: `replay`, `compare`, and the oracles."""

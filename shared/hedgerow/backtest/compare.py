@@ -1,0 +1,123 @@
+"""Every rule on the same rounds, beside what hindsight could have done."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from hedgerow.backtest.engine import replay_quickly
+from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.replay import Advance
+from hedgerow.errors import InputError
+from hedgerow.rules.custom_loss import LossOption, OwnLoss, split_loss
+from hedgerow.schema.comparison import Comparison, Standing
+from hedgerow.schema.matrices import Matrices, read_matrices
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import Summary
+from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts
+from hedgerow.tables import settings_for
+from hedgerow.tables.dataframes import is_table, read_frame
+from hedgerow.tables.settings import SHAPING
+
+_RULES_SHARE = 0.7  # Of the time, roughly. The oracles take the rest.
+
+
+def compare(
+    predictions: Any,
+    outcomes: Any = None,
+    *,
+    experts: Sequence[str] | None = None,
+    loss: LossOption = None,
+    switches: int | None = None,
+    **options: Any,
+) -> Comparison:
+    """Run every rule, and the hindsight oracles, on anything that `replay` takes.
+
+    >>> result = compare([[1.0, 3.0], [1.0, 3.0]], [1.0, 3.0], switches=1)
+    >>> result.rules["mean"].loss, result.oracles["expert"].loss, result.oracles["switching"].loss
+    (2.0, 4.0, 0.0)
+    """
+    options["loss"], own_loss = split_loss(loss)
+    if is_table(predictions, outcomes):
+        options["experts"] = experts
+        table = read_frame(predictions, outcomes, options).source.table
+    else:
+        shaping = {name: options.get(name) for name in (*SHAPING, "max_experts")}
+        table = _as_table(read_matrices(predictions, outcomes, experts, shaping))
+    return compare_table(table, options, switches, own_loss)
+
+
+def compare_table(
+    table: Table,
+    options: Mapping[str, Any],
+    switches: int | None = None,
+    own_loss: OwnLoss | None = None,
+    advance: Advance = lambda _share: None,
+) -> Comparison:
+    """A setting that only some rules take goes to those."""
+    if switches is not None and not (isinstance(switches, int) and switches >= 0):
+        raise InputError(f"switches must be a whole number from 0 up, not {switches!r}")
+    by_rule = _settings_by_rule(table, options)
+    settings = by_rule["mean"]
+
+    def advance_rule(share: float) -> None:
+        advance(share * _RULES_SHARE / len(by_rule))
+
+    # What the mean refuses is the table's fault, and not a rule's.
+    of_mean = replay_quickly(table, settings, own_loss, advance_rule)
+    mean = of_mean.summary
+    past = Past(table, settings, own_loss)
+
+    rules, curves = {}, {}
+    for name, own in by_rule.items():
+        try:
+            result = (
+                of_mean if own is settings else replay_quickly(table, own, own_loss, advance_rule)
+            )
+        except InputError as error:
+            rules[name] = _standing(None, mean, reason=str(error))
+        else:
+            rules[name] = _standing(result.loss, mean, against_mean=result.summary.against_mean)
+            curves[name] = (drawn := result.curves).rounds, drawn.over_mean
+    oracles = {
+        name: _standing(mean=mean, **oracle._asdict())
+        for name, oracle in hindsight(past, switches).items()
+    }
+    totals = mean.rounds, mean.mean_loss
+    return Comparison(settings.kind, settings.loss, *totals, rules, oracles, curves)
+
+
+def _as_table(given: Matrices) -> Table:
+    settings, values, outcomes = given
+    return Table(
+        list(settings.experts),
+        Texts(pl.int_range(len(values), eager=True).cast(pl.String)),
+        values if settings.labels else values[..., 0],
+        outcomes,
+        kind=settings.kind,
+        labels=settings.labels,
+    )
+
+
+def _settings_by_rule(table: Table, options: Mapping[str, Any]) -> dict[str, Settings]:
+    if "rule" in options:
+        raise InputError("compare runs every rule, so it takes no rule")
+    suitable = {name: listing for name, listing in RULES.items() if table.kind in listing.kinds}
+    particular = {setting for listing in suitable.values() for setting in listing.settings}
+    by_rule = {}
+    for name, listing in suitable.items():
+        withheld = particular - set(listing.settings)
+        own = {setting: value for setting, value in options.items() if setting not in withheld}
+        settings = settings_for(table, own | {"rule": name})
+        if settings.rule == name:  # For some kinds the default is another rule's alias.
+            by_rule[name] = settings
+    return by_rule
+
+
+def _standing(loss: float | None, mean: Summary, **details: Any) -> Standing:
+    if loss is None:
+        return Standing(None, None, None, **details)
+    ratio = loss / mean.mean_loss if mean.mean_loss > 0 else None
+    return Standing(loss, loss / mean.rounds, ratio, **details)

@@ -1,0 +1,46 @@
+"""The best fixed weights of any sign and sum, with no intercept."""
+
+import numpy as np
+
+from hedgerow.backtest.oracles.data import Past
+from hedgerow.backtest.oracles.gradient import descend
+from hedgerow.backtest.oracles.piecewise_linear import KINKED_LOSSES, Kinks
+from hedgerow.schema.arrays import Floats
+
+_STEPS = 1000
+
+
+def best_linear(past: Past, predictions: Floats) -> tuple[Floats, Floats]:
+    """The forecasts and the weights, for point predictions with no gaps."""
+    kinks = Kinks(past) if past.settings.loss in KINKED_LOSSES else None
+    emphasis = kinks.sharpness[:, 0] if kinks else np.ones(len(predictions))
+    basis, to_weights = _orthonormal(predictions * emphasis[:, np.newaxis])
+    targets = past.outcomes * emphasis
+    fit = basis.T @ targets / len(targets)
+    # Other losses correct the least-squares fit, in units of its residuals.
+    residuals = targets - basis @ fit
+    unit = float(np.abs(residuals).mean())
+    if unit and len(fit) and past.settings.loss != "square":
+        if kinks:
+            fit += unit * kinks.best_fit(basis, residuals / unit)
+        else:
+            fit += unit * _search(past, basis @ fit, unit * basis)
+    return basis @ fit / emphasis, to_weights @ fit
+
+
+def _orthonormal(columns: Floats) -> tuple[Floats, Floats]:
+    """Orthogonal columns of mean square 1 with the same span, and the matrix that gives them."""
+    sizes = np.abs(columns).max(axis=0)
+    sizes[sizes == 0] = 1
+    left, singular, right = np.linalg.svd(columns / sizes, full_matrices=False)
+    kept = singular > singular[0] * np.finfo(float).eps * 10 * columns.shape[1]
+    length = np.sqrt(len(columns))
+    return left[:, kept] * length, right[kept].T / singular[kept] / sizes[:, np.newaxis] * length
+
+
+def _search(past: Past, forecasts: Floats, directions: Floats) -> Floats:
+    def objective(move: Floats) -> tuple[float, Floats]:
+        moved = (forecasts + directions @ move)[:, np.newaxis]
+        return past.loss(moved), past.slopes(moved)[:, 0] @ directions
+
+    return descend(objective, np.zeros(directions.shape[1]), _STEPS)

@@ -1,0 +1,1 @@
+"""General-sum games. `game` is the way in."""

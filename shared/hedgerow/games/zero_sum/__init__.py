@@ -1,0 +1,1 @@
+"""Zero-sum games. `solve` is the way in."""

@@ -1,0 +1,1 @@
+"""Compiles kernels with numba."""

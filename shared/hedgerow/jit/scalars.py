@@ -1,0 +1,82 @@
+"""Scalar functions that still let LLVM vectorise the loop around them, as the built-ins do not."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hedgerow.jit.decorators import fused
+
+# Stands in for a sleeper's value in a minimum or maximum. With infinity LLVM would not vectorise.
+FAR = 1e300
+
+_LOG2_E = 1 / math.log(2)
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
+_UNDERFLOW = -700.0
+_ATANH = tuple(2 / (2 * power + 1) for power in range(1, 11))
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+def _llvm(name: str) -> Callable[..., float]:
+    def typed(_context: Any, first: Any, second: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.f64")
+            return builder.call(function, values, fastmath=("nnan", "nsz"))
+
+        return types.float64(types.float64, types.float64), generate
+
+    compiled: Callable[..., float] = intrinsic(typed)
+    return compiled
+
+
+# Neither argument may be NaN.
+larger = _llvm("maxnum")
+smaller = _llvm("minnum")
+
+
+@fused
+def quotient(value: float, divisor: float, inverse: float) -> float:
+    """value / divisor, given 1 / divisor. Three multiplications are quicker than a division."""
+    rough = value * inverse
+    return rough + (value - rough * divisor) * inverse
+
+
+@fused
+def decay(exponent: float) -> float:
+    """exp(exponent) for an exponent of at most 0, to rounding. It is 0 below about 1e-304."""
+    clipped = larger(exponent, _UNDERFLOW)
+    twos = np.rint(clipped * _LOG2_E)
+    x = clipped - twos * _LN2_HIGH - twos * _LN2_LOW
+    # The series is split by powers of x, so that its pieces can be worked out side by side.
+    c, x2 = _TAYLOR, x * x
+    x4 = x2 * x2
+    low = c[2] + c[3] * x + (c[4] + c[5] * x) * x2
+    middle = c[6] + c[7] * x + (c[8] + c[9] * x) * x2
+    high = c[10] + c[11] * x + (c[12] + c[13] * x) * x2
+    series = 1.0 + (x + x2 * (low + x4 * (middle + x4 * high)))
+    power_of_two = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+    value: float = series * power_of_two
+    return value if exponent > _UNDERFLOW else 0.0
+
+
+@fused
+def logarithm(value: float) -> float:
+    """ln(value) for a positive, normal number, to rounding."""
+    bits = np.float64(value).view(np.int64)
+    twos = (bits - _ROOT_HALF_BITS) >> 52
+    near_one = np.int64(bits - (twos << 52)).view(np.float64)
+    x = (near_one - 1.0) / (near_one + 1.0)
+    c, x2 = _ATANH, x * x
+    x4 = x2 * x2
+    low = c[0] + c[1] * x2 + (c[2] + c[3] * x2) * x4
+    high = c[4] + c[5] * x2 + (c[6] + c[7] * x2 + (c[8] + c[9] * x2) * x4) * x4
+    series = 2.0 * x + x * x2 * (low + x4 * x4 * high)
+    result: float = twos * _LN2_HIGH + (series + twos * _LN2_LOW)
+    return result

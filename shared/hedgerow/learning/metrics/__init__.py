@@ -1,0 +1,1 @@
+"""The sums behind scores, verdicts and charts."""

@@ -1,0 +1,38 @@
+"""Draws an action from a distribution, the same way wherever and whenever it is asked."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from hedgerow.jit.decorators import entry
+from hedgerow.schema.arrays import Floats, Ints
+
+
+def draw_actions(
+    seed: int, keys: Iterable[tuple[str, str]], actions: Sequence[str], chances: Floats
+) -> list[str | None]:
+    """An action for each (series, round) and row of chances; None where all of those are NaN."""
+    digests = b"".join(
+        blake2b(f"{seed}\0{series}\0{round}".encode(), digest_size=8).digest()
+        for series, round in keys
+    )
+    order = sorted(range(len(actions)), key=actions.__getitem__)
+    drawn = np.frombuffer(bytearray(digests), "<i8")
+    _draw(np.array(order, np.int64), np.array(chances, np.float64, order="C"), drawn)
+    return [actions[place] if place >= 0 else None for place in drawn.tolist()]
+
+
+@entry
+def _draw(order: Ints, chances: Floats, drawn: Ints) -> None:
+    """Replace each row's random bits with an action's place, or -1."""
+    for row in range(len(drawn)):
+        uniform, total, summed = (np.uint64(drawn[row]) >> np.uint64(11)) / 2**53, 0.0, 0.0
+        for place in order:
+            total += chances[row, place] if chances[row, place] > 0.0 else 0.0
+        drawn[row] = -1
+        for place in order:
+            summed += chances[row, place] if chances[row, place] > 0.0 else 0.0
+            if summed > uniform * total:
+                drawn[row] = place
+                break

@@ -1,0 +1,178 @@
+"""The stored form of a ledger: named parts, of which a save writes only those that changed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+from numpy.typing import NDArray
+
+from hedgerow.errors import StateError
+from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.store import Store
+from hedgerow.rules.custom_loss import OwnLoss
+from hedgerow.schema.arrays import Record
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import Notice
+from hedgerow.storage.envelope import checksum_of, seal, unseal
+from hedgerow.storage.row_table import PackedArray, RowTable
+
+Changes: TypeAlias = dict[str, bytes | None]
+
+# The settings on which the shapes of the arrays depend.
+_LAYOUT = ("kind", "rule", "pool", "classes", "levels", "experts")
+
+
+class _Head(msgspec.Struct):
+    other_parts: int
+    checksum: int  # The sum of theirs, so that a save need not read those that stay.
+    layout: dict[str, Any]
+    numbers: dict[str, int | float]
+    arrays: dict[str, PackedArray]
+    notices: list[Notice]
+    labels: tuple[str, ...] | None
+
+
+def changes(ledger: Ledger) -> Changes:
+    """Parts to write, and as None parts to delete, since the last call. Drain the ledger first."""
+    store = ledger.store
+    store.fit()
+    store.drop_spent_shadows()
+    parts: Changes = {}
+    if store.replaced:
+        parts = {name: None for name in ledger.saved_parts if name.split(":")[0] in store.replaced}
+        store.replaced.clear()
+    groups: dict[str, Mapping[Any, bytes | None]] = {
+        "names": store.names.changes(),
+        **{name: table.changes() for name, table in _tables(store).items()},
+        "history": store.history.changes(),
+        "producer": ledger.producers.changes(),
+    }
+    for group, changed in groups.items():
+        for key, part in changed.items():
+            parts[f"{group}:{key}"] = part
+    _record(ledger, parts)
+    head = _Head(
+        len(ledger.saved_parts),
+        ledger.saved_checksum,
+        _layout(store.settings),
+        {name: record[name].item() for name, record in _numbers(store).items()},
+        {name: PackedArray.of(array) for name, array in _arrays(store).items()},
+        ledger.notices,
+        store.names.labels.names if store.names.labels.settled else None,
+    )
+    return parts | {"head": seal(msgspec.msgpack.encode(head))}
+
+
+def merge(parts: dict[str, bytes], changed: Changes) -> None:
+    """Apply changes to parts that are held in memory."""
+    for name, part in changed.items():
+        if part is None:
+            parts.pop(name, None)
+        else:
+            parts[name] = part
+
+
+def restore(
+    settings: Settings,
+    parts: Mapping[str, bytes],
+    own_loss: OwnLoss | None = None,
+    *,
+    explains: bool = False,
+) -> Ledger:
+    """The ledger that these parts describe; a new one if there are none.
+
+    One that `explains` keeps the weights of the rounds that it settles, for `hedgerow.views`.
+    """
+    ledger = Ledger(settings, own_loss)
+    if explains:
+        ledger.store.keep_recent_weights()
+    if parts:
+        try:
+            _load(ledger, parts)
+        except (KeyError, ValueError) as error:
+            raise StateError(f"the stored state is damaged: {error}") from error
+    return ledger
+
+
+def _record(ledger: Ledger, changed: Mapping[str, bytes | None]) -> None:
+    for name, part in changed.items():
+        ledger.saved_checksum -= ledger.saved_parts.pop(name, 0)
+        if part is not None:
+            ledger.saved_parts[name] = checksum_of(name, part)
+            ledger.saved_checksum += ledger.saved_parts[name]
+
+
+def _layout(settings: Settings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in _LAYOUT}
+
+
+def _checked_head(ledger: Ledger, parts: Mapping[str, bytes]) -> _Head:
+    head = msgspec.msgpack.decode(unseal(parts["head"]), type=_Head)
+    _record(ledger, {name: part for name, part in parts.items() if name != "head"})
+    if len(ledger.saved_parts) != head.other_parts:
+        raise ValueError(f"it has {len(ledger.saved_parts)} of its {head.other_parts} parts")
+    if ledger.saved_checksum != head.checksum:
+        raise ValueError("the checksum of its parts is wrong")
+    for name, saved in head.layout.items():
+        if getattr(ledger.store.settings, name) != (tuple(saved) if type(saved) is list else saved):
+            raise StateError(f"the state was saved with {name} {saved!r}; set that again")
+    return head
+
+
+def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
+    head = _checked_head(ledger, parts)
+    groups: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for name, part in parts.items():
+        group, _, key = name.partition(":")
+        groups[group][key] = part
+
+    def numbered(group: str) -> dict[int, bytes]:
+        return {int(key): part for key, part in groups[group].items()}
+
+    store = ledger.store
+    if head.labels is not None:
+        store.names.labels.settle(head.labels)
+    store.names.restore(numbered("names"))
+    store.fit()
+    for name, record in _numbers(store).items():
+        record[name] = head.numbers[name]
+    for name, array in _arrays(store).items():
+        array[...] = head.arrays[name].array(array.dtype)
+    for name, table in _tables(store).items():
+        table.restore(numbered(name))
+    store.learners.reserve(len(store.names.lanes), store.names.experts)
+    store.open.relink()
+    store.history.restore(numbered("history"))
+    store.rebind()
+    ledger.producers.restore(groups["producer"])
+    ledger.notices = head.notices
+
+
+def _numbers(store: Store) -> dict[str, Record]:
+    """Each stored number's name, and the record that holds it."""
+    timeline_clock = store.learners.timeline_clock
+    return {
+        **dict.fromkeys(store.counts.dtype.names, store.counts),
+        **dict.fromkeys(store.learners.totals.dtype.names, store.learners.totals),
+        **dict.fromkeys(store.learners.clock.dtype.names, store.learners.clock),
+        **dict.fromkeys(timeline_clock.dtype.names, timeline_clock),
+        **dict.fromkeys(("head", "tail", "forgotten"), store.history.log),
+    }
+
+
+def _arrays(store: Store) -> dict[str, NDArray[Any]]:
+    return {"verdicts": store.verdicts, "tallies": store.learners.tallies}
+
+
+def _tables(store: Store) -> dict[str, RowTable]:
+    learners = store.learners
+    return {
+        "learners": learners.table,
+        "pooled": learners.pooled,
+        "lanes": learners.lanes,
+        "scores": learners.scores,
+        "timeline": learners.timeline,
+        "open": store.open.table,
+        "shadows": store.shadows,
+    }

@@ -1,0 +1,1 @@
+"""Rounds that are no longer open."""

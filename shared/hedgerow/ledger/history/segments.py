@@ -1,0 +1,115 @@
+"""The memory behind the history, and the chunks in which it is saved."""
+
+import mmap
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from hedgerow.errors import StateError
+from hedgerow.jit.structs import pinned
+from hedgerow.ledger.history.records import LOG, History, count_records, reindex
+from hedgerow.ledger.round_id import new_key
+from hedgerow.schema.arrays import Ints, new_record
+
+# Smaller chunks are joined once they add up to this, so that a slow feed loads as fast as any.
+_CHUNK_WORDS = 8192
+_SMALL_WORDS, _LARGE_WORDS = 2**16, 2**25
+
+
+class HistoryLog:
+    """Grows on demand, up to about one and a half times the limit plus the index."""
+
+    def __init__(self, limit_bytes: int, *, keeps_weights: bool) -> None:
+        self.log = new_record(LOG)
+        words = np.zeros(512, np.int64)
+        self.history = History(
+            self.log,
+            words,
+            words.view(np.float64),
+            np.zeros(64, np.int64),
+            limit_bytes // 8,
+            components=1,
+            keeps_weights=keeps_weights,
+        )
+        self._chunks: deque[tuple[int, int]] = deque()  # The start and stop of each saved chunk.
+        self._saved = 0
+        self._small_from = 0
+
+    def reserve(self, words: int, records: int) -> None:
+        """Make room to append this much."""
+        head, tail, base = self._positions()
+        buffer = self.history.words
+        if head - base + words > len(buffer):
+            live = buffer[tail - base : head - base]
+            needed = len(live) + words
+            if 1.25 * needed > len(buffer):
+                # Pages that are never written cost nothing, and each move costs a copy.
+                size = min(
+                    self.history.limit,
+                    16 * needed if needed < _SMALL_WORDS else _LARGE_WORDS + 2 * needed,
+                )
+                buffer = _untouched(max(size, needed) * 3 // 2)
+            buffer[: len(live)] = live
+            self.log["base"] = tail
+            self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
+        if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.slots):
+            self._reindex(records)
+
+    def changes(self) -> dict[int, bytes | None]:
+        """Chunks to write, by their start, and as None those to delete."""
+        head, tail, base = self._positions()
+        if head == self._saved:
+            return {}
+        changes: dict[int, bytes | None] = {}
+        while self._chunks and self._chunks[0][1] <= tail:
+            changes[self._chunks.popleft()[0]] = None
+        start = self._saved
+        if head - self._small_from >= _CHUNK_WORDS:
+            while self._chunks and self._chunks[-1][0] >= self._small_from:
+                start = self._chunks.pop()[0]
+                changes[start] = None
+            self._small_from = head
+        start = max(start, tail)
+        changes[start] = self.history.words[start - base : head - base].tobytes()
+        self._chunks.append((start, head))
+        self._saved = head
+        return changes
+
+    def restore(self, chunks: Mapping[int, bytes]) -> None:
+        """Load what `changes` gave. The head and tail must already be in `log`."""
+        head, tail, _ = self._positions()
+        self.log["base"] = self.log["head"] = position = tail
+        self.reserve(head - tail, 0)
+        for start in sorted(chunks):
+            words = np.frombuffer(chunks[start], "<i8")
+            stop = start + len(words)
+            if not start <= position <= stop <= head:
+                break
+            self.history.words[position - tail : stop - tail] = words[position - start :]
+            self._chunks.append((start, stop))
+            if len(words) >= _CHUNK_WORDS:
+                self._small_from = stop
+            position = stop
+        if position != head:
+            raise StateError("part of the stored history is missing")
+        self.log["head"] = self._saved = head
+        self._reindex(0)
+
+    def _positions(self) -> tuple[int, int, int]:
+        return int(self.log["head"]), int(self.log["tail"]), int(self.log["base"])
+
+    def _reindex(self, coming: int) -> None:
+        """Fill the index afresh, which also clears the slots of forgotten records."""
+        records = count_records(pinned(self.history)) + coming
+        slots = 1 << max(6, (3 * records).bit_length())
+        if slots > len(self.history.slots):
+            self.history = self.history._replace(slots=np.zeros(slots, np.int64))
+        else:
+            self.history.slots.fill(0)
+        reindex(pinned(self.history), pinned(new_key()))
+
+
+def _untouched(words: int) -> Ints:
+    """Zeros that take up memory a page at a time. numpy would ask for pages of 2 MB."""
+    return np.frombuffer(mmap.mmap(-1, 8 * words, access=mmap.ACCESS_COPY), np.int64)

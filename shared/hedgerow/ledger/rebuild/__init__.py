@@ -1,0 +1,1 @@
+"""Relearns a live task under other settings."""

@@ -1,0 +1,53 @@
+"""Names for the array types in use."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from hedgerow.errors import InputError
+from hedgerow.schema import limits
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Columns: TypeAlias = NDArray[np.uint32]  # Unsigned, so that kernels skip negative indexing.
+Bytes: TypeAlias = NDArray[np.uint8]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# Structured arrays and their items. Kernels read the fields as attributes, which mypy cannot see.
+Records: TypeAlias = Any
+Record: TypeAlias = Any
+
+_CACHE_LINE = 64
+
+
+def new_record(dtype: np.dtype[Any]) -> Record:
+    """Named numbers that kernels can change in place."""
+    return np.zeros(1, dtype)[0]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that begin on a cache line, so that no vector instruction straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def as_floats(values: ArrayLike, what: str, *dimensions: int) -> Floats:
+    """Convert a caller's numbers, with None as NaN."""
+    try:
+        array = np.asarray(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}") from None
+    if array.ndim not in dimensions:
+        raise InputError(
+            f"{what} must be a {dimensions[0]}-D array, not one of shape {array.shape}"
+        )
+    return array
+
+
+def check_outcomes(outcomes: Floats) -> None:
+    """Refuse infinite and huge outcomes. NaN stands for one that is not known."""
+    if len(wild := np.flatnonzero((outcomes > limits.MAGNITUDE) | (outcomes < -limits.MAGNITUDE))):
+        raise InputError(f"outcome {wild[0]} is not a finite number within ±{limits.MAGNITUDE:g}")

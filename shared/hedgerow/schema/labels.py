@@ -1,0 +1,167 @@
+"""A task's classes or quantile levels, and how values given by label become numbers."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from hedgerow.errors import InputError
+from hedgerow.schema import limits
+from hedgerow.schema.events import as_number, check_name, key_text
+from hedgerow.schema.phrases import first_few
+from hedgerow.schema.settings import Settings
+
+_FLOATS = {float}
+_UNKNOWN_CLASS = -1.0  # No probability, so the expert sits the round out.
+
+
+def kind_of(value: object) -> str:
+    """The kind of task that one expert's prediction suggests."""
+    if not isinstance(value, Mapping):
+        return "point"
+    try:
+        levels = list(map(level_text, value))
+    except InputError:
+        return "probabilities"
+    return "quantiles" if levels else "point"
+
+
+def level_text(level: Any) -> str:
+    """One spelling for each level, so that "0.50" is 0.5."""
+    try:
+        number = round(float(level), 12)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < 1:
+        raise InputError(f"quantile level {level!r} is not a number between 0 and 1")
+    return repr(number)
+
+
+class Labels:
+    """Unless the settings declare them, the first predictions do. They never change after that."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.kind = settings.kind
+        self.names: tuple[str, ...] = ()  # There are none where a value is one number.
+        self.settled = False
+        self._places: dict[object, int] = {}
+        self._in_order: tuple[object, ...] | None = None  # The labels, as a caller spells them.
+        self._setting = "levels" if self.kind == "quantiles" else "classes"
+        if settings.labels or self.kind in ("point", "actions"):
+            self.settle(settings.labels)
+
+    @property
+    def components(self) -> int:
+        return max(1, len(self.names))
+
+    def settle(self, names: Iterable[str]) -> None:
+        self.names, self.settled = tuple(names), True
+        self._places = {self._text(name): place for place, name in enumerate(self.names)}
+
+    def flatten(self, values: Mapping[str, Any]) -> list[float]:
+        """Each expert's components in turn, with NaN for one not given."""
+        if not self.settled:
+            self._settle_from([value for value in values.values() if value is not None])
+        numbers: list[float] = []
+        in_order, plain = self._in_order, not self.names
+        for expert, value in values.items():
+            if type(value) is dict and tuple(value) == in_order:
+                numbers += value.values()
+            elif plain and (value is None or type(value) is float):
+                numbers.append(math.nan if value is None else value)
+            else:
+                numbers += self._components(value, f"the value of {expert!r}")
+        if in_order and set(map(type, numbers)) != _FLOATS:
+            each = (
+                self._components(value, f"the value of {name!r}") for name, value in values.items()
+            )
+            return list(chain.from_iterable(each))
+        return numbers
+
+    def places_of(self, given: list[str]) -> list[int | None]:
+        """Where each of a block's labels is among these."""
+        if len(set(map(self._text, given))) < len(given):
+            raise InputError("the block names the same label twice")
+        if not self.settled:
+            self._settle_from([dict.fromkeys(given) if given else 0.0])
+        if bool(given) != bool(self.names):
+            raise InputError(f"the block does not suit the task, which {self._takes()}")
+        places = [self._places.get(self._text(label)) for label in given]
+        if self.kind == "probabilities" and None in places:
+            raise self._not_a_class(given[places.index(None)])
+        return places
+
+    def outcome(self, value: Any) -> float:
+        """The outcome as a number; a class is its place."""
+        if self.kind == "actions":
+            raise InputError("a task of kind actions is settled by losses, not by an outcome")
+        if self.kind != "probabilities" or (self.settled and not self.names):
+            return as_number(value, "the outcome")
+        if not self.settled:
+            raise InputError("the classes are not known yet; declare them, or predict first")
+        if type(value) is str and value in self._places:
+            return float(self._places[value])
+        whole = isinstance(value, float) and value.is_integer()
+        spelling = str(value).lower() if type(value) is bool else str(int(value)) if whole else None
+        place = self._places.get(key_text(value), self._places.get(spelling))
+        if place is None:
+            raise self._not_a_class(value)
+        return float(place)
+
+    def _components(self, value: Any, what: str) -> list[float]:
+        numbers = [math.nan] * self.components
+        if value is None:
+            return numbers
+        if not self.names:
+            if isinstance(value, Mapping):
+                raise InputError(f"{what} must be a number: the task {self._takes()}")
+            return [as_number(value, what)]
+        if not hasattr(value, "items"):
+            if not (isinstance(value, Collection) and len(value) == len(self.names)):
+                raise InputError(f"{what} does not suit the task, which {self._takes()}")
+            value = dict(zip(self.names, value, strict=True))
+        stray, places = False, []
+        for label, number in value.items():
+            if number is not None:
+                given = number if type(number) is float else as_number(number, what)
+                place = self._places.get(label)
+                place = self._places.get(self._text(label)) if place is None else place
+                places.append(place)
+                if place is not None:
+                    numbers[place] = given
+                stray |= place is None and given != 0
+        if len(value) == len(places) and places == list(range(len(numbers))):
+            self._in_order = tuple(value)
+        if stray and self.kind == "probabilities":
+            numbers[0] = _UNKNOWN_CLASS
+        return numbers
+
+    def _settle_from(self, values: list[Any]) -> None:
+        sets = [list(map(self._text, value.keys())) for value in values if hasattr(value, "keys")]
+        counts = Counter(label for labels in sets for label in labels)
+        names = list(counts)
+        if self.kind == "quantiles":
+            names = sorted((name for name in names if 2 * counts[name] >= len(sets)), key=float)
+        binary = values and not any(isinstance(value, Collection) for value in values)
+        if len(names) < (1 if self.kind == "quantiles" else 0 if binary else 2):
+            raise InputError(
+                f"the {self._setting} are not known yet; declare them with the {self._setting}"
+                " setting, or give a value for each of them by name"
+            )
+        if len(names) > limits.LABELS:
+            raise InputError(f"a task has at most {limits.LABELS:,} {self._setting}")
+        for name in names:
+            check_name("a class", name)
+        self.settle(names)
+
+    def _text(self, label: object) -> str:
+        return level_text(label) if self.kind == "quantiles" else key_text(label)
+
+    def _takes(self) -> str:
+        if not self.names:
+            return f"is of kind {self.kind} and takes single numbers"
+        return f"takes a value for each of the {self._setting} {first_few(self.names)}"
+
+    def _not_a_class(self, given: object) -> InputError:
+        return InputError(f"{given!r} is not one of the classes {first_few(self.names)}")

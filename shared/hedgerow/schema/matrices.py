@@ -1,0 +1,78 @@
+"""Checks a caller's arrays of predictions and outcomes, and works out the settings they imply."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.errors import InputError
+from hedgerow.schema.arrays import Floats, as_floats, check_outcomes
+from hedgerow.schema.labels import Labels
+from hedgerow.schema.settings import Settings, make_settings
+
+
+class Matrices(NamedTuple):
+    """The settings declare the experts, and any classes or levels."""
+
+    settings: Settings
+    values: Floats  # [rounds, experts, components]
+    outcomes: Floats  # A class is its place among the classes.
+
+
+def read_matrices(
+    predictions: ArrayLike,
+    outcomes: ArrayLike | None,
+    experts: Sequence[object] | None,
+    options: dict[str, Any],
+) -> Matrices:
+    values = as_floats(predictions, "predictions", 2, 3)
+    rounds, width = values.shape[:2]
+    if experts is None:
+        experts = list(getattr(predictions, "columns", range(width)))
+    settings = make_settings(experts=experts, **options)
+    if width != len(settings.experts) or not width:
+        count = len(settings.experts)
+        raise InputError(f"there are {width} columns of predictions and {count} experts")
+    if values.ndim == 3 and settings.kind == "probabilities" and not settings.classes:
+        settings = make_settings(
+            experts=experts, **options | {"classes": [*range(values.shape[2])]}
+        )
+    _check_labels(settings, values)
+    if settings.levels and tuple(_as_given(options["levels"])) != settings.levels:
+        values = np.ascontiguousarray(values[..., np.argsort(_as_given(options["levels"]))])
+
+    known = np.zeros(rounds) if outcomes is None else _outcomes(settings, outcomes)
+    if (outcomes is None) != (settings.kind == "actions"):
+        raise InputError("give outcomes, unless kind is actions: then give only the losses")
+    if rounds != len(known):
+        raise InputError(f"there are {rounds} rows of predictions but {len(known)} outcomes")
+    return Matrices(settings, values.reshape(rounds, width, max(1, len(settings.labels))), known)
+
+
+def _as_given(levels: Any) -> list[float]:
+    return list(map(float, levels.split(",") if isinstance(levels, str) else levels))
+
+
+def _check_labels(settings: Settings, values: Floats) -> None:
+    if settings.kind == "quantiles" and not settings.levels:
+        raise InputError("arrays of quantiles need their levels, as in levels=[0.1, 0.5, 0.9]")
+    if values.ndim == 3 and not settings.labels:
+        raise InputError("predictions with a third axis need classes= or levels=")
+    if settings.labels and values.shape[2:] != (len(settings.labels),):
+        raise InputError(
+            f"predictions must have shape (rounds, experts, {len(settings.labels)}), with one"
+            f" value for each class or level, not {values.shape}"
+        )
+
+
+def _outcomes(settings: Settings, outcomes: Any) -> Floats:
+    if settings.classes:
+        labels, given = Labels(settings), np.asarray(outcomes, object).ravel().tolist()
+        places = {each: labels.outcome(each) for each in set(given) if each == each is not None}
+        return np.array([places.get(each, np.nan) for each in given], np.float64)
+    known = as_floats(outcomes, "outcomes", 1)
+    check_outcomes(known)
+    if settings.kind == "probabilities" and len(bad := np.flatnonzero((known < 0) | (known > 1))):
+        raise InputError(f"outcome {bad[0]} is not between 0 and 1")
+    return known

@@ -1,0 +1,78 @@
+"""Read-only questions that a task's worker answers from its memory.
+
+To add one, define it here with the type of its answer, add it to `AnyQuestion`, and give it a case
+in `hedgerow_worker.queries`.
+"""
+
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from hedgerow.schema.events import Key, Name, check_name
+from hedgerow.schema.receipts import NOTES_SHOWN, Note, Receipt
+
+_Answer = TypeVar("_Answer")
+
+ListedKind: TypeAlias = Literal["late", "unmatched", "rejected"]
+NoteCount: TypeAlias = Annotated[int, Meta(ge=1, le=NOTES_SHOWN)]
+MOST_ROUNDS = 1000
+RoundCount: TypeAlias = Annotated[int, Meta(ge=1, le=MOST_ROUNDS)]
+
+
+class Question(msgspec.Struct, Generic[_Answer], tag=True, forbid_unknown_fields=True):
+    answer: ClassVar[Any]  # The type to decode it as.
+
+
+class RoundReceipt(Question[Receipt | None]):
+    """None if the task has no trace of the round."""
+
+    answer = Receipt | None
+    round: Name
+    series: Key = ""
+
+    def __post_init__(self) -> None:
+        check_name("round", self.round)
+
+
+class RecentNotes(Question[list[Note]]):
+    """Newest first."""
+
+    answer = list[Note]
+    kind: ListedKind
+    limit: NoteCount = 100
+
+
+class Drawing(Question[msgspec.Raw]):
+    """The dashboard's questions. Their answers, from `hedgerow.views`, go to it undecoded."""
+
+    answer = msgspec.Raw
+
+
+class TaskCurves(Drawing):
+    pass
+
+
+class SeriesSearch(Drawing):
+    text: Key
+
+
+class SeriesTrack(Drawing):
+    """Null if there is no such series and horizon."""
+
+    series: Key
+    horizon: Key
+    count: RoundCount
+
+
+class RoundBreakdown(Drawing):
+    """Null if the round is neither open nor in the history."""
+
+    series: Key
+    horizon: Key
+    round: Name
+
+
+AnyQuestion: TypeAlias = (
+    RoundReceipt | RecentNotes | TaskCurves | SeriesSearch | SeriesTrack | RoundBreakdown
+)

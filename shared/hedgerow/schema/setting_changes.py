@@ -1,0 +1,52 @@
+"""How the settings of a task that already has a past may be changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from hedgerow.errors import InputError
+from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.settings import OWN_LOSS, Settings, make_settings
+
+_OF_SOME_RULES = tuple(dict.fromkeys(name for rule in RULES.values() for name in rule.settings))
+_OF_EVERY_RULE = ("gradient", "forget", "prior", "pool", "convex", "max_experts", "table_bytes")
+CHANGEABLE = ("rule", "loss", "level", "coverage", *_OF_SOME_RULES, *_OF_EVERY_RULE)
+
+
+def changed_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """What belongs to the old rule or loss goes with it. None asks for a setting's default."""
+    rule = changes.get("rule", settings.rule)
+    return make_settings(**_options(settings, changes, keeps_rule=rule == settings.rule))
+
+
+def comparison_options(settings: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """For `compare_table`. Each rule starts from its own defaults."""
+    if "rule" in changes:
+        raise InputError("compare runs every rule, so it takes no rule")
+    changes = dict(changes)
+    switches = changes.pop("switches", 0)
+    if not (isinstance(switches, int) and switches >= 0):
+        raise InputError(f"switches must be a whole number from 0 up, not {switches!r}")
+    options = _options(settings, changes, keeps_rule=False)
+    for rule, listing in RULES.items():
+        if settings.kind in listing.kinds:
+            withheld = set(_OF_SOME_RULES) - set(listing.settings)
+            make_settings(**{name: options[name] for name in options.keys() - withheld}, rule=rule)
+    return options
+
+
+def _options(settings: Settings, changes: Mapping[str, Any], *, keeps_rule: bool) -> dict[str, Any]:
+    for name in changes:
+        if name not in CHANGEABLE:
+            raise InputError(f"{name} cannot be changed; these can: {', '.join(CHANGEABLE)}")
+    if changes.get("loss") == OWN_LOSS:
+        raise InputError("a loss of your own works only in the Python library")
+    options = msgspec.structs.asdict(settings)
+    dropped = ["level"] if changes.get("loss", settings.loss) != settings.loss else []
+    if not keeps_rule:
+        dropped += ["rule", "gradient", *_OF_SOME_RULES]
+        if settings.max_experts == (RULES[settings.rule].max_experts or Settings().max_experts):
+            dropped.append("max_experts")
+    options |= dict.fromkeys(dropped) | dict(changes)
+    return {name: value for name, value in options.items() if value not in (None, (), "default")}

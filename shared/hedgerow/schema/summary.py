@@ -1,0 +1,79 @@
+"""How a task, mixture or replay is doing."""
+
+from typing import Literal
+
+import msgspec
+
+
+class ExpertSummary(msgspec.Struct, gc=False):
+    """One expert's record, over the settled rounds that it took part in."""
+
+    rounds: int
+    loss: float
+    regret: float  # Our loss on those rounds, minus the expert's.
+    coverage: float  # The share of all settled rounds that they are.
+    relative_loss: float | None  # Over the average expert's loss on the same rounds.
+    rank: int | None
+    late: int
+    unusable: int
+    why_unusable: str | None
+    wild: int
+    last_seen_ms: int
+    missed: int  # Steps since it last took part.
+
+
+class Gain(msgspec.Struct):
+    """How much of a rival's loss the forecasts avoid, with a 95% margin either way."""
+
+    gain: float
+    margin: float | None
+    verdict: Literal["better", "no better", "worse", "too early"]
+
+
+class Notice(msgspec.Struct):
+    """A recent event that was late, unmatched, wild or rejected."""
+
+    kind: str
+    reason: str
+    event: str
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """docs/metrics.md explains each field."""
+
+    rounds: int = 0
+    steps: int = 0
+    loss: float = 0.0
+    mean_loss: float = 0.0
+    against_mean: Gain | None = None
+    best_expert: str | None = None
+    against_best: Gain | None = None
+    regret: float = 0.0
+    regret_bound: float | None = None
+    no_bound_because: str | None = "no round has been settled"
+    coverage_asked: float | None = None
+    coverage: float | None = None
+    weights: dict[str, float] = {}
+    correction: float = 0.0
+    experts: dict[str, ExpertSummary] = {}
+    labels: tuple[str, ...] = ()
+
+    open_rounds: int = 0
+    late: int = 0
+    unmatched: int = 0
+    rejected: int = 0
+    repeats: int = 0
+    revised: int = 0
+    voided: int = 0
+    unusable: int = 0
+    unscored: int = 0
+    wild_predictions: int = 0
+    wild_outcomes: int = 0
+    expired: int = 0
+    forgotten: int = 0
+    notices: list[Notice] = []
+
+    def _repr_html_(self) -> str:
+        from hedgerow.views.html import summary_html
+
+        return summary_html(self)

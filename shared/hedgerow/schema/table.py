@@ -1,0 +1,33 @@
+"""Predictions and outcomes as arrays, whatever they were read from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hedgerow.schema.arrays import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Reports:
+    """Outcomes listed apart from the predictions. A round may have several, or no predictions."""
+
+    rounds: Sequence[str]
+    outcomes: Floats
+    series: Sequence[str] | None = None  # Given if the table's are, as is known_at with issued_at.
+    known_at: Floats | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A row for each (series, horizon, round), and a column of predictions for each expert."""
+
+    experts: list[str]
+    rounds: Sequence[str]
+    predictions: Floats  # By row, expert and any label. NaN is not given. For actions, losses.
+    outcomes: Floats  # NaN is not known. For classes, a place in `labels`. For actions, zero.
+    series: Sequence[str] | None = None
+    horizons: Sequence[str] | None = None
+    issued_at: Floats | None = None  # Both times, or neither.
+    known_at: Floats | None = None
+    kind: str = "point"
+    labels: Sequence[str] = ()
+    reports: Reports | None = None  # If given, these are sent in place of the rows' outcomes.

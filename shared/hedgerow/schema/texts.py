@@ -1,0 +1,66 @@
+"""Columns of keys that stay in polars. A client has no polars, and never makes one."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, overload
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hedgerow.schema.arrays import Ints
+
+
+class Texts(Sequence[str]):
+    """A column of keys that stays in polars, since a million strings are slow to make."""
+
+    def __init__(self, column: "pl.Series") -> None:
+        self.column = column
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Texts":
+        import polars as pl  # Kept out of a producer's start-up.
+
+        return texts if isinstance(texts, Texts) else Texts(pl.Series(texts, dtype=pl.String))
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.column)
+
+    @overload
+    def __getitem__(self, place: int) -> str: ...
+    @overload
+    def __getitem__(self, place: slice) -> "Texts": ...
+    def __getitem__(self, place: int | slice) -> "str | Texts":
+        if isinstance(place, slice):
+            return Texts(self.column[place])
+        return str(self.column[int(place)])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | Texts) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"Texts({self.column.head(12).to_list()}, of {len(self)})"
+
+
+def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
+    """Lists give a list, and need no polars."""
+    if isinstance(first, Texts) or isinstance(second, Texts):
+        return Texts(Texts.of(first).column.clone().append(Texts.of(second).column).rechunk())
+    return [*first, *second]
+
+
+def grouped(keys: "pl.DataFrame") -> "tuple[Ints, Ints]":
+    """Each line's group, numbered by first appearance, and each group's first line."""
+    import numpy as np
+    import polars as pl
+
+    changes = keys.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
+    # Lines with equal keys tend to be neighbours, so only the first of each run is looked up.
+    starts = np.flatnonzero(changes.to_numpy() | (np.arange(len(keys)) == 0))
+    runs = (keys if len(starts) == len(keys) else keys[starts]).lazy().with_row_index("\0run")
+    earliest = runs.select(pl.col("\0run").min().over(keys.columns)).collect(engine="streaming")
+    first = earliest.to_series().to_numpy()
+    opens = first == np.arange(len(first))
+    groups = (np.cumsum(opens) - 1)[first]
+    return np.repeat(groups, np.diff(starts, append=len(keys))), starts[opens]

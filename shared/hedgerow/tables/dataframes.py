@@ -1,0 +1,191 @@
+"""pandas and polars data frames, in and out. Neither pandas nor pyarrow is needed for this."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.schema.arrays import Ints
+from hedgerow.schema.events import key_text
+from hedgerow.schema.texts import Texts
+from hedgerow.tables.interpret import interpret
+from hedgerow.tables.options import Reading
+from hedgerow.tables.parse.cells import Cells
+from hedgerow.tables.parse.header import KEYS, LONG, RESERVED, USUAL, is_long, plain
+from hedgerow.tables.parse.normalise import tidy
+from hedgerow.tables.parse.roles import names_a_key
+from hedgerow.tables.reader_state import Layout
+from hedgerow.tables.reshape.assembly import TableFile
+from hedgerow.tables.sources.raw import Raw, column_names
+
+Frame: TypeAlias = Any
+
+
+class TableFrame(NamedTuple):
+    """A table read from a data frame."""
+
+    source: TableFile
+    keys: Frame  # Each row's keys as they came, in the frame's own library.
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, pl.DataFrame) or _is_pandas(value, "DataFrame")
+
+
+def is_table(predictions: Frame, outcomes: object) -> bool:
+    """Whether these need `read_frame`, being more than a column for each expert and an array."""
+    if not is_frame(predictions):
+        return False
+    names = set(_header(_with_index_as_keys(predictions, unnamed=False)))
+    keyed = not names.isdisjoint(RESERVED) or is_long(names) or any(map(names_a_key, names))
+    return keyed or outcomes is None or is_frame(outcomes) or _is_keyed_apart(outcomes, predictions)
+
+
+def read_frame(
+    frame: Frame, outcomes: Any = None, options: Mapping[str, Any] | None = None
+) -> TableFrame:
+    """Read a frame as a file is read. Outcomes may be a frame, or one value for each line."""
+    if _is_keyed_apart(outcomes, frame):
+        outcomes = outcomes.to_frame("outcome")
+    frame = _with_index_as_keys(frame)
+    reading, apart = Reading(), None
+    if is_frame(outcomes):
+        apart = _cells(_with_index_as_keys(outcomes), "outcomes", reading.for_outcomes())
+    elif outcomes is not None:
+        frame = _with_outcomes(frame, outcomes)
+    cells = _cells(frame, "predictions", reading)
+    source = interpret(cells, apart, options or {}, reading)
+    keys = take_rows(_key_columns(frame, cells.origins[0].roles), source.places)
+    return TableFrame(source, _with_made_keys(keys, source))
+
+
+def keys_of(frame: Frame) -> Frame:
+    """The keys of a frame that is not read as a table: none, or its index as the round."""
+    return _key_columns(_with_index_as_keys(frame))
+
+
+def take_rows(frame: Frame, rows: Ints) -> Frame:
+    if isinstance(frame, pl.DataFrame):
+        return pl.DataFrame([column.gather(rows) for column in frame])
+    return frame.iloc[rows].reset_index(drop=True)
+
+
+def _is_pandas(value: object, class_name: str) -> bool:
+    pandas = sys.modules.get("pandas")  # Whoever holds one of its objects has imported it.
+    return pandas is not None and isinstance(value, getattr(pandas, class_name))
+
+
+def _has_default_index(indexed: Any) -> bool:
+    index = indexed.index
+    return index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
+
+
+def _only_counts_lines(frame: Frame, header: list[str]) -> bool:
+    """A long frame's rounds repeat, so distinct integers there are what filtering left."""
+    filtered = is_long(header) and frame.index.dtype.kind == "i" and frame.index.is_unique
+    return filtered or _has_default_index(frame)
+
+
+def _is_keyed_apart(outcomes: Any, frame: Frame) -> bool:
+    """Whether these are a Series to be matched to the rounds by its index, not line by line."""
+    if not _is_pandas(outcomes, "Series") or _has_default_index(outcomes):
+        return False
+    aligned = not isinstance(frame, pl.DataFrame) and frame.index.equals(outcomes.index)
+    return not aligned and "round" in _header(_with_index_as_keys(frame))
+
+
+def _header(frame: Frame) -> list[str]:
+    return _roles_by_name(frame.columns)
+
+
+def _roles_by_name(names: Any) -> list[str]:
+    """Each name, or the key that it usually stands for."""
+    spelt = [plain(str(name)) for name in names]
+    for role in ("round", "series"):
+        usual = [name for name in USUAL[role] if name in spelt]
+        if usual and role not in spelt:
+            spelt[spelt.index(usual[0])] = role
+    return spelt
+
+
+def _with_index_as_keys(frame: Frame, *, unnamed: bool = True) -> Frame:
+    """A pandas index gives the columns that it is named for, and otherwise the round."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    header, levels = _header(frame), _roles_by_name(frame.index.names)
+    if len(levels) > 1 or (levels[0] in RESERVED and levels[0] not in header):
+        others = [name for name in levels if name not in RESERVED + LONG]
+        if len(others) > ("round" not in header + levels):
+            raise InputError(f"name the levels of the index from {', '.join(KEYS)}")
+        levels = ["round" if name in others else name for name in levels]
+    elif unnamed and "round" not in header and not _only_counts_lines(frame, header):
+        levels = ["round"]
+    else:
+        return frame
+    return frame.reset_index(names=levels, allow_duplicates=True)
+
+
+def _with_outcomes(frame: Frame, outcomes: Any) -> Frame:
+    if "outcome" in _header(frame):
+        raise InputError("outcomes are given twice: in a column, and apart")
+    if np.shape(outcomes) != (len(frame),):
+        raise InputError(
+            f"there are {len(frame)} rows of predictions but outcomes of shape {np.shape(outcomes)}"
+        )
+    if isinstance(frame, pl.DataFrame):
+        values = outcomes.tolist() if _is_pandas(outcomes, "Series") else outcomes
+        return frame.with_columns(pl.Series("outcome", values, strict=False))
+    return frame.assign(outcome=getattr(outcomes, "array", outcomes))
+
+
+def _key_columns(frame: Frame, columns: Mapping[str, str] | None = None) -> Frame:
+    """The key columns, under the names of their roles. `columns` gives the role of each."""
+    names = [str(name) for name in frame.columns]
+    roles = [columns.get(name, "") for name in column_names(names)] if columns else _header(frame)
+    keys = [name for name in KEYS if roles.count(name) == 1]
+    places = list(map(roles.index, keys))
+    if isinstance(frame, pl.DataFrame):
+        return pl.DataFrame(dict(zip(keys, map(frame.to_series, places), strict=True)))
+    return frame.iloc[:, places].set_axis(keys, axis=1)
+
+
+def _with_made_keys(keys: Frame, source: TableFile) -> Frame:
+    """Adds the keys that no one column holds, such as the horizons of Nixtla's windows."""
+    table = source.table
+    texts = dict(zip(KEYS, (table.rounds, table.series, table.horizons), strict=True))
+    made = {
+        name: Texts.of(texts[name] or ()).column for name in source.keys if name not in keys.columns
+    }
+    if isinstance(keys, pl.DataFrame):
+        return pl.DataFrame(keys.to_dict() | made).select(source.keys)
+    return keys.assign(**{name: made[name].to_list() for name in made})[list(source.keys)]
+
+
+def _cells(frame: Frame, source: str, reading: Reading) -> Cells:
+    if isinstance(frame, pl.DataFrame):
+        columns = [_from_polars(column) for column in frame]
+    else:
+        columns = [_from_pandas(column) for _, column in frame.items()]
+    header, places = [str(name) for name in frame.columns], np.arange(len(frame))
+    raw = Raw(source, "row", header, columns, places, typed=True, keep_blank=True)
+    return replace(tidy(raw, Layout(), reading, last=True), whole=True)
+
+
+def _from_polars(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Boolean:
+        return column.replace_strict({True: "True", False: "False"}, return_dtype=pl.String)
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return pl.Series(np.asarray(column, f"{column.dtype.kind}8"))
+    if column.dtype.kind == "f":
+        width = np.float32 if column.dtype.itemsize == 4 else np.float64
+        return pl.Series(column.to_numpy(width, na_value=np.nan), nan_to_null=True)
+    codes, distinct = column.factorize()  # A missing value's code is -1.
+    return pl.Series(list(map(key_text, [*distinct.array, None])), dtype=pl.String).gather(codes)

@@ -1,0 +1,210 @@
+"""A table's cells under the names of their roles, with errors that say where."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, NoReturn, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hedgerow.errors import InputError
+from hedgerow.schema.arrays import Flags, Floats, Ints
+
+# Whether an outcome is a number or a class depends on the predictions, so text is kept as both.
+OUTCOME_TEXT = "\0outcome"
+_SHOWN_CHARACTERS, _KEPT_CHARACTERS = 60, 2000
+
+
+class BadRow(msgspec.Struct, frozen=True):
+    source: str
+    place: str  # Such as "line 7".
+    column: str  # Empty if the fault is the whole row's.
+    problem: str
+    text: str
+
+    def __str__(self) -> str:
+        column = f", column {self.column}" if self.column else ""
+        return f"{self.source}: {self.place}{column}: {self.problem}"
+
+
+class Origin(NamedTuple):
+    """Where some lines came from."""
+
+    name: str
+    unit: str  # What a place counts: a file's line, or a sheet's or data frame's row.
+    roles: Mapping[str, str]  # By the source's own column names.
+
+    def column(self, role: str) -> str:
+        return "+".join(name for name, its in self.roles.items() if its == role) or role
+
+    def bad_row(self, place: int, column: str, problem: str, text: str) -> BadRow:
+        return BadRow(self.name, f"{self.unit} {place}", column, problem, text[:_KEPT_CHARACTERS])
+
+
+class BadLines(InputError):
+    """Lines that a table could be read without."""
+
+    def __init__(self, first: BadRow, tags: Ints, rows: Iterable[BadRow] = ()) -> None:
+        more = f" (and at least {len(tags) - 1:,} more)" if len(tags) > 1 else ""
+        super().__init__(f"{first}{more}")
+        self.tags, self.rows = tags, rows
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """Keys as text, and values and times as numbers, with null for an empty cell."""
+
+    frame: pl.DataFrame
+    origins: tuple[Origin, ...]
+    # For each line:
+    origin_of: Ints
+    places: Ints  # Where it is in its source.
+    ordinals: Ints  # How many rows came before it, in this piece and earlier ones.
+    flaws: NDArray[Any] | None = None  # A BadRow, if it is already known to be one.
+    tags: Ints | None = None  # Which line it was when `interpret` began.
+
+    maker: str = ""
+    guessed_keys: bool = False
+    numeric_times: bool | None = None  # Plain numbers or seconds; None if no time has come.
+    counted: bool = False  # Whether issued_at only counts the rounds.
+    whole: bool = False  # Whether these are all the lines that there are.
+    open_ended: bool = False  # Whether later lines may bring more columns.
+    notes: list[str] = field(default_factory=list)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.frame.columns
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def source(self) -> str:
+        others = len(self.origins) - 1
+        return self.origins[0].name + (f" and {others:,} more" if others else "")
+
+    def where(self, wanted: Flags) -> Self:
+        """Some of the lines, bad rows among them."""
+        if wanted.all():
+            return self
+        return replace(self.taking(np.flatnonzero(wanted)), whole=False)
+
+    def taking(self, lines: Ints) -> Self:
+        return replace(
+            self,
+            frame=self.frame[lines] if self.frame.width else self.frame,
+            origin_of=self.origin_of[lines],
+            places=self.places[lines],
+            ordinals=self.ordinals[lines],
+            flaws=None if self.flaws is None else self.flaws[lines],
+            tags=None if self.tags is None else self.tags[lines],
+        )
+
+    @staticmethod
+    def joined(pieces: Sequence["Cells"]) -> "Cells":
+        """The lines of each in turn. A column that one lacks is empty there."""
+        if len(pieces) == 1:
+            return pieces[0]
+        timed = [piece for piece in pieces if piece.numeric_times is not None]
+        for piece in timed:
+            if piece.numeric_times != timed[0].numeric_times:
+                piece.fail(f"its times and those of {timed[0].source} are not both dates")
+        for piece in pieces:
+            if piece.maker != pieces[0].maker:
+                piece.fail(f"it is not the same sort of table as {pieces[0].source}")
+        origins = {origin.name: origin for piece in pieces for origin in piece.origins}
+        numbers = {name: number for number, name in enumerate(origins)}
+        flaws = None
+        if any(piece.flaws is not None for piece in pieces):
+            flaws = np.concatenate(
+                [np.full(len(one), None) if one.flaws is None else one.flaws for one in pieces]
+            )
+        return Cells(
+            pl.concat([piece.frame for piece in pieces], how="diagonal_relaxed"),
+            tuple(origins.values()),
+            np.concatenate(
+                [np.array([numbers[o.name] for o in one.origins])[one.origin_of] for one in pieces]
+            ),
+            np.concatenate([piece.places for piece in pieces]),
+            np.concatenate([piece.ordinals for piece in pieces]),
+            flaws,
+            maker=pieces[-1].maker,
+            guessed_keys=any(piece.guessed_keys for piece in pieces),
+            numeric_times=timed[0].numeric_times if timed else None,
+            counted=any(piece.counted for piece in pieces),
+            open_ended=pieces[-1].open_ended,
+        )
+
+    def flawed(self) -> Flags:
+        return np.zeros(len(self), bool) if self.flaws is None else self.flaws.astype(bool)
+
+    def adding(self, *columns: pl.Series) -> Self:
+        return replace(self, frame=self.frame.with_columns(columns))
+
+    def without(self, *names: str) -> Self:
+        return replace(self, frame=self.frame.drop(names, strict=False))
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=[*self.notes, note])
+
+    def filled(self, name: str) -> bool:
+        """Whether there is such a column, with anything in it."""
+        return name in self and self.frame[name].null_count() < len(self)
+
+    def numbers(self, name: str) -> Floats:
+        return self.frame[name].cast(pl.Float64).to_numpy()
+
+    def names(self, name: str, *, optional: bool = False) -> pl.Series:
+        if not self.frame[name].has_nulls():
+            return self.frame[name]
+        if not optional:
+            self.refuse(name, self.frame[name].is_null(), "is empty")
+        return self.frame[name].fill_null("")
+
+    def keys(self, *names: str) -> pl.DataFrame:
+        """Those of these key columns that there are."""
+        return pl.DataFrame(
+            [self.names(name, optional=name != "round") for name in names if name in self]
+        )
+
+    def times(self, name: str, needed: Flags | None = None) -> Floats:
+        times = self.numbers(name)
+        self.refuse(name, np.isnan(times) & (True if needed is None else needed), "is empty")
+        return times
+
+    def place(self, line: int) -> str:
+        origin = self.origins[self.origin_of[line]]
+        of = f" of {origin.name}" if len(self.origins) > 1 else ""
+        return f"{origin.unit} {self.places[line]}{of}"
+
+    def refuse(self, name: str, bad: pl.Series | Flags, problem: str) -> None:
+        """Raise BadLines for the bad cells, if there are any."""
+        if bad.any():
+            lines = np.flatnonzero(np.asarray(bad))
+            self.refuse_lines(name, lines, [problem] * len(lines))
+
+    def refuse_lines(self, name: str, lines: Ints, problems: Sequence[str]) -> NoReturn:
+        def bad_row(line: int, problem: str) -> BadRow:
+            row = self.frame.row(line, named=True)
+            origin = self.origins[int(self.origin_of[line])]
+            if (text := row.pop(OUTCOME_TEXT, None)) is not None:
+                row["outcome"] = text
+            return origin.bad_row(
+                int(self.places[line]),
+                origin.column(name),
+                f"{shown(row[name])} {problem}",
+                msgspec.json.encode(row).decode(),
+            )
+
+        tags = lines if self.tags is None else self.tags[lines]
+        first = bad_row(int(lines[0]), problems[0])
+        raise BadLines(first, tags, map(bad_row, lines.tolist(), problems))
+
+    def fail(self, problem: str) -> NoReturn:
+        raise InputError(f"{self.source}: {problem}")
+
+
+def shown(cell: object) -> str:
+    text = repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell or "")
+    return repr(text[:_SHOWN_CHARACTERS])

@@ -1,0 +1,268 @@
+"""Decides what each column is for: by the flags, then by its name, then by what it holds."""
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import InputError
+from hedgerow.tables.options import Reading
+from hedgerow.tables.parse.dates import are_dates
+from hedgerow.tables.parse.header import (
+    CALENDAR,
+    COUNTERS,
+    HUB,
+    IGNORED,
+    KEYS,
+    LABELS,
+    LONG,
+    PREDICTIONS,
+    RESERVED,
+    TIMES,
+    USUAL,
+    plain,
+)
+from hedgerow.tables.parse.numbers import with_either_mark, without_markers
+from hedgerow.tables.reader_state import Layout
+
+_SAMPLE = 1000
+_OUTCOME_ROLES = ("outcome", "round", "series", "known_at")
+_ID_OR_DATE = re.compile(
+    r"(.*_)?(id|uuid|key|code|no|number|date|time|timestamp|datetime|weekday)|.*_at|(id|date)_.*"
+)
+_NAMELESS = re.compile(r"(unnamed:_\d+|_index_level_\d+_)?")  # Above pandas' and R's row names.
+_INTERVAL = re.compile(r".+-(lo|hi)-[\d.]+")
+_KEY_NAMES = {*CALENDAR, *COUNTERS, *(name for role in KEYS + TIMES for name in USUAL[role])}
+
+
+def names_a_key(name: str) -> bool:
+    """Whether a column of this name is likely to be an id or a date."""
+    return plain(name) in _KEY_NAMES or bool(_ID_OR_DATE.fullmatch(plain(name)))
+
+
+def assign_roles(columns: Mapping[str, pl.Series], layout: Layout, reading: Reading) -> None:
+    """Give a role to each column that has none. Raises InputError if that would be a guess."""
+    if any(name not in layout.roles for name in columns):
+        _Casting(columns, layout, reading).run()
+        layout.roles = {name: layout.roles[name] for name in columns if name in layout.roles} | (
+            layout.roles
+        )
+
+
+class _Casting:
+    def __init__(self, columns: Mapping[str, pl.Series], layout: Layout, reading: Reading) -> None:
+        self.columns, self.layout, self.reading = columns, layout, reading
+        self.roles = layout.roles
+        self.free = {name: plain(name) for name in columns if name not in self.roles}
+        self.samples: dict[str, pl.Series] = {}
+
+    def run(self) -> None:
+        self._by_flags()
+        self._by_maker()
+        for role in _OUTCOME_ROLES if self.reading.of_outcomes else RESERVED:
+            self._take_named(role, [role])
+        if not self.reading.of_outcomes and self._lacks(PREDICTIONS):
+            self._long_roles()
+        self._by_usual_names()
+        self._the_rest()
+
+    def _give(self, name: str, role: str) -> None:
+        self.roles[name] = role
+        self.free.pop(name, None)
+
+    def _lacks(self, role: str) -> bool:
+        return role not in self.roles.values()
+
+    def _named(self, names: list[str]) -> list[str]:
+        return [name for wanted in names for name, its in self.free.items() if its == wanted]
+
+    def _take_named(self, role: str, names: list[str]) -> None:
+        if self._lacks(role) and (found := self._named(names)):
+            if len(twins := self._named([self.free[found[0]]])) > 1:
+                raise InputError(f"{len(twins)} columns are named {self.free[found[0]]!r}")
+            self._give(found[0], role)
+
+    def _by_flags(self) -> None:
+        reading = self.reading
+        flagged = [
+            *reading.columns,
+            *((PREDICTIONS, name) for name in reading.experts),
+            *((IGNORED, name) for name in reading.ignore),
+        ]
+        for role, given in flagged:
+            if reading.of_outcomes and role not in (*_OUTCOME_ROLES, IGNORED):
+                continue
+            for name in [given] if given in self.columns else self._named([plain(given)]):
+                if name in self.free:
+                    self._give(name, role)
+
+    def _by_maker(self) -> None:
+        names = set(map(plain, self.columns))
+        if names >= {"output_type", "output_type_id"}:
+            self.layout.maker = "hub"
+        elif names >= {"ds", "cutoff"}:
+            self.layout.maker = "nixtla"
+        if self.layout.maker == "hub" or self.reading.of_outcomes:
+            for role in HUB:
+                if not any(map(self._has_numbers, self._named([role]))) or role != "target":
+                    self._take_named(role, [role])
+
+    def _long_roles(self) -> None:
+        experts = self._named(["expert"]) or [
+            name
+            for name in self._named(USUAL["expert"])
+            if self._is_label(name) or names_a_key(name)
+        ]
+        values = self._named(["value", *USUAL["value"]])
+        has_expert = experts or not self._lacks("expert") or self.layout.maker == "hub"
+        if has_expert and (values or not self._lacks("value")):
+            self._take_named("expert", [self.free[name] for name in experts])
+            for role in LONG[1:]:
+                self._take_named(role, [role, *USUAL.get(role, ())])
+
+    def _by_usual_names(self) -> None:
+        if self._lacks("outcome") and self.layout.maker != "hub":
+            found = [name for name in self._named(USUAL["outcome"]) if not self._is_label(name)]
+            if len(found) > 1:
+                raise InputError(
+                    f"the outcome may be {' or '.join(found)}; say which with --column outcome=NAME"
+                )
+            self._take_named("outcome", [self.free[name] for name in found])
+        if self.reading.of_outcomes or self.reading.bare:
+            self._take_named("outcome", [*USUAL["outcome"], "value", "result"])
+        had_round = not self._lacks("round")
+        for role in _OUTCOME_ROLES[1:] if self.reading.of_outcomes else KEYS + TIMES:
+            found = self._named(USUAL[role])
+            fitting = [
+                one for one in found if role in ("round", *TIMES) or not self._is_measure(one)
+            ]
+            self._take_named(role, [self.free[name] for name in fitting])
+        if not had_round:
+            self._round_from_parts()
+            self.layout.guessed_keys |= not self._lacks("round")
+
+    def _round_from_parts(self) -> None:
+        taken = [plain(name) for name, role in self.roles.items() if role == "round"]
+        dated = [name for name in self.free if self._holds_dates(name)]
+        if taken:
+            parts = self._named(["time", "hour", "minute"]) if taken == ["date"] else []
+        elif len(dated) == 1:
+            parts = dated
+        elif not self._lacks("value"):
+            parts = self._named([*CALENDAR])  # An id there may be the line's, not the round's.
+        else:
+            row_names = [n for n in self.free if _NAMELESS.fullmatch(self.free[n])][:1]
+            parts = self._named([*CALENDAR]) or self._named([*COUNTERS[:3]])[:1]
+            parts = parts or [name for name in row_names if self._is_label(name)]
+        for name in parts:
+            if not self._is_measure(name):
+                self._give(name, "round")
+
+    def _the_rest(self) -> None:
+        reading = self.reading
+        wide = self._lacks("value") and not (reading.experts or reading.of_outcomes)
+        lone_outcome = self._lacks("outcome") and (reading.bare or reading.of_outcomes)
+        numeric, doubtful = [], []
+        for name, spelt in list(self.free.items()):
+            if wide and spelt in LABELS:
+                raise InputError(
+                    f"column {name!r} belongs in a long table, beside expert and value"
+                )
+            if not (wide or lone_outcome) or self._is_no_expert(name):
+                self._give(name, IGNORED)
+                if lone_outcome and spelt.endswith("_time") and not self._is_label(name):
+                    doubtful.append(name)  # Alone, a response_time is what is measured.
+                self.layout.guessed_keys |= wide and not _NAMELESS.fullmatch(spelt)
+            elif len(self._sample(name)):
+                numeric.append(name)
+        if lone_outcome and len(numeric or doubtful) == 1 and self._lacks(PREDICTIONS):
+            self._give((numeric or doubtful).pop(), "outcome")
+        for name in numeric:
+            if wide and self._counts(name):
+                raise InputError(
+                    f"column {name!r} looks like an id or a date, not an expert; say which with"
+                    f" --ignore, --column round=NAME or --experts"
+                )
+            self._give(name, PREDICTIONS if wide else IGNORED)
+
+    def _is_no_expert(self, name: str) -> bool:
+        spelt = self.free[name]
+        if _NAMELESS.fullmatch(spelt):
+            if name != next(iter(self.columns)) and self._is_measure(name):
+                raise InputError("a column of numbers has no name")
+            return True
+        if spelt in (*RESERVED, "actual", "actuals") or _INTERVAL.fullmatch(name):
+            return True
+        return self._is_label(name) or (names_a_key(name) and not self._is_measure(name))
+
+    def _sample(self, name: str) -> pl.Series:
+        """The first cells that hold anything."""
+        if name not in self.samples:
+            cells = self.columns[name].drop_nulls()
+            for some in (cells.head(_SAMPLE), cells):
+                if some.dtype == pl.String:
+                    some = self._unmarked(some)
+                self.samples[name] = some.drop_nulls().head(_SAMPLE)
+                if len(self.samples[name]):
+                    break
+        return self.samples[name]
+
+    def _unmarked(self, texts: pl.Series) -> pl.Series:
+        """As numbers if they all plainly are, which spares a wide table much work on text."""
+        numbers = texts.cast(pl.Float64, strict=False)
+        if self.reading.missing or numbers.has_nulls() or math.isnan(numbers.sum()):
+            return without_markers(texts, self.reading.missing)
+        return numbers
+
+    def _numbers(self, name: str) -> pl.Series:
+        sample = self._sample(name)
+        numbers = sample.cast(pl.Float64, strict=False)
+        if numbers.has_nulls():
+            numbers = with_either_mark(sample)
+        return numbers.drop_nulls()
+
+    def _has_numbers(self, name: str) -> bool:
+        return len(self._numbers(name)) > 0
+
+    def _is_measure(self, name: str) -> bool:
+        """Whether it has fractions, as no id or date does."""
+        numbers = self._numbers(name)
+        return bool((numbers != numbers.round()).any())
+
+    def _holds_dates(self, name: str) -> bool:
+        sample = self._sample(name)
+        return sample.dtype == pl.String and 2 * are_dates(sample).sum() > len(sample)
+
+    def _is_label(self, name: str) -> bool:
+        """Whether it is text. Garbled numbers, such as `12 kg`, are an error instead."""
+        sample = self._sample(name)
+        if not sample.cast(pl.Float64, strict=False).has_nulls():
+            return False
+        if self._holds_dates(name):
+            return True
+        truths = sample.str.to_lowercase().is_in(["true", "false"]).all()
+        if truths and self.free[name] in USUAL["outcome"]:
+            return False
+        garbled = sample.str.contains(r"^(#|[-+]?[\d.,]+( ?\pL{1,3})?$)").all()
+        numbers = len(self._numbers(name))
+        one_marker = numbers and sample.filter(~sample.str.contains(r"\d")).n_unique() == 1
+        return not (garbled or one_marker) and 10 * numbers < len(sample)
+
+    def _counts(self, name: str) -> bool:
+        """Whether it counts rows, days or seconds, and the outcome does not do the same."""
+        numbers = self._numbers(name).to_numpy()
+        if len(numbers) < 5 or (numbers != numbers.round()).any():
+            return False
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(numbers)
+        if not (steps >= 0).all() or np.count_nonzero(steps) < 4:
+            return False
+        days = numbers[0] >= 19000101 and numbers[-1] <= 21001231 and (numbers % 100 <= 31).all()
+        if not (days or numbers[0] >= 1e9 or (steps <= 1).all()):
+            return False
+        named = [other for other in self.columns if self.roles.get(other) == "outcome"]
+        outcomes = self._numbers(named[0]).to_numpy()[: len(numbers)] if named else numbers[:0]
+        gaps = np.abs(numbers[: len(outcomes)] - outcomes)
+        return not len(gaps) or bool(np.median(gaps) > max(2, 0.1 * np.median(np.abs(numbers))))

@@ -1,0 +1,76 @@
+"""The classes or levels of a long table, and which of them each line gives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from hedgerow.schema import limits
+from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.tables.parse.cells import Cells
+
+OTHER_LEVEL = -1
+_LEVEL_DECIMALS = 12  # So that 0.1 + 0.2, as a program may write it, is 0.3.
+
+
+def read_classes(cells: Cells, declared: Sequence[str]) -> tuple[list[str], Ints]:
+    """The declared classes, or else the table's in order of appearance."""
+    names = cells.names("class")
+    classes = list(declared) or names.unique(maintain_order=True).to_list()
+    if len(classes) == 1:
+        cells.fail(f"{classes[0]!r} is its only class; for one event's chance, drop the column")
+    if len(classes) > limits.LABELS:
+        cells.fail(f"it has more than {limits.LABELS:,} classes")
+    places = class_places(names, classes)
+    cells.refuse("class", np.isnan(places), not_a_class(classes))
+    return classes, places.astype(np.int64)
+
+
+def class_places(names: pl.Series, classes: list[str]) -> Floats:
+    """Each name's place among the classes, or NaN. `1.0` is class `1`, unless another is 1 too."""
+    known = pl.DataFrame({"name": classes, "place": np.arange(len(classes), dtype=np.float64)})
+    places = _looked_up(names, known)
+    if places.null_count() > names.null_count():
+        numbered = known.with_columns(pl.col("name").cast(pl.Float64, strict=False))
+        numbered = numbered.filter(pl.col("name").is_finite() & pl.col("name").is_unique())
+        places = places.fill_null(_looked_up(names.cast(pl.Float64, strict=False), numbered))
+    return places.to_numpy()
+
+
+def _looked_up(names: pl.Series, known: pl.DataFrame) -> pl.Series:
+    return names.replace_strict(
+        known["name"], known["place"], default=None, return_dtype=pl.Float64
+    )
+
+
+def not_a_class(classes: list[str]) -> str:
+    return f"is not one of the classes ({', '.join(classes[:12])})"
+
+
+def read_levels(cells: Cells) -> Floats:
+    levels = cells.numbers("quantile").round(_LEVEL_DECIMALS)
+    cells.refuse("quantile", ~((levels > 0) & (levels < 1)), "is not a level between 0 and 1")
+    return levels
+
+
+def choose_levels(
+    cells: Cells, levels: Floats, sets: Ints, given: Flags, declared: Sequence[float]
+) -> tuple[list[str], Ints]:
+    """The declared levels, or else those that at least half of the experts' sets have."""
+    found = np.unique(levels)
+    places = np.searchsorted(found, levels)
+    # Sorting is far quicker than hashing, for integers that are nearly all distinct.
+    pairs = np.sort((sets * len(found) + places)[given])
+    set_of, level_of = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(found))
+    counts = np.bincount(level_of, minlength=len(found))
+    usual = (counts > 0) & (2 * counts >= np.count_nonzero(np.diff(set_of, prepend=-1)))
+    chosen = list(declared) or found[usual].tolist()
+    if not chosen:
+        cells.fail("no level is given by half of the experts; choose some with the levels setting")
+    rounded = np.round(chosen, _LEVEL_DECIMALS)
+    for level in np.setdiff1d(rounded, found[counts > 0]):
+        cells.fail(f"no expert gives the level {level}")
+    nearest = np.searchsorted(rounded, found).clip(max=len(chosen) - 1)
+    return list(map(repr, chosen)), np.where(rounded[nearest] == found, nearest, OTHER_LEVEL)[
+        places
+    ]

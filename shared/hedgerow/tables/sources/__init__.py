@@ -1,0 +1,1 @@
+"""Step one: from a file of any format to raw rows."""

@@ -1,0 +1,59 @@
+"""Summaries as HTML tables, which a notebook styles for itself."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from hedgerow.schema.comparison import Comparison
+from hedgerow.schema.summary import Summary
+from hedgerow.views import wording
+
+_EXPERTS_SHOWN = 15
+
+
+def summary_html(summary: Summary) -> str:
+    ranked = wording.ranked_experts(summary)
+    rows = [
+        (name, f"{summary.weights[name]:.3f}", *wording.record_in_words(record))
+        for name, record in ranked[:_EXPERTS_SHOWN]
+    ]
+    parts = [_table((), wording.facts_of(summary).items(), "ll")]
+    if rows:
+        headings = ("expert", "weight", "loss a round", "vs others", "coverage")
+        parts.append(_table(headings, rows, "lrrrr"))
+    if len(ranked) > len(rows):
+        parts.append(_paragraph(f"and {len(ranked) - len(rows):,} more; see summary.experts"))
+    return _framed(parts)
+
+
+def comparison_html(comparison: Comparison) -> str:
+    scores = ("loss a round", "ratio")
+    rules, oracles = wording.rule_lines(comparison), wording.oracle_lines(comparison)
+    return _framed(
+        [
+            _paragraph(f"{comparison.rounds:,} rounds, {comparison.loss} loss"),
+            _table(("rule", *scores, "against the plain mean"), rules, "lrrl"),
+            _table(("in hindsight", *scores, ""), oracles, "lrrl"),
+            _paragraph(wording.HINDSIGHT),
+        ]
+    )
+
+
+def _framed(parts: list[str]) -> str:
+    """Notebooks would otherwise set the text between two dollar signs as a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], sides: str) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "".join(
+            f'<{tag} style="text-align:{"left" if side == "l" else "right"}">{escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+
+    head = f"<thead><tr>{line('th', headings)}</tr></thead>" if headings else ""
+    body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+    return f"<table>{head}<tbody>{body}</tbody></table>"

@@ -1,0 +1,126 @@
+"""The job worker: rq's, which runs each job in a process of its own."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import redis
+import rq
+from rq.job import Job
+
+from hedgerow_producer.jobs.records import UNFINISHED, WORKERS, board_of, job_key
+from hedgerow_producer.jobs.submit import announce, job_queue
+from hedgerow_producer.transport.connection import Client
+from hedgerow_worker.jobs.running import beat, fail, give_back, perform
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_STOP_SECONDS = 3
+_SWEEP_SECONDS = 5
+_log = logging.getLogger("hedgerow")
+
+
+class _Stop(SystemExit):
+    """rq's loop lets only this kind of exception through."""
+
+
+class _JobWorker(rq.Worker):
+    """rq would take minutes to notice a death, and would finish a job before stopping."""
+
+    max_connection_wait_time = 1.0
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._board = client, board_of(client)
+        self._job_id: str | None = None
+        self._swept_at = 0.0
+        queue = job_queue(self._board)
+        super().__init__(
+            [queue], serializer=queue.serializer, worker_ttl=16, job_monitoring_interval=1
+        )
+
+    def subscribe(self) -> None:
+        """No commands come by pub/sub, whose thread can hang rq's shutdown."""
+
+    def _install_signal_handlers(self) -> None:
+        """`run_job_worker` has its own."""
+
+    def heartbeat(self, *arguments: Any, **options: Any) -> None:
+        super().heartbeat(*arguments, **options)
+        if not self.is_horse:
+            beat(self._board, self.name)
+            if not self._job_id and time.monotonic() > self._swept_at + _SWEEP_SECONDS:
+                self._swept_at = time.monotonic()
+                self._announce_strays()
+
+    def execute_job(self, job: Job, queue: rq.Queue) -> None:
+        self._job_id = job_id = job.id.partition("-")[0]
+        super().execute_job(job, queue)
+        fail(self._board, job_id, self.name, "its process was killed, perhaps for lack of memory")
+        self._job_id = None
+
+    def perform_job(self, job: Job, *arguments: Any, **options: Any) -> bool:
+        threading.Thread(target=_exit_when_orphaned, args=[self.pid], daemon=True).start()
+        # Whatever function the queue's entry names, this is the only one that runs.
+        job._execute = lambda: perform(self._client, self._job_id or "", self.name)  # type: ignore[method-assign]
+        return super().perform_job(job, *arguments, **options)
+
+    def teardown(self) -> None:
+        """Stop the job in hand, and leave it for the next job worker."""
+        if self.is_horse:
+            return
+        if self.horse_pid:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(self.horse_pid, signal.SIGKILL)
+                os.waitpid(self.horse_pid, 0)
+        if self._job_id and give_back(self._board, self._job_id, self.name):
+            announce(self._board, self._job_id)
+        self._board.zrem(WORKERS, self.name)
+        super().teardown()  # type: ignore[no-untyped-call]
+
+    def _announce_strays(self) -> None:
+        """A job is lost to rq if a process dies just as it queues the job, or takes it."""
+        if not self.queues[0].count:
+            for job_id in map(bytes.decode, self._board.smembers(UNFINISHED)):
+                if self._board.hget(job_key(job_id), "state") == b"queued":
+                    announce(self._board, job_id)
+
+
+def run_job_worker(client: Client) -> None:
+    """Run jobs, one at a time, until SIGTERM or Ctrl-C."""
+    board_of(client).ping()
+    for name in ("rq.worker", "rq.job"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _stop)
+    with suppress(_Stop):
+        _log.info("job worker ready")
+        said = ""
+        while True:  # rq's loop ends at most errors of Redis.
+            try:
+                _JobWorker(client).work(logging_level="CRITICAL")
+            except redis.RedisError as error:
+                if isinstance(error.__context__, _Stop):
+                    break
+                if said != (said := str(error)):
+                    _log.warning("cannot use Redis; retrying: %s", said)
+            time.sleep(1)
+    _log.info("job worker stopped")
+
+
+def _stop(*_: object) -> NoReturn:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    # Redis may not be answering, and rq swallows every exception in a few places.
+    deadline = threading.Timer(_STOP_SECONDS, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+    raise _Stop
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

@@ -1,0 +1,200 @@
+"""Each Prometheus metric, declared once. docs/metrics.md repeats their help."""
+
+import heapq
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+from hedgerow.schema.summary import Gain
+from hedgerow_producer.admin.health import Finding
+from hedgerow_producer.admin.status import Status
+from hedgerow_producer.jobs import JobCounts
+
+EXPERTS_SHOWN = 50
+_EXPERT = ("task", "expert")
+
+
+class Scrape(NamedTuple):
+    """What one worker read from Redis."""
+
+    redis_up: bool = False
+    statuses: Sequence[Status] = ()  # Of the tasks that it holds.
+    findings: Mapping[str, list[Finding]] = {}
+    backlog_ages_ms: Mapping[str, int] = {}
+    unowned: Sequence[str] = ()
+    jobs: JobCounts | None = None
+
+
+_Samples: TypeAlias = Iterable[tuple[list[str], float | None]]
+_Reader: TypeAlias = Callable[[Scrape], _Samples]
+
+
+class Declared(NamedTuple):
+    """A name that ends in `_total` is a counter's. A sample of None is left out."""
+
+    name: str
+    help: str
+    read: _Reader
+    labels: tuple[str, ...] = ("task",)
+
+
+def _by_task(read: Callable[[Status], float | None]) -> _Reader:
+    return lambda scrape: (([status.task], read(status)) for status in scrape.statuses)
+
+
+def _by_expert(read: Callable[[Status, str], float]) -> _Reader:
+    return lambda scrape: (
+        ([status.task, expert], read(status, expert))
+        for status in scrape.statuses
+        for expert in heapq.nlargest(EXPERTS_SHOWN, status.weights, status.weights.__getitem__)
+    )
+
+
+def _of_jobs(read: Callable[[JobCounts], int]) -> _Reader:
+    return lambda scrape: [([], read(scrape.jobs))] if scrape.jobs else []
+
+
+def _absences(scrape: Scrape) -> _Samples:
+    for task, findings in scrape.findings.items():
+        absent = (([task, expert, each.kind], 1) for each in findings for expert in each.experts)
+        yield from islice(absent, EXPERTS_SHOWN)
+
+
+def _of_gain(read: Callable[[Gain], float | None]) -> _Reader:
+    return _by_task(lambda status: read(status.against_mean) if status.against_mean else None)
+
+
+LATENCY = "hedgerow_latency_seconds", "Time from an entry's arrival in Redis to its commit."
+METRICS = (
+    Declared(
+        "hedgerow_rounds_total",
+        "Rounds settled, including any since withdrawn.",
+        _by_task(lambda s: s.rounds + s.voided),
+    ),
+    Declared("hedgerow_loss", "Summed loss of the forecasts.", _by_task(lambda s: s.loss)),
+    Declared(
+        "hedgerow_mean_loss",
+        "Summed loss of the experts' plain average.",
+        _by_task(lambda s: s.mean_loss),
+    ),
+    Declared(
+        "hedgerow_regret",
+        "The most by which our loss exceeds an expert's, on its rounds.",
+        _by_task(lambda s: s.regret),
+    ),
+    Declared(
+        "hedgerow_regret_bound",
+        "What theory allows the regret; absent when no bound holds.",
+        _by_task(lambda s: s.regret_bound),
+    ),
+    Declared(
+        "hedgerow_gain",
+        "Share of the plain mean's loss that the forecasts avoid.",
+        _of_gain(lambda gain: gain.gain),
+    ),
+    Declared(
+        "hedgerow_gain_margin",
+        "The 95% margin of that gain; absent while it is too early to tell.",
+        _of_gain(lambda gain: gain.margin),
+    ),
+    Declared(
+        "hedgerow_interval_coverage",
+        "Share of outcomes that fell inside their intervals.",
+        _by_task(lambda s: s.coverage),
+    ),
+    Declared(
+        "hedgerow_expert_weight",
+        "The expert's weight now.",
+        _by_expert(lambda s, e: s.weights[e]),
+        _EXPERT,
+    ),
+    Declared(
+        "hedgerow_expert_loss",
+        "Summed loss of the expert, on its rounds.",
+        _by_expert(lambda s, e: s.experts[e].loss),
+        _EXPERT,
+    ),
+    Declared(
+        "hedgerow_expert_absent",
+        "1 for an expert who has stopped taking part: silent, late, unusable or rejected.",
+        _absences,
+        (*_EXPERT, "cause"),
+    ),
+    Declared(
+        "hedgerow_open_rounds",
+        "Rounds waiting for their outcome.",
+        _by_task(lambda s: s.open_rounds),
+    ),
+    Declared(
+        "hedgerow_backlog", "Entries waiting on the events stream.", _by_task(lambda s: s.backlog)
+    ),
+    Declared(
+        "hedgerow_backlog_age_seconds",
+        "How long the oldest of them has waited.",
+        lambda scrape: (([task], ms / 1000) for task, ms in scrape.backlog_ages_ms.items()),
+    ),
+    Declared(
+        "hedgerow_late_total",
+        "Prediction events that came after their round closed.",
+        _by_task(lambda s: s.late),
+    ),
+    Declared(
+        "hedgerow_unmatched_total",
+        "Outcomes that came with no round to settle.",
+        _by_task(lambda s: s.unmatched),
+    ),
+    Declared(
+        "hedgerow_rejected_total",
+        "Events and entries sent to the rejected stream.",
+        _by_task(lambda s: s.rejected),
+    ),
+    Declared(
+        "hedgerow_repeats_total",
+        "Events and entries ignored as repeats.",
+        _by_task(lambda s: s.repeats),
+    ),
+    Declared(
+        "hedgerow_unusable_total",
+        "Predictions that were null, infinite, huge or malformed.",
+        _by_task(lambda s: s.unusable),
+    ),
+    Declared(
+        "hedgerow_wild_total",
+        "Predictions and outcomes that the rule set aside as wild.",
+        _by_task(lambda s: s.wild_predictions + s.wild_outcomes),
+    ),
+    Declared(
+        "hedgerow_expired_total",
+        "Open rounds moved out to stay within max_open_rounds.",
+        _by_task(lambda s: s.expired),
+    ),
+    Declared(
+        "hedgerow_lost_entries",
+        "Entries that someone removed before they were read.",
+        _by_task(lambda s: s.lost),
+    ),
+    Declared(
+        "hedgerow_task_stopped",
+        "1 if the task cannot run; status gives the reason.",
+        _by_task(lambda s: s.error is not None),
+    ),
+    Declared(
+        "hedgerow_task_unowned",
+        "1 for a task that no worker holds; absent otherwise.",
+        lambda scrape: (([task], 1) for task in scrape.unowned),
+    ),
+    Declared(
+        "hedgerow_redis_up",
+        "1 if the worker could read Redis for this scrape.",
+        lambda scrape: [([], scrape.redis_up)],
+        (),
+    ),
+    Declared(
+        "hedgerow_jobs_queued", "Jobs waiting for a job worker.", _of_jobs(lambda j: j.queued), ()
+    ),
+    Declared("hedgerow_jobs_running", "Jobs in hand.", _of_jobs(lambda j: j.running), ()),
+    Declared("hedgerow_jobs_failed_total", "Jobs that failed.", _of_jobs(lambda j: j.failed), ()),
+    Declared(
+        "hedgerow_job_workers", "Job workers that are running.", _of_jobs(lambda j: j.workers), ()
+    ),
+)

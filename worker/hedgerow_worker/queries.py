@@ -1,0 +1,110 @@
+"""Answers the questions about one task. They have a stream of their own, outside the task's log."""
+
+import logging
+import re
+import time
+from typing import NamedTuple, assert_never
+
+import msgspec
+
+from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.receipts import receipt_of
+from hedgerow.schema.queries import (
+    AnyQuestion,
+    RecentNotes,
+    RoundBreakdown,
+    RoundReceipt,
+    SeriesSearch,
+    SeriesTrack,
+    TaskCurves,
+)
+from hedgerow.views.task import Viewer
+from hedgerow_producer.streams import id_parts
+from hedgerow_producer.transport.connection import Client
+from hedgerow_worker.entries import Fields
+from hedgerow_worker.leases import Lease
+
+_PATIENCE_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 600
+_KEPT_SECONDS = 10
+_decode = msgspec.json.Decoder(AnyQuestion).decode
+_log = logging.getLogger("hedgerow")
+
+# Only the owner may answer. Deleting comes first, because a full Redis then allows the rest.
+_REPLY = """
+if redis.call('HGET', KEYS[1], 'token') ~= ARGV[1] then return 0 end
+redis.call('XDEL', KEYS[2], ARGV[2])
+redis.call('RPUSH', KEYS[3], ARGV[3])
+return redis.call('EXPIRE', KEYS[3], ARGV[4])
+"""
+
+
+def answer(ledger: Ledger, question: AnyQuestion) -> object:
+    """Must leave the ledger as it is, and be quick: the worker's tasks wait meanwhile."""
+    match question:
+        case RoundReceipt():
+            return receipt_of(ledger, question.series, question.round)
+        case RecentNotes():
+            return ledger.notebook.recent(question.kind, question.limit)
+        case TaskCurves():
+            return Viewer(ledger).curves()
+        case SeriesSearch():
+            return Viewer(ledger).search(question.text)
+        case SeriesTrack():
+            return Viewer(ledger).track(question.series, question.horizon, question.count)
+        case RoundBreakdown():
+            return Viewer(ledger).round(question.series, question.horizon, question.round)
+        case _:
+            assert_never(question)
+
+
+class _Asked(NamedTuple):
+    entry_id: bytes
+    fields: Fields
+    after: tuple[int, int] | None
+    read_at: float
+
+
+class Questions:
+    """Those that have been read and not yet answered."""
+
+    def __init__(self, client: Client, lease: Lease) -> None:
+        self._client, self._lease = client, lease
+        self.waiting: list[_Asked] = []
+
+    def add(self, entries: list[tuple[bytes, Fields]]) -> None:
+        for entry_id, fields in entries:
+            after = fields.get(b"after", b"")
+            parts = id_parts(after) if re.fullmatch(rb"\d{1,20}-\d{1,20}", after) else None
+            self.waiting.append(_Asked(entry_id, fields, parts, time.monotonic()))
+
+    def take_due(self, reached: bytes, *, behind: bool) -> list[_Asked]:
+        """Each waits for the entry that it names. Without one it waits out only a short backlog."""
+        position, now = id_parts(reached), time.monotonic()
+        due: list[_Asked] = []
+        waiting, self.waiting = self.waiting, []
+        for asked in waiting:
+            waited = now - asked.read_at
+            if position >= asked.after if asked.after else not behind or waited > _PATIENCE_SECONDS:
+                due.append(asked)
+            elif waited < _LONGEST_WAIT_SECONDS:
+                self.waiting.append(asked)
+        return due
+
+    def reply_to(self, due: list[_Asked], ledger: Ledger) -> bool:
+        """Returns False if the lease is lost."""
+        keys, together = self._lease.keys, self._client.pipeline(transaction=False)
+        for entry_id, fields, *_ in due:
+            touched = keys.task, keys.questions, keys.answer(fields.get(b"asker", b"").hex())
+            reply = _reply(ledger, fields.get(b"question", b""))
+            together.eval(_REPLY, 3, *touched, self._lease.token, entry_id, reply, _KEPT_SECONDS)
+        return all(together.execute())
+
+
+def _reply(ledger: Ledger, question: bytes) -> bytes:
+    try:
+        return msgspec.json.encode({"answer": answer(ledger, _decode(question))})
+    except Exception as error:  # No question may stop a task.
+        if not isinstance(error, msgspec.DecodeError):
+            _log.exception("a question could not be answered")
+        return msgspec.json.encode({"error": str(error)})

@@ -1,0 +1,264 @@
+"""Reads the events and questions of a worker's tasks: in turns, and ahead under a backlog."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypeAlias
+
+import redis
+
+from hedgerow_producer.transport.cluster import Cluster
+from hedgerow_producer.transport.connection import OUTAGES, Client, server_of
+from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_worker.entries import Fields
+from hedgerow_worker.key_tracking import Bell
+
+BATCH_BYTES = 2**20
+_MOST_ENTRIES = 2000
+_TURN_SECONDS = 0.1  # What learning one batch should take at most.
+_TASKS_PER_READ = 16
+_WATCHED_DIRECTLY = 8  # Up to here one blocking XREAD is quicker than a bell.
+_RETRY_SECONDS = 0.2
+
+Entries: TypeAlias = list[tuple[bytes, Fields]]
+
+
+class Cursor:
+    """How far one task has been read, and how much of it to read at once."""
+
+    def __init__(self, task: str, keys: TaskKeys, position: bytes) -> None:
+        self.task = task
+        self.events, self.questions = keys.events.encode(), keys.questions.encode()
+        self.positions = {self.events: position, self.questions: b"0-0"}
+        self.count = 1  # Redis limits a read by entries, and ours range from bytes to megabytes.
+        self.affordable = _MOST_ENTRIES
+        self.has_more = False  # As of the last batch handed out.
+        self.server: Client = None  # Whose bell would ring.
+
+    def took(self, entries: int, seconds: float) -> None:
+        """A task whose entries are slow to learn gets fewer in a turn."""
+        self.affordable = math.ceil(entries * _TURN_SECONDS / max(seconds, 1e-6))
+
+
+class Batch(NamedTuple):
+    """With an error, the task's streams cannot be read."""
+
+    cursor: Cursor
+    events: Entries
+    questions: Entries
+    is_full: bool = False
+    error: Exception | None = None
+
+
+class Reader:
+    """Tasks that have just woken go before those that are behind, which take turns.
+
+    While a read is under way on the courier, only the courier touches the queues.
+    """
+
+    def __init__(self, client: Client, courier: Executor) -> None:
+        self._client, self._courier = client, courier
+        self._cursors: dict[bytes, Cursor] = {}  # By each of their streams.
+        self._rung: SimpleQueue[list[bytes] | None] = SimpleQueue()  # None for every stream.
+        self._woken: dict[Cursor, None] = {}
+        self._behind: dict[Cursor, None] = {}
+        self._unreachable: dict[Cursor, None] = {}
+        self._retry_at = 0.0
+        self._bells: dict[Client, Bell] = {}
+        self._can_track = True
+        self._rings = False
+        self._ahead: Future[list[Batch]] | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether more is waiting, so that the next read is already under way."""
+        return self._ahead is not None
+
+    def add(self, cursor: Cursor) -> None:
+        self._cursors |= dict.fromkeys(cursor.positions, cursor)
+        self._rung.put([cursor.events])
+
+    def remove(self, cursor: Cursor) -> None:
+        for stream in cursor.positions:
+            del self._cursors[stream]
+
+    def follow_moves(self) -> None:
+        """Read again from any task whose slot has changed node, since its old bell is silent."""
+        for stream, cursor in list(self._cursors.items()):
+            if cursor.server and stream == cursor.events:
+                with suppress(*OUTAGES):
+                    if server_of(self._client, stream) is not cursor.server:
+                        self._rung.put([stream])
+
+    def read(self, wait_seconds: float) -> list[Batch]:
+        ahead, self._ahead = self._ahead, None
+        batches = ahead.result() if ahead else self._read(wait_seconds)
+        while not (batches := [batch for batch in batches if self._has(batch.cursor)]):
+            if not (ahead or self._woken or self._behind):
+                return []
+            ahead, batches = None, self._read(0)
+        for batch in batches:
+            batch.cursor.has_more = batch.is_full
+        if self._woken or self._behind:
+            self._ahead = self._courier.submit(self._read, 0)
+        return batches
+
+    def close(self) -> None:
+        for bell in list(self._bells.values()):
+            bell.close()
+
+    def _has(self, cursor: Cursor) -> bool:
+        return self._cursors.get(cursor.events) is cursor
+
+    def _read(self, wait_seconds: float) -> list[Batch]:
+        is_cluster = isinstance(self._client, Cluster)
+        many = len(self._cursors) > 2 * _WATCHED_DIRECTLY
+        if not self._rings and (is_cluster or (many and self._can_track)):
+            self._rings = True
+            self._rung.put(None)
+        wait_seconds = 0 if self._woken or self._behind else wait_seconds
+        self._hear(wait_seconds if self._rings else 0)
+        batches: dict[Cursor, Batch] = {}
+        if not self._rings:
+            batches = self._sweep(0 if self._woken else wait_seconds)
+        due = [cursor for cursor, batch in batches.items() if _wants_more(batch)]
+        due += self._take_turn(batches)
+        while due:
+            for cursor, reply in self._fetch(due):
+                self._note(batches, cursor, reply, cursor.count)
+            due = [cursor for cursor in due if cursor in batches and _wants_more(batches[cursor])]
+            due = [cursor for cursor in due if cursor not in self._unreachable]
+        for cursor, batch in batches.items():
+            if batch.is_full:
+                self._behind[cursor] = None
+        return [
+            batch
+            for cursor, batch in batches.items()
+            if batch.events or batch.questions or batch.error or cursor.has_more
+        ]
+
+    def _hear(self, wait_seconds: float) -> None:
+        """Queue the tasks whose bells have rung, and those that are due another try."""
+        if self._unreachable and time.monotonic() >= self._retry_at:
+            self._woken |= self._unreachable
+            self._unreachable, wait_seconds = {}, 0
+        with suppress(Empty):
+            while True:
+                streams, wait_seconds = self._rung.get(timeout=wait_seconds), 0
+                for stream in list(self._cursors) if streams is None else streams:
+                    if (cursor := self._cursors.get(stream)) and cursor not in self._behind:
+                        self._woken[cursor] = None
+
+    def _sweep(self, wait_seconds: float) -> dict[Cursor, Batch]:
+        """Wait on all the tasks that are not queued, with one XREAD."""
+        queued = self._woken.keys() | self._behind.keys() | self._unreachable.keys()
+        cursors = [
+            each for each in dict.fromkeys(self._cursors.copy().values()) if each not in queued
+        ]
+        if not cursors:
+            time.sleep(wait_seconds)
+            return {}
+        count = min(cursor.count for cursor in cursors)
+        positions = {key: at for cursor in cursors for key, at in cursor.positions.items()}
+        try:
+            found = dict(
+                self._client.xread(positions, count, math.ceil(1000 * wait_seconds) or None)
+            )
+        except OUTAGES:
+            raise
+        except redis.ResponseError:  # Reading each alone will show whose fault it is.
+            self._woken |= dict.fromkeys(cursors)
+            return {}
+        batches: dict[Cursor, Batch] = {}
+        for cursor in cursors:
+            if cursor.events in found or cursor.questions in found:
+                self._note(batches, cursor, found, count)
+        return batches
+
+    def _take_turn(self, besides: Iterable[Cursor]) -> list[Cursor]:
+        """Some that have woken, and always one that is behind."""
+        # A task can be in both queues, and two reads from one position would bring entries twice.
+        turn = dict.fromkeys(list(self._woken)[:_TASKS_PER_READ] + list(self._behind)[:1])
+        for cursor in turn:
+            self._woken.pop(cursor, None)
+            self._behind.pop(cursor, None)
+        return [cursor for cursor in turn if self._has(cursor) and cursor not in besides]
+
+    def _fetch(self, cursors: list[Cursor]) -> list[tuple[Cursor, Any]]:
+        """Each task's next entries, or an error."""
+        replies: list[tuple[Cursor, Any]] = []
+        by_server = defaultdict(list)
+        for cursor in cursors:
+            try:
+                by_server[server_of(self._client, cursor.events)].append(cursor)
+            except OUTAGES as error:
+                replies.append((cursor, error))
+        for server, own in by_server.items():
+            commands = [
+                ("XREAD", "COUNT", each.count, "STREAMS", *each.positions, *each.positions.values())
+                for each in own
+            ]
+            try:
+                answers = self._send(server, commands)
+            except redis.RedisError as error:
+                answers = [error] * len(own)
+            for cursor, answer in zip(own, answers, strict=True):
+                cursor.server = server
+                if isinstance(self._client, Cluster):
+                    answer = self._client.heard(server, answer)
+                replies.append((cursor, answer))
+        return replies
+
+    def _send(self, server: Client, commands: list[tuple[Any, ...]]) -> list[Any]:
+        if self._rings:
+            try:
+                if server not in self._bells or self._bells[server].is_broken:
+                    self._bells[server] = Bell(server, self._rung.put)
+                return self._bells[server].read(commands)
+            except redis.ResponseError:  # fakeredis has no tracking, and an access list may bar it.
+                if server is not self._client:
+                    raise
+                self._rings = self._can_track = False
+        line = server.pipeline(transaction=False)
+        for command in commands:
+            line.execute_command(*command)
+        return list(line.execute(raise_on_error=False))
+
+    def _note(self, batches: dict[Cursor, Batch], cursor: Cursor, reply: Any, count: int) -> None:
+        """Add to the task's batch what a read of up to `count` entries brought."""
+        batch = batches.get(cursor) or Batch(cursor, [], [])
+        if isinstance(reply, OUTAGES):
+            if not self._unreachable:
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._unreachable[cursor] = None
+            batches[cursor] = batch._replace(is_full=False)
+            return
+        if isinstance(reply, Exception):
+            batches[cursor] = batch._replace(is_full=False, error=reply)
+            return
+        found = dict(reply)
+        events, questions = found.get(cursor.events, []), found.get(cursor.questions, [])
+        for stream, entries in ((cursor.events, events), (cursor.questions, questions)):
+            if entries:
+                cursor.positions[stream] = entries[-1][0]
+        if events:
+            fitting = math.ceil(BATCH_BYTES / _typical_size(events))
+            cursor.count = min(fitting, 8 * cursor.count, cursor.affordable, _MOST_ENTRIES)
+        if len(questions) >= count:
+            self._rung.put([cursor.questions])
+        is_full = len(events) >= count
+        batches[cursor] = Batch(cursor, batch.events + events, batch.questions + questions, is_full)
+
+
+def _wants_more(batch: Batch) -> bool:
+    """Whether a read was cut short by a count that has since proved too small."""
+    return batch.is_full and 0 < 2 * len(batch.events) < batch.cursor.count
+
+
+def _typical_size(entries: Entries) -> float:
+    sample = entries[:: math.ceil(len(entries) / 8)]
+    return 1 + sum(len(value) for _, fields in sample for value in fields.values()) / len(sample)

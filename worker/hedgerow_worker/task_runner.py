@@ -1,0 +1,104 @@
+"""One task in a worker's memory."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from itertools import groupby
+
+from hedgerow.errors import StateError
+from hedgerow.ledger import checkpoint
+from hedgerow_producer.tasks import decode_settings
+from hedgerow_producer.transport.connection import Client
+from hedgerow_worker.commit import Commit, Fenced, Span, read_parts
+from hedgerow_worker.entries import apply_bare, apply_entry, apply_rebuild, entry_time_ms, is_bare
+from hedgerow_worker.leases import Lease
+from hedgerow_worker.metrics.latency import Latency
+from hedgerow_worker.queries import Questions
+from hedgerow_worker.stream_reader import BATCH_BYTES, Entries
+
+_log = logging.getLogger("hedgerow")
+
+
+class Runner:
+    """Holds what was loaded under one lease. After any error it is thrown away."""
+
+    def __init__(self, client: Client, lease: Lease) -> None:
+        self.lease = lease
+        stored, position = client.hmget(lease.keys.task, "settings", "position")
+        self.position: bytes = position
+        settings = decode_settings(lease.task, stored)
+        for key in (lease.keys.events, lease.keys.questions):
+            if client.type(key) not in (b"stream", b"none"):
+                raise StateError(f"{key} must be a stream")  # It would spoil every read.
+        parts = read_parts(client, lease.keys)
+        if not parts and position != b"0-0":
+            raise StateError(f"the stored state ({lease.keys.state}) is missing")
+        self.ledger = checkpoint.restore(settings, parts, explains=True)
+        self.latency = Latency()
+        self.questions = Questions(client, lease)
+        self._client = client
+        self._warn_at = self.ledger.rejected + 1
+        self._in_flight: Future[None] | None = None
+
+    def process(self, entries: Entries, courier: Executor | None) -> None:
+        """Learn and commit these entries.
+
+        With a courier, the last commit is still on its way when this returns; `confirm` waits.
+        """
+        first = size = place = 0
+        times_ms = [entry_time_ms(entry_id) for entry_id, _ in entries]
+        for run in _runs(entries):
+            verdict, (entry_id, fields), place = None, run[-1], place + len(run)
+            if len(run) > 1:
+                size += apply_bare(self.ledger, run, times_ms[place - len(run) : place])
+            elif b"rebuild" in fields:
+                verdict = apply_rebuild(self.ledger, fields[b"rebuild"])
+                _log.info("task %s: %s", self.lease.task, verdict or "a rebuild has taken effect")
+            else:
+                size += apply_entry(self.ledger, entry_id, fields)
+            if size >= 2 * BATCH_BYTES or place == len(entries) or verdict is not None:
+                span = Span(self.position, entry_id, place - first, size)
+                commit = Commit(self.lease, self.ledger, span, verdict)
+                arrivals_ms = times_ms[first:place]
+                self.confirm()
+                if courier:
+                    self._in_flight = courier.submit(self._send, commit, arrivals_ms)
+                else:
+                    self._send(commit, arrivals_ms)
+                self.position, first, size = entry_id, place, 0
+        self._warn_of_rejections()
+
+    def answer_questions(self, *, behind: bool) -> None:
+        if due := self.questions.take_due(self.position, behind=behind):
+            self.confirm()  # An answer tells only of what is committed.
+            if not self.questions.reply_to(due, self.ledger):
+                raise Fenced
+
+    @property
+    def is_committing(self) -> bool:
+        return self._in_flight is not None
+
+    def confirm(self) -> None:
+        """Wait for the commit that is on its way, and raise what it raised."""
+        in_flight, self._in_flight = self._in_flight, None
+        if in_flight:
+            in_flight.result()
+
+    def _send(self, commit: Commit, arrivals_ms: list[int]) -> None:
+        self.latency.observe(commit.send(self._client), arrivals_ms)
+
+    def _warn_of_rejections(self) -> None:
+        """Loud at first, then at each doubling, so that a bad producer cannot flood the log."""
+        if (rejected := self.ledger.rejected) >= self._warn_at:
+            self._warn_at = 2 * rejected
+            task = self.lease.task
+            _log.warning(
+                "task %s has rejected %d so far; see `hedgerow status %s`", task, rejected, task
+            )
+
+
+def _runs(entries: Entries) -> Iterator[Entries]:
+    """Bare entries together, and each of the others alone."""
+    for bare, group in groupby(entries, is_bare):
+        run = list(group)
+        yield from [run] if bare else ([entry] for entry in run)
