@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hedgerow.backtest.engine import replay_table
 from hedgerow.backtest.oracles import Past, hindsight
-from hedgerow.backtest.replay import replay_table
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import final_outcomes
 from hedgerow.tables import read_table, settings_for

@@ -7,7 +7,8 @@ from hedgerow.errors import HedgerowError, InputError
 
 if TYPE_CHECKING:
     from hedgerow.backtest.compare import compare
-    from hedgerow.backtest.replay import Replay, replay
+    from hedgerow.backtest.replay import replay
+    from hedgerow.backtest.result import Replay
     from hedgerow.games import Game, solve_game, solve_saddle
     from hedgerow.mixture import Mixture
 
@@ -26,7 +27,7 @@ __all__ = [
 # These load numba or a solver, which a producer must not pay for.
 _LAZY = {
     "Mixture": "mixture",
-    "Replay": "backtest.replay",
+    "Replay": "backtest.result",
     "compare": "backtest.compare",
     "replay": "backtest.replay",
     "Game": "games",

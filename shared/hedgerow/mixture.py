@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from hedgerow.errors import InputError
-from hedgerow.learning.answers import VALUES_AT
+from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger import checkpoint
-from hedgerow.ledger.batch import CLOSE, CONFLICT, LATE, SILENT, UNMATCHED, VOID
-from hedgerow.ledger.encode import available
-from hedgerow.ledger.encode_single import Keys, SingleEvents
+from hedgerow.ledger.batch import CLOSE, SILENT, VOID
+from hedgerow.ledger.encode.events import available
+from hedgerow.ledger.encode.single import Address, SingleEvents
 from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.rules.custom_loss import LossOption, OwnLoss, split_loss
+from hedgerow.ledger.statuses import CONFLICT, LATE, UNMATCHED, describe
+from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
@@ -28,7 +29,7 @@ from hedgerow.views.curves import Curves, Points, curves_of
 ByExpert: TypeAlias = Mapping[Any, Any] | Collection[Any]
 
 _FORECAST = PREDICT | CLOSE | SILENT
-_NO_KEYS = ("", "", "")
+_UNNAMED = ("", "", "")
 
 
 class Choice(NamedTuple):
@@ -56,9 +57,9 @@ class Mixture:
     _undecided: dict[str, Any] | None  # The options, until the first call shows the kind.
 
     def __init__(self, rule: str | None = None, loss: LossOption = None, **options: Any) -> None:
-        options["loss"], own_loss = split_loss(loss)
+        options["loss"], custom_loss = split_loss(loss)
         self._lock = threading.RLock()  # The kernels run without the GIL, on shared buffers.
-        self._open(make_settings(rule=rule, **options), {}, own_loss)
+        self._open(make_settings(rule=rule, **options), {}, custom_loss)
         if self.settings.kind == "point" and not options.get("kind"):
             self._undecided = options | {"rule": rule}
 
@@ -76,19 +77,21 @@ class Mixture:
         NaN. A named round keeps its first forecast. Without a name, a new forecast replaces the
         one that is waiting for its outcome.
         """
-        keys = _NO_KEYS if round is series is horizon is None else _keys(round, series, horizon)
+        address = (
+            _UNNAMED if round is series is horizon is None else _address(round, series, horizon)
+        )
         self._lock.acquire()  # `with` takes twice as long.
         try:
             named: Any = predictions
             if type(named) is not self._ready_predictions:
                 named = self._prepared(predictions)
             events = self._forecasting
-            events.say(keys, named)
-            if events.verdicts[0] == LATE and math.isnan(events.answer[VALUES_AT]):
+            events.with_values(address, named)
+            if events.statuses[0] == LATE and math.isnan(events.forecast[0]):
                 raise InputError(
                     f"round {round!r} already has its outcome; set backfill to learn from it"
                 )
-            return self._by_label(named) if self._labels.names else events.answer[VALUES_AT]
+            return self._by_label(named) if self._labels.names else events.forecast[0]
         finally:
             self._lock.release()
 
@@ -112,18 +115,18 @@ class Mixture:
 
         The outcome is a number, a class, or for actions the loss of each.
         """
-        keys = _NO_KEYS if round is series is None else _keys(round, series)
+        address = _UNNAMED if round is series is None else _address(round, series)
         self._lock.acquire()
         try:
             events = self._revising if revise else self._settling
             if type(outcome) is self._ready_outcome:
-                events.settle(keys, outcome)
+                events.with_outcome(address, outcome)
             elif self._actions:
-                events.say(keys, self._by_name(outcome))
+                events.with_values(address, self._by_name(outcome))
             else:
-                events.settle(keys, self._labels.outcome(outcome))
-            if events.verdicts[1] >= UNMATCHED or self._own_loss:
-                self._check_settled(keys[0], events.verdicts[1])
+                events.with_outcome(address, self._labels.outcome(outcome))
+            if events.statuses[1] >= UNMATCHED or self._custom_loss:
+                self._check_settled(address[0], events.statuses[1])
         finally:
             self._lock.release()
 
@@ -135,15 +138,15 @@ class Mixture:
         series: object = None,
     ) -> Choice:
         """Draw from the actions given, or else from all that are known. Then `update`."""
-        keys = name, series_name, _ = _keys(round, series)
+        address = name, series_name, _ = _address(round, series)
         with self._lock:
             self._decide("actions")
             if not self._actions:
                 raise InputError(f"choose is for kind actions, not {self.settings.kind}")
-            names, events = self._store.names, self._forecasting
+            names, events = self._store.symbols, self._forecasting
             offered = None if actions is None else map(key_text, actions)
-            events.say(keys, available(offered, names))
-            chances = events.answers[:, VALUES_AT + 1 :]
+            events.with_values(address, available(offered, names))
+            chances = split_outputs(events.outputs, 1).weights
             drawn = series_name, name or str(self._store.learners.totals["learnt"])
             action = draw_actions(
                 self.settings.seed or 0, [drawn], names.experts[: chances.shape[1]], chances
@@ -156,8 +159,8 @@ class Mixture:
     def void(self, round: object, *, series: object = None) -> None:
         """Take a round's outcome out of the scores. The weights keep what they learnt from it."""
         with self._lock:
-            self._voiding.settle(_keys(round, series), 0.0)
-            self._check_settled(key_text(round), self._voiding.verdicts[1])
+            self._voiding.with_outcome(_address(round, series), 0.0)
+            self._check_settled(key_text(round), self._voiding.statuses[1])
 
     @property
     def weights(self) -> dict[str, float]:
@@ -169,8 +172,8 @@ class Mixture:
         """The weights of one series and horizon."""
         key = (key_text(series), key_text(horizon))
         with self._lock:
-            if lane := self._store.names.lane_of(*key):
-                return self._store.learners.weights(lane)
+            if number := self._store.symbols.key_of(*key):
+                return self._store.learners.weights(number)
         raise InputError(f"nothing was forecast for series {key[0]!r} and horizon {key[1]!r}")
 
     @property
@@ -213,21 +216,26 @@ class Mixture:
         with self._lock:
             checkpoint.merge(self._parts, checkpoint.changes(self._ledger))
             document = saved_mixture.encode(self.settings, self._parts)
-        return document, self._own_loss.functions if self._own_loss else None, self._undecided
+        return document, self._custom_loss.functions if self._custom_loss else None, self._undecided
 
     def __setstate__(self, state: tuple[bytes, LossOption, dict[str, Any] | None]) -> None:
-        (settings, parts), (loss, own_loss) = saved_mixture.decode(state[0]), split_loss(state[1])
+        (settings, parts), (loss, custom_loss) = (
+            saved_mixture.decode(state[0]),
+            split_loss(state[1]),
+        )
         if loss not in (None, settings.loss):
             raise InputError(f"the saved Mixture has the {settings.loss} loss")
         self._lock = threading.RLock()
-        self._open(settings, parts, own_loss)
+        self._open(settings, parts, custom_loss)
         self._undecided = state[2]
 
-    def _open(self, settings: Settings, parts: dict[str, bytes], own_loss: OwnLoss | None) -> None:
-        self._ledger = checkpoint.restore(settings, parts, own_loss)
-        self.settings, self._parts, self._own_loss = settings, parts, own_loss
+    def _open(
+        self, settings: Settings, parts: dict[str, bytes], custom_loss: CustomLoss | None
+    ) -> None:
+        self._ledger = checkpoint.restore(settings, parts, custom_loss)
+        self.settings, self._parts, self._custom_loss = settings, parts, custom_loss
         self._store = self._ledger.store
-        self._labels, self._actions = self._store.names.labels, settings.kind == "actions"
+        self._labels, self._actions = self._store.symbols.labels, settings.kind == "actions"
         self._forecasting, self._settling, self._revising, self._voiding = (
             SingleEvents(self._store, step) for step in (_FORECAST, SETTLE, SETTLE | REVISE, VOID)
         )
@@ -237,8 +245,8 @@ class Mixture:
         self._ready_outcome = float if settings.kind in ("point", "quantiles") else None
 
     def _decide(self, kind: str) -> None:
-        if self._undecided and kind != "point" and not self._store.verdicts.any():
-            self._open(make_settings(**self._undecided | {"kind": kind}), {}, self._own_loss)
+        if self._undecided and kind != "point" and not self._store.statuses.any():
+            self._open(make_settings(**self._undecided | {"kind": kind}), {}, self._custom_loss)
         self._undecided = None
 
     def _prepared(self, predictions: ByExpert) -> dict[Any, Any]:
@@ -255,7 +263,7 @@ class Mixture:
             return dict(values)
         if not isinstance(values, Collection):
             raise InputError(f"give a dict or a sequence, with a value for each expert: {values!r}")
-        known = self._store.names.experts
+        known = self._store.symbols.experts
         if len(values) != len(known) and known:
             raise InputError(f"got {len(values)} values for {len(known)} experts")
         return dict(zip(known or map(str, range(len(values))), values, strict=True))
@@ -269,18 +277,18 @@ class Mixture:
             keys = set().union(*(each for each in predictions.values() if isinstance(each, dict)))
             spelling = {key_text(key): key for key in keys}
             names = (spelling.get(name, name) for name in names)
-        return dict(zip(names, self._forecasting.answer[VALUES_AT:], strict=False))
+        return dict(zip(names, self._forecasting.forecast, strict=True))
 
     def _issued(self, round: str, key: tuple[str, str]) -> Forecast:
         learners = self._store.learners
-        return as_forecasts(learners, self._forecasting.answers, [round], [key], final=True)[0]
+        return as_forecasts(learners, self._forecasting.outputs, [round], [key], final=True)[0]
 
-    def _check_settled(self, round: str, verdict: int) -> None:
-        if self._own_loss:
-            self._own_loss.check()
-        if verdict >= CONFLICT:
-            raise InputError(self._ledger.reason(verdict))
-        if verdict == UNMATCHED and not round:
+    def _check_settled(self, round: str, status: int) -> None:
+        if self._custom_loss:
+            self._custom_loss.check()
+        if status >= CONFLICT:
+            raise InputError(describe(status, self.settings.kind)[1])
+        if status == UNMATCHED and not round:
             first = "choose" if self._actions else "predict"
             raise InputError(
                 f"nothing is waiting for this outcome; call {first} first,"
@@ -288,7 +296,7 @@ class Mixture:
             )
 
 
-def _keys(round: object, series: object, horizon: object = None) -> Keys:
+def _address(round: object, series: object, horizon: object = None) -> Address:
     return (
         key_text(round),
         "" if series is None else key_text(series),

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from hedgerow import replay
-from hedgerow.backtest.replay import replay_with_report
+from hedgerow.backtest.engine import replay_with_report
 from hedgerow.schema.table import Table
 from hedgerow.tables import settings_for
 from hedgerow_console.web.report import write_report

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from hedgerow import Mixture, replay
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import make_data

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 from hedgerow import replay
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import make_data
 
 SUMMING = """
 import numpy as np
-from hedgerow.jit.simd import across
-from hedgerow.jit.decorators import entry
+from hedgerow.jit import across
+from hedgerow.jit import entry
 
 @entry
 def summed(row):

@@ -98,7 +98,7 @@ def test_sparse_events_are_not_all_spelt_out_at_once(monkeypatch):
     whole, bounded = (Bench(classes=list(map(str, range(100)))) for _ in range(2))
     expected, sizes, run = whole.send(*events), [], bounded.ledger.store.run
     monkeypatch.setattr(limits, "NUMBERS_AT_ONCE", 1000)
-    bounded.ledger.store.run = lambda *given: sizes.append(given[1]) or run(*given)
+    bounded.ledger.store.run = lambda *given: sizes.append(len(given[0].events)) or run(*given)
     bounded.add(*events[:50])
     assert sum(sizes) >= 45
     assert (bounded.send(*events[50:]), bounded.finals) == (expected, whole.finals)

@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from hedgerow.backtest.from_history import past_of
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
+from hedgerow.backtest.from_history import history_table
 from hedgerow.errors import InputError
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.rebuild.relearn import Relearner
-from hedgerow.ledger.rebuild.swap import adopt
+from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.schema.settings import make_settings
@@ -29,7 +29,7 @@ def relearnt(bench, relearner=None, **changes):
 
 
 def swap(bench, relearner):
-    adopt(bench.ledger, relearner.pack())
+    swap_in(bench.ledger, relearner.pack())
     bench.settings = bench.ledger.store.settings
     bench.commit()
 
@@ -37,7 +37,7 @@ def swap(bench, relearner):
 def all_weights(ledger):
     learners = ledger.store.learners
     return [
-        list(learners.weights(lane).values()) for lane in range(1, len(ledger.store.names.lanes))
+        list(learners.weights(lane).values()) for lane in range(1, len(ledger.store.symbols.keys))
     ]
 
 
@@ -215,15 +215,15 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(monkeypatch):
     }
     for document, reason in refused.items():
         with pytest.raises(InputError, match=reason):
-            adopt(bench.ledger, document)
+            swap_in(bench.ledger, document)
     with pytest.raises(InputError, match="whole history"):
-        adopt(other.ledger, stale)
+        swap_in(other.ledger, stale)
     with pytest.raises(InputError, match="max_experts"):
         relearnt(bench, max_experts=2)
     document = relearnt(bench).pack()
     monkeypatch.setattr("hedgerow.ledger.rebuild.relearn._MOST_BYTES", 100)
     with pytest.raises(InputError, match="swaps in at most"):
-        adopt(bench.ledger, document)
+        swap_in(bench.ledger, document)
     assert bench.ledger.summary() == summary
 
 
@@ -231,7 +231,7 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(monkeypatch):
 def test_the_history_replays_as_a_table(kind):
     life, bench = make_life(kind, seed=2)[:-20], Bench(kind=kind, rule="mlpol")
     bench.send(*life)
-    result = replay_table(past_of(bench.ledger.store).table, bench.settings)
+    result = replay_table(history_table(bench.ledger.store).table, bench.settings)
     expected = Bench(kind=kind, rule="mlpol").send(*corrected(life))
     assert (result.rounds, result.loss) == (expected.rounds, pytest.approx(expected.loss))
 

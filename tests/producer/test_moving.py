@@ -7,7 +7,7 @@ import threading
 import pytest
 from typer.testing import CliRunner
 
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.errors import InputError
 from hedgerow.schema.settings import make_settings
 from hedgerow.tables import read_table, settings_for

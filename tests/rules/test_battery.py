@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hedgerow import Mixture, replay
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.ledger import checkpoint
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer import Producer
@@ -103,7 +103,7 @@ def test_memory_levels_off(rule, kind):
             keys["round"] = f"{lap:02}-{keys['round']:02}"
             play(mix, settles, keys, value)
         sizes.append(sum(len(part or b"") for part in checkpoint.changes(mix._ledger).values()))
-    tables = [mix._store.learners.table, mix._store.learners.lanes, mix._store.open.table]
+    tables = [mix._store.learners.table, mix._store.learners.keys, mix._store.open.table]
     assert max(sizes[6:]) <= 1.1 * max(sizes[:6])
     assert max(map(len, tables)) <= 16
     assert len(mix._store.history.history.words) < 20_000

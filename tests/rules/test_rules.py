@@ -8,8 +8,8 @@ import pytest
 from scipy.optimize import minimize
 
 from hedgerow import Mixture, replay
-from hedgerow.backtest.replay import replay_table
-from hedgerow.jit.decorators import entry
+from hedgerow.backtest.engine import replay_table
+from hedgerow.jit import entry
 from hedgerow.jit.scalars import decay, logarithm
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import LOSSES, make_settings

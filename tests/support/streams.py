@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.tables import Reading, read_table, settings_for
 from hedgerow_producer import Producer

@@ -7,7 +7,7 @@ import pytest
 
 from hedgerow import InputError
 from hedgerow.backtest.compare import compare_table
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE, pack
 from hedgerow.schema.schedule import in_blocks

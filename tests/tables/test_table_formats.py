@@ -9,8 +9,7 @@ import pytest
 import xlsxwriter
 
 from hedgerow import InputError
-from hedgerow.backtest.engine import replay_quickly
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_quickly, replay_table
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table

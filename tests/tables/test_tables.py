@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError
-from hedgerow.backtest.replay import replay_table
+from hedgerow.backtest.engine import replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.tables import read_table
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hedgerow import HedgerowError, InputError
+from hedgerow.ledger.notes import recent_notes
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.blocks import pack, unpack
 from hedgerow.schema.queries import RecentNotes, RoundReceipt
@@ -109,7 +110,7 @@ def test_receipts_agree_with_what_was_published_and_reading_them_changes_nothing
         total = sum(share.contribution or 0 for share in blend.experts.values())
         assert total + last.correction == pytest.approx(last.value or 0)
     for kind in ("late", "unmatched", "rejected"):
-        assert len(asked.ledger.notebook.recent(kind, 1000)) == getattr(summary, kind) > 0
+        assert len(recent_notes(asked.ledger.store, kind, 1000)) == getattr(summary, kind) > 0
 
 
 def test_classes_and_actions_are_shown_by_name():

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from hedgerow.errors import InputError
 from hedgerow.ledger.ledger import Ledger, Rejection
-from hedgerow.ledger.rebuild.swap import adopt
+from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import unpack
 from hedgerow.schema.events import decode_event, decode_events, decode_unread
@@ -82,7 +82,7 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
 def apply_rebuild(ledger: Ledger, document: bytes) -> str:
     """Swap in what a rebuild job sent. Returns why not, or nothing."""
     try:
-        adopt(ledger, document)
+        swap_in(ledger, document)
     except InputError as error:
         return str(error)
     return ""

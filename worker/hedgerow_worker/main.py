@@ -12,7 +12,7 @@ from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.rebuild.relearn import Relearner
-from hedgerow.ledger.rebuild.swap import adopt
+from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.events import Malformed, Outcome, Prediction
 from hedgerow.schema.settings import make_settings
@@ -63,7 +63,7 @@ def load_kernels() -> None:
         Viewer(ledger).round("", "", round)
     Viewer(ledger).track("", "", 1)
     draw_actions(0, [("", "")], ["a"], np.ones((1, 1)))
-    adopt(ledger, Relearner(ledger.store, make_settings(loss="absolute")).pack())
+    swap_in(ledger, Relearner(ledger.store, make_settings(loss="absolute")).pack())
 
 
 def _saved(ledger: Ledger) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, assert_never
 import msgspec
 
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.notes import recent_notes
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.queries import (
     AnyQuestion,
@@ -45,7 +46,7 @@ def answer(ledger: Ledger, question: AnyQuestion) -> object:
         case RoundReceipt():
             return receipt_of(ledger, question.series, question.round)
         case RecentNotes():
-            return ledger.notebook.recent(question.kind, question.limit)
+            return recent_notes(ledger.store, question.kind, question.limit)
         case TaskCurves():
             return Viewer(ledger).curves()
         case SeriesSearch():

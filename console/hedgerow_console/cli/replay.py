@@ -67,7 +67,7 @@ def replay(
     from hedgerow_console.terminal.summary import show, summary_view
 
     if report:
-        from hedgerow.backtest.replay import replay_with_report
+        from hedgerow.backtest.engine import replay_with_report
         from hedgerow_console.web.report import write_report
 
         with progress("Replaying", 1) as advance:

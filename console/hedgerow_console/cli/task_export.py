@@ -74,12 +74,12 @@ def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> 
 
     import polars as pl
 
-    from hedgerow.backtest.from_history import long_frames, past_of
+    from hedgerow.backtest.from_history import history_table, long_frames
     from hedgerow_console.terminal.export import safe_texts
     from hedgerow_worker.jobs.sources import covered_by, ledger_of
 
     store = ledger_of(snapshot).store
-    past = past_of(store)
+    past = history_table(store)
     print(covered_by(store, past.settled).note, file=sys.stderr)
     del snapshot, store
     if suffix == ".csv":

@@ -16,7 +16,7 @@ from hedgerow_console.terminal.text import spreadsheet_safe
 if TYPE_CHECKING:
     import polars as pl
 
-    from hedgerow.backtest.replay import Replay
+    from hedgerow.backtest.result import Replay
     from hedgerow.tables import TableFile
 
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from hedgerow.backtest.engine import replay_quickly
+from hedgerow.backtest.engine import Advance, replay_quickly
 from hedgerow.backtest.oracles import Past, hindsight
-from hedgerow.backtest.replay import Advance
 from hedgerow.errors import InputError
-from hedgerow.rules.custom_loss import LossOption, OwnLoss, split_loss
+from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.comparison import Comparison, Standing
 from hedgerow.schema.matrices import Matrices, read_matrices
 from hedgerow.schema.rule_catalog import RULES
@@ -39,21 +38,21 @@ def compare(
     >>> result.rules["mean"].loss, result.oracles["expert"].loss, result.oracles["switching"].loss
     (2.0, 4.0, 0.0)
     """
-    options["loss"], own_loss = split_loss(loss)
+    options["loss"], custom_loss = split_loss(loss)
     if is_table(predictions, outcomes):
         options["experts"] = experts
         table = read_frame(predictions, outcomes, options).source.table
     else:
         shaping = {name: options.get(name) for name in (*SHAPING, "max_experts")}
         table = _as_table(read_matrices(predictions, outcomes, experts, shaping))
-    return compare_table(table, options, switches, own_loss)
+    return compare_table(table, options, switches, custom_loss)
 
 
 def compare_table(
     table: Table,
     options: Mapping[str, Any],
     switches: int | None = None,
-    own_loss: OwnLoss | None = None,
+    custom_loss: CustomLoss | None = None,
     advance: Advance = lambda _share: None,
 ) -> Comparison:
     """A setting that only some rules take goes to those."""
@@ -66,15 +65,17 @@ def compare_table(
         advance(share * _RULES_SHARE / len(by_rule))
 
     # What the mean refuses is the table's fault, and not a rule's.
-    of_mean = replay_quickly(table, settings, own_loss, advance_rule)
+    of_mean = replay_quickly(table, settings, custom_loss, advance_rule)
     mean = of_mean.summary
-    past = Past(table, settings, own_loss)
+    past = Past(table, settings, custom_loss)
 
     rules, curves = {}, {}
     for name, own in by_rule.items():
         try:
             result = (
-                of_mean if own is settings else replay_quickly(table, own, own_loss, advance_rule)
+                of_mean
+                if own is settings
+                else replay_quickly(table, own, custom_loss, advance_rule)
             )
         except InputError as error:
             rules[name] = _standing(None, mean, reason=str(error))

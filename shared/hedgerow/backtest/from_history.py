@@ -7,13 +7,11 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.jit.structs import pinned
-from hedgerow.ledger.history.scan import NEVER, open_items, read_ids, read_items, settled_items
-from hedgerow.ledger.round_id import new_key
+from hedgerow.ledger.history.scan import NEVER
+from hedgerow.ledger.reading import open_items, read_rounds, settled_items
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats, Records
-from hedgerow.schema.ids import split_ids
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 
@@ -21,29 +19,28 @@ _MOST_BYTES = 4 * 2**30
 _LINES = 2**19
 
 
-class Past(NamedTuple):
+class HistoryTable(NamedTuple):
     """The times in the table count outcomes: a row is issued at the number known by then."""
 
     table: Table
     forecasts: Floats  # As issued, by row and component.
-    settled: Records  # The chronicle's items.
+    settled: Records  # An ITEM for each settled round.
 
 
-def past_of(store: Store) -> Past:
+def history_table(store: Store) -> HistoryTable:
     """The store must be drained. Rounds that have no outcome yet are in the table too."""
-    names, learners, kind = store.names, store.learners, store.settings.kind
+    symbols, learners, kind = store.symbols, store.learners, store.settings.kind
     waits = kind != "actions"  # A choice with no losses has no line in a table.
     items = settled_items(store, expired=waits)
     settled = items[items["settled"] != NEVER]
     items = np.concatenate([items, open_items(store)]) if waits else items
     items = items[np.argsort(items["issued"], kind="stable")]
 
-    shape = len(items), len(names.experts), learners.components
+    shape = len(items), len(symbols.experts), learners.components
     if 8 * np.prod(shape) > _MOST_BYTES:
         raise InputError(f"{shape[0]:,} rounds by {shape[1]:,} experts would take over 4 GiB")
-    predictions, forecasts = np.empty(shape), np.empty((len(items), learners.components))
-    sources = pinned(store.history.history), pinned(store.open.open)
-    read_items(*sources, items, pinned(learners.learning.spare), predictions, forecasts)
+    found = read_rounds(store, items, predictions=True, weights=False)
+    predictions = found.predictions
     if waits:
         predictions[abs(predictions) > limits.MAGNITUDE] = np.nan
 
@@ -52,12 +49,12 @@ def past_of(store: Store) -> Past:
     known_at = np.searchsorted(known, items["settled"]).astype(np.float64) + 1
     known_at[items["settled"] == NEVER] = np.nan
     series, horizons = (
-        Texts(pl.Series(keys, dtype=pl.String).gather(items["lane"].copy())) if any(keys) else None
-        for keys in zip(*names.lanes, strict=True)
+        Texts(pl.Series(keys, dtype=pl.String).gather(items["key"].copy())) if any(keys) else None
+        for keys in zip(*symbols.keys, strict=True)
     )
     table = Table(
-        list(names.experts),
-        _ids(store, items),
+        list(symbols.experts),
+        Texts.of(found.ids),
         predictions if learners.labels else predictions[..., 0],
         items["outcome"].copy() if waits else np.zeros(len(items)),
         series,
@@ -67,11 +64,11 @@ def past_of(store: Store) -> Past:
         kind,
         learners.labels,
     )
-    return Past(table, forecasts, settled)
+    return HistoryTable(table, found.split().values, settled)
 
 
 def long_frames(
-    past: Past, shown: Callable[[pl.Series], pl.Series] = lambda texts: texts
+    past: HistoryTable, shown: Callable[[pl.Series], pl.Series] = lambda texts: texts
 ) -> Iterator[pl.DataFrame]:
     """A line for each value, a piece at a time, with all text passed through `shown`.
 
@@ -103,12 +100,3 @@ def long_frames(
             columns["outcome"] = outcomes.gather(rows)
             columns["blend"] = pl.Series(past.forecasts[rows, which], nan_to_null=True)
         yield pl.DataFrame(columns)
-
-
-def _ids(store: Store, items: Records) -> Texts:
-    arguments = pinned(store.history.history), pinned(store.open.open), pinned(new_key()), items
-    words = np.zeros(read_ids(*arguments, np.zeros(0, np.int64)), np.int64)
-    read_ids(*arguments, words)
-    text = words.view(np.uint8)
-    used = text != 0
-    return Texts.of(split_ids(text[used | np.roll(used, 1)].tobytes()))  # One NUL after each.

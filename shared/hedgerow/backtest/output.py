@@ -1,22 +1,18 @@
 """The columns in which a replay's forecasts go out, to a file or to a data frame."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
+from hedgerow.backtest.result import Replay
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.tables.dataframes import Frame, take_rows
-
-if TYPE_CHECKING:
-    from hedgerow.backtest.replay import Replay
 
 Column: TypeAlias = Floats | list[str | None]  # NaN and None are empty cells.
 
 
-def forecast_columns(
-    kind: str, outcomes: Floats, result: "Replay"
-) -> tuple[Ints, dict[str, Column]]:
+def forecast_columns(kind: str, outcomes: Floats, result: Replay) -> tuple[Ints, dict[str, Column]]:
     """The row that each line of output is for, and the columns that follow its keys."""
     count, labels = len(outcomes), result.labels
     if result.actions is not None and result.expected_losses is not None:
@@ -51,7 +47,7 @@ def _class_names(places: Floats, classes: tuple[str, ...]) -> list[str | None]:
     return [classes[int(place)] if place == place else None for place in places.tolist()]
 
 
-def output_frame(keys: Frame, kind: str, outcomes: Floats, result: "Replay") -> Frame:
+def output_frame(keys: Frame, kind: str, outcomes: Floats, result: Replay) -> Frame:
     """The columns of `--out`, in a frame of the same library as the keys."""
     rows, columns = forecast_columns(kind, outcomes, result)
     if not isinstance(keys, pl.DataFrame):

@@ -4,44 +4,43 @@ import math
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry
-from hedgerow.jit.simd import padded_width
-from hedgerow.jit.structs import pinned
+from hedgerow.jit import entry, padded_width
+from hedgerow.learning.rounds import Rounds, round_at, round_columns, rounds_in
+from hedgerow.learning.state import States, state_at
 from hedgerow.rules import ewa
-from hedgerow.rules.interface import NOTES, Lesson, Round, Setup, State
+from hedgerow.rules.interface import Feedback, Setup
 from hedgerow.rules.losses import make_loss
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, size_of
 from hedgerow.schema.settings import make_settings
+from hedgerow.storage.row_table import RowTable
 
 
 class Hedge:
     """Plays as `Mixture(kind="actions", rule="ewa", eta=eta)` does. Without `eta`, AdaHedge."""
 
     def __init__(self, actions: int, eta: float | None = None) -> None:
-        width = padded_width(actions)
-        awake, weights, costs = np.zeros((3, width))
+        rule, width = ewa.RULE, padded_width(actions)
+        rounds = rounds_in(RowTable(round_columns(rule, 1, width, 1)), width)
+        awake, costs, none = rounds.presence, np.zeros(width), np.zeros((1, 0, 0))
         awake[:actions] = 1.0
-        none, no_rows = np.zeros(0), np.zeros((0, width))
-        loss = make_loss(make_settings(kind="actions"), (), (0, 0))
+        loss = make_loss(make_settings(kind="actions"), ())
         rate, unset = math.nan if eta is None else float(eta), math.nan
-        setup = Setup(
-            0, 0, rate, unset, unset, 1.0, True, actions, awake, none, none, loss, no_rows
+        setup = Setup(rate, unset, unset, 1.0, True, actions, awake, awake, awake, loss, none[0])
+        scalars, rows = np.zeros((1, size_of(rule.scalars))), np.zeros((1, rule.rows, width))
+        self._step = _step.bind(
+            setup, States(scalars, rows, none, np.zeros(1, bool)), rounds, costs
         )
-        state = State(np.zeros(ewa.RULE.shared), np.zeros((ewa.RULE.by_expert, width)), no_rows)
-        blank = np.zeros((1, width))
-        round = Round(blank, awake, weights, np.zeros(1), np.zeros(NOTES), none, no_rows)
-        lesson = Lesson(costs, 0.0, costs, 0.0, False)
-        self._arguments = pinned(setup), pinned(state), pinned(round), pinned(lesson)
         self._losses = costs[:actions]
-        self.strategy: Floats = weights[:actions]  # Changes in place.
+        self.strategy: Floats = rounds.weights[0, :actions]  # Changes in place.
         self.strategy[:] = 1 / actions
 
     def learn(self, losses: Floats) -> None:
         self._losses[:] = losses
-        _step(*self._arguments)
+        self._step()
 
 
 @entry
-def _step(setup: Setup, state: State, round: Round, lesson: Lesson) -> None:
-    ewa.update(setup, state, state, round, lesson)
+def _step(setup: Setup, states: States, rounds: Rounds, costs: Floats) -> None:
+    state, round = state_at(states, 0), round_at(rounds, 0)
+    ewa.update(setup, state, state, round, Feedback(costs, 0.0, costs, 0.0, False))
     ewa.predict(setup, state, state, round)

@@ -1,42 +1,74 @@
-"""Keeps compiled kernels on disk, and says when one has to be compiled."""
+"""Keeps compiled kernels on disk, and says when one has to be compiled.
+
+numba notices edits to a kernel's own file only, and runs whatever it finds in its cache. So each
+kernel's files are named after all of the package's source, and have a checksum beside them.
+"""
 
 import logging
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
-from numba.core.caching import FunctionCache, NullCache
+import numba
 
 _log = logging.getLogger("hedgerow")
 
 
-def cache_for(function: Callable[..., Any]) -> Any:
-    # numba notices edits to a kernel's own file only, and names its cache after the function.
-    function.__qualname__ = f"{function.__name__}_{_source_digest():08x}"
+def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
+    """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
+    variant = compile.__module__, numba.__version__, sys.version, signature
+    kernel = f"{Path(function.__code__.co_filename).stem}.{function.__name__}"
+    current = f"{kernel}-{_source_digest()}"
+    prefix = f"{current}-{zlib.crc32(str(variant).encode()):08x}"
+    function = _renamed(function, prefix.partition(".")[2])
     try:
-        return _Cache(function)
+        folder = Path(numba.njit(cache=True)(function).stats.cache_path)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
         _say_once("compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
-        return NullCache()
+        return compile(function, signature, cache=False)
+
+    checksum_file = folder / f"{prefix}.crc"
+    if _read(checksum_file) != _checksum(folder.glob(f"{prefix}-*.nb[ci]")):
+        _say_once("compiling kernels; this happens once after installing")
+        for file in folder.glob(f"{kernel}-*"):
+            if file.name.startswith(prefix) or not file.name.startswith(current):
+                file.unlink(missing_ok=True)  # It is damaged, or from other source.
+    compiled = compile(function, signature, cache=True)
+    if _read(checksum_file) != (checksum := _checksum(folder.glob(f"{prefix}-*.nb[ci]"))):
+        with suppress(OSError):  # A full disk only costs another compilation.
+            checksum_file.write_bytes(checksum)
+    return compiled
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first load its whole compiler, which takes longer than importing it."""
-        found = self._load_overload(signature, context)
-        if found is None:
-            _say_once("compiling kernels; this happens once after installing")
-        return found
+@cache
+def _source_digest() -> str:
+    return _checksum(Path(__file__).parents[1].rglob("*.py")).decode()
+
+
+def _checksum(files: Iterable[Path]) -> bytes:
+    return b"%08x" % zlib.crc32(b"".join(map(_read, sorted(files))))
+
+
+def _read(file: Path) -> bytes:
+    """Empty if it is missing: another process may be replacing it."""
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
+
+
+def _renamed(function: FunctionType, name: str) -> FunctionType:
+    """numba names a function's cache files after its module and its qualified name."""
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    copy.__qualname__ = name
+    return copy
 
 
 @cache
 def _say_once(message: str) -> None:
     _log.warning(message)
-
-
-@cache
-def _source_digest() -> int:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return zlib.crc32(b"".join(map(Path.read_bytes, sources)))

@@ -1,97 +1,120 @@
-"""The decorators that make functions into kernels.
+"""What makes functions into kernels, and how Python's values reach them.
 
-Kernels allocate nothing: Python owns every array. That lets them run without reference counts,
-which would otherwise cost more than the arithmetic. They use no negative index.
+Kernels allocate nothing: Python owns every array.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast, dataclass_transform
 
 import numba
-from llvmlite import ir
+import numpy as np
 from numba import types
-from numba.core import cgutils
-from numba.core.ccallback import CFunc
-from numba.extending import intrinsic
 
-from hedgerow.jit.cache import cache_for
-from hedgerow.jit.pipeline import program_compiler, register_part
+from hedgerow.jit.cache import compile_cached
+from hedgerow.jit.mode import compiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INNER = {**_OPTIONS, "no_cfunc_wrapper": True}
-_callbacks: dict[object, Any] = {}
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_types: dict[Any, Any] = {}
+_pointers: dict[Callable[..., float], "Native"] = {}
 
 
-def _inner(*, inline: bool, fastmath: object = False) -> Callable[[_Function], _Function]:
+def _decorator(*, inline: bool, fastmath: object = False) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        register_part(function, {**_INNER, "fastmath": fastmath, "forceinline": inline})
+        compiler.register_kernel(function, inline=inline, fastmath=fastmath)
         return function
 
     return register
 
 
-# Decorators for functions that only other kernels call.
-kernel = _inner(inline=False)
-inlined = _inner(inline=True)  # Where a call would cost more than the body.
-fused = _inner(inline=True, fastmath={"contract"})  # May round a * b + c once.
-any_order = _inner(inline=True, fastmath={"reassoc", "nsz"})  # To vectorise a sum of any length.
+# For functions that only other kernels call.
+kernel = _decorator(inline=False)
+inlined = _decorator(inline=True)  # Where a call would cost more than the body.
+fused = _decorator(inline=True, fastmath={"contract"})  # May round a * b + c once.
+any_order = _decorator(inline=True, fastmath={"reassoc", "nsz"})  # To vectorise any sum.
 
 
-def entry(function: _Function, *, columns: int = 0) -> _Function:
-    """Compile and cache a kernel that Python calls.
+def expanded(function: _Function) -> _Function:
+    """For one that gives a tuple with a record in it, which numba can copy in but not return."""
+    return cast(_Function, numba.njit(inline="always")(function))
 
-    The first call fixes the argument types, and later calls are not checked against them:
-    working out the types of several dozen arrays takes longer than a round does.
-    A NamedTuple among the arguments must be `by_reference`, and `pinned`.
-    With `columns`, every row that the kernel goes `across` must have that length.
+
+class Native(NamedTuple):
+    """A value in the form that compiled code takes, and its numba type."""
+
+    value: Any
+    type: Any
+
+
+@dataclass_transform(frozen_default=True)
+class Struct:
+    """Arrays, records, numbers, functions and other structs, which a kernel takes as one pointer.
+
+    Only Python can make one. What kernels make for each other is a NamedTuple, passed by value.
     """
-    return cast(_Function, Entry(function, columns))
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+
+    @cached_property
+    def native(self) -> Native:
+        values, field_types = zip(*map(_native, vars(self).values()), strict=True)
+        key = type(self), *map(id, field_types)
+        if key not in _types:
+            _types[key] = compiler.struct_builder(type(self), field_types)
+        struct_type, build = _types[key]
+        return Native(build(values), struct_type)
 
 
-class Entry:
-    """`compiled` is the kernel itself after the first call, for callers who count nanoseconds."""
+class entry(Generic[_Arguments, _Result]):
+    """Decorates a kernel that Python calls. It is compiled for each set of argument types."""
 
-    def __init__(self, function: Callable[..., Any], columns: int) -> None:
-        self._function, self._columns = function, columns
-        self.compiled: Callable[..., Any] = self._compile
+    def __init__(self, function: Callable[_Arguments, _Result]) -> None:
+        self._function = function
+        self._compiled: dict[tuple[int, ...], Callable[..., _Result]] = {}
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.compiled(*arguments)
+    def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        return self.bind(*arguments, **keywords)()
 
-    def _compile(self, *arguments: Any) -> Any:
-        options = {**_INNER, "pipeline_class": program_compiler(self._columns)}
-        dispatcher = numba.njit(nogil=True, **options)(self._function)
-        dispatcher._cache = cache_for(self._function)
-        self.compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
-        return self.compiled(*arguments)
+    def bind(
+        self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs
+    ) -> Callable[[], _Result]:
+        """The call with its types checked once, for a caller who repeats it on the same arrays."""
+        values, signature = zip(*map(_native, arguments), strict=True)
+        key = tuple(map(id, signature))
+        if key not in self._compiled:
+            self._compiled[key] = compile_cached(compiler.compile_entry, self._function, signature)
+        bound = partial(self._compiled[key], *values, **keywords)
+        vars(bound)["arguments"] = arguments  # A struct's pointer does not keep its arrays alive.
+        return bound
 
 
-def address_of(step: Callable[..., float], *examples: object) -> int:
-    """Compile and cache a kernel for arguments like these, so that `call` can reach it.
+def pointer_to(function: Callable[..., float], *examples: object) -> Any:
+    """A kernel compiled for arguments like these, as a field that a struct's readers can call.
 
     Rules are reached this way so that the ledger is compiled once, not once for each rule.
-    A NamedTuple among the arguments must be `by_reference`; `call` passes it so.
     """
-    if step not in _callbacks:
-        signature = tuple(map(numba.typeof, examples)), types.float64
-        callback: Any = CFunc(step, signature, {}, _OPTIONS, program_compiler())
-        callback._cache = cache_for(step)
-        callback.compile()
-        _callbacks[step] = callback
-    return int(_callbacks[step].address)
+    if function not in _pointers:
+        signature = types.float64(*(_native(example).type for example in examples))
+        compiled = compile_cached(compiler.compile_pointer, function, signature)
+        _pointers[function] = Native(compiled, types.FunctionType(signature))
+    return _pointers[function]
 
 
-def _call(_context: Any, address: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        unpacked = cgutils.unpack_tuple(builder, values[1])
-        for place, kind in enumerate(arguments):
-            if isinstance(kind, types.BaseNamedTuple):
-                unpacked[place] = cgutils.alloca_once_value(builder, unpacked[place])
-        pointer = ir.FunctionType(ir.DoubleType(), [value.type for value in unpacked]).as_pointer()
-        return builder.call(builder.inttoptr(values[0], pointer), unpacked)
-
-    return types.float64(address, arguments), generate
-
-
-call: Callable[[int, tuple[Any, ...]], float] = intrinsic(_call)
+def _native(value: Any) -> Native:
+    """Types are remembered, since `numba.typeof` takes longer than a round does."""
+    if isinstance(value, np.ndarray):
+        key: Any = value.dtype, value.ndim, value.flags.num
+    elif isinstance(value, Struct | Native):
+        return value if isinstance(value, Native) else value.native
+    elif isinstance(value, np.generic | int | float):
+        key = getattr(value, "dtype", type(value))
+    else:
+        key = numba.typeof(value)
+    if key not in _types:
+        _types[key] = numba.typeof(value)
+    return Native(value, _types[key])

@@ -2,15 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from hedgerow.jit.decorators import fused
+from hedgerow.jit.mode import compiler
 
 # Stands in for a sleeper's value in a minimum or maximum. With infinity LLVM would not vectorise.
 FAR = 1e300
@@ -22,23 +18,9 @@ _UNDERFLOW = -700.0
 _ATANH = tuple(2 / (2 * power + 1) for power in range(1, 11))
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
-
-def _llvm(name: str) -> Callable[..., float]:
-    def typed(_context: Any, first: Any, second: Any) -> Any:
-        def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
-            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.f64")
-            return builder.call(function, values, fastmath=("nnan", "nsz"))
-
-        return types.float64(types.float64, types.float64), generate
-
-    compiled: Callable[..., float] = intrinsic(typed)
-    return compiled
-
-
-# Neither argument may be NaN.
-larger = _llvm("maxnum")
-smaller = _llvm("minnum")
+# `max` and `min` of two floats, neither of which may be NaN.
+larger: Callable[[float, float], float] = compiler.larger
+smaller: Callable[[float, float], float] = compiler.smaller
 
 
 @fused

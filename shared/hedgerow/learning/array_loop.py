@@ -3,176 +3,135 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import TypeAlias
+from typing import Any, Final
 
-from hedgerow.jit.decorators import entry, inlined, kernel
+from hedgerow.jit import across, entry, inlined, kernel
 from hedgerow.jit.rowops import add_into, fill
-from hedgerow.jit.simd import across
-from hedgerow.learning.answers import VALUES_AT, write_answer
-from hedgerow.learning.metrics.scores import SET_ASIDE, Tally
+from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.learning.metrics.timeline import ends_point
-from hedgerow.learning.scoring import chart_weights, keep_score, note_attendance, note_bound
-from hedgerow.learning.state import FIRST_LANE, LAST_FAULT, UNUSABLE_VALUES, Learning
-from hedgerow.learning.steps import any_predict, any_update, issue_by, judge, learn_by, reveal
-from hedgerow.learning.validation import NOT_FINITE, SOUND, vet
-from hedgerow.rules.interface import STEP, Predict, Round, Rule, Update
-from hedgerow.rules.losses import is_square_error
+from hedgerow.learning.outputs import write_output
+from hedgerow.learning.recording import (
+    record_bound,
+    record_fault,
+    record_losses,
+    record_presence,
+    record_weights,
+)
+from hedgerow.learning.rounds import round_at
+from hedgerow.learning.state import FIRST_KEY, Learning
+from hedgerow.learning.steps import issue_with, learn_with, reveal, score
+from hedgerow.learning.validation import VALID, validate
+from hedgerow.rules.interface import Round, Rule
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Bytes, Floats
 
-NARROW = 16  # Columns.
-
-Loop: TypeAlias = Callable[[Learning, Floats, Floats, Floats], None]
-
-
-@entry
-def run_rounds(learning: Learning, numbers: Floats, outcomes: Floats, answers: Floats) -> None:
-    """Forecast each row, which has each expert's components in turn, then learn any outcome."""
-    _run(any_predict, any_update, learning, numbers, outcomes, answers)
-
-
-@inlined
-def is_plain(learning: Learning) -> bool:
-    round = learning.spare
-    single = len(round.forecast) == len(round.predictions) == 1
-    return (
-        single and is_square_error(learning.setup.loss) and not (learning.guards or learning.pool)
-    )
+# What the rule set aside in a row, where that is anything.
+OUTLYING_PREDICTION: Final = 1
+OUTLYING_OUTCOME: Final = 2
 
 
 @cache
-def narrow_loop(rule: Rule) -> Loop:
-    """`run_rounds` compiled for one light rule, NARROW columns and settings that are `is_plain`.
+def array_loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Bytes], None]:
+    """The loop, with this rule compiled into it. Without one it calls any rule by its pointers."""
+    built_in = rule is not None
+    rule_predict, rule_update = (rule.predict, rule.update) if rule else (None, None)
 
-    There, calling the rule and counting the columns would take as long as the arithmetic.
-    """
-    predict, update = rule.predict, rule.update
+    def run(
+        learning: Learning, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+    ) -> None:
+        """Forecast each row, which has each expert's components in turn, then learn any outcome.
 
-    def run(learning: Learning, numbers: Floats, outcomes: Floats, answers: Floats) -> None:
-        if is_plain(learning) and answers.shape[1] == VALUES_AT + 1:  # LLVM drops all other cases.
-            _run(predict, update, learning, numbers, outcomes, answers)
+        Rounds that everyone takes part in are summed, and recorded once for each timeline point.
+        """
+        predict: Any = rule_predict if built_in else learning.predict
+        update: Any = rule_update if built_in else learning.update
+        round, totals, theirs = round_at(learning.spare, 0), learning.totals, learning.their_losses
+        loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0), 0
+        for row in range(len(outcomes)):
+            if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
+                _take_validated(learning, numbers[row], round)
+            count, outcome = issue_with(predict, learning, FIRST_KEY, round), outcomes[row]
+            write_output(learning, round, outputs[row])
+            if math.isnan(outcome) or (loss.given and not count):
+                continue
+            if loss.given:
+                reveal(round, round.predictions[0])
+            sums = score(learning, round, count, outcome, True)
+            if not sums.rounds:
+                totals.unscored += 1
+                continue
+            learn_with(update, learning, FIRST_KEY, round, sums.loss, outcome, totals.learnt)
+            step, now = int(round.extras.step), learning.scores.clock.step
+            record_weights(learning, step, round.weights)
+            if count == learning.setup.experts and step != SET_ASIDE:
+                add_into(theirs, learning.summed_losses)
+                summed, last_step = _sum(summed, sums), step
+            else:
+                _record(learning, step, now, sums, theirs, round.presence, count)
+                if step == SET_ASIDE:
+                    of_outcome = round.extras.outlying_outcome
+                    outliers[row] = OUTLYING_OUTCOME if of_outcome else OUTLYING_PREDICTION
+            if ends_point(learning.timeline, now):
+                summed = _record_summed(learning, last_step, summed)
+        _record_summed(learning, last_step, summed)
 
-    run.__name__ = f"run_{predict.__module__}"
-    return entry(run, columns=NARROW)
-
-
-@inlined
-def _run(
-    predict: Predict,
-    update: Update,
-    learning: Learning,
-    numbers: Floats,
-    outcomes: Floats,
-    answers: Floats,
-) -> None:
-    """Rounds that everyone takes part in are summed, and scored once for each point in time."""
-    round, totals, theirs = learning.spare, learning.totals, learning.their_losses
-    loss, summed, last_step = learning.setup.loss, Tally(0, 0.0, 0.0, 0, 0), 0
-    for row in range(len(outcomes)):
-        if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
-            _take_vetted(learning, numbers[row], round)
-        count, outcome = issue_by(predict, learning, FIRST_LANE, round), outcomes[row]
-        write_answer(learning, round, answers[row])
-        if math.isnan(outcome) or (loss.given and not count):
-            continue
-        if loss.given:
-            reveal(round, round.predictions[0])
-        tally = judge(learning, round, count, outcome, True)
-        if not tally.rounds:
-            totals.unscored += 1
-            continue
-        learn_by(update, learning, FIRST_LANE, round, tally.ours, outcome, totals.learnt)
-        step, now = int(round.notes[STEP]), learning.scores.clock.step
-        chart_weights(learning, step, round.weights)
-        if count == learning.setup.experts and step != SET_ASIDE:
-            add_into(theirs, learning.summed_losses)
-            summed, last_step = _sum(summed, tally), step
-        else:
-            _enter(learning, step, now, tally, theirs, round.presence, count)
-        if ends_point(learning.timeline, now):
-            summed = _enter_summed(learning, last_step, summed)
-    _enter_summed(learning, last_step, summed)
+    run.__name__ = f"run_{rule.predict.__module__ if rule else 'any'}"
+    return entry(run)
 
 
 @inlined
-def _sum(first: Tally, second: Tally) -> Tally:
-    return Tally(
+def _sum(first: RoundSums, second: RoundSums) -> RoundSums:
+    return RoundSums(
         first.rounds + second.rounds,
-        first.ours + second.ours,
-        first.of_mean + second.of_mean,
+        first.loss + second.loss,
+        first.mean_loss + second.mean_loss,
         first.intervals + second.intervals,
         first.covered + second.covered,
     )
 
 
 @inlined
-def _enter_summed(learning: Learning, step: int, tally: Tally) -> Tally:
-    if tally.rounds:
+def _record_summed(learning: Learning, step: int, sums: RoundSums) -> RoundSums:
+    if sums.rounds:
         setup = learning.setup
-        _enter(learning, step, step, tally, learning.summed_losses, setup.prior, setup.experts)
+        _record(learning, step, step, sums, learning.summed_losses, setup.prior, setup.experts)
         fill(learning.summed_losses, 0.0)
-    return Tally(0, 0.0, 0.0, 0, 0)
+    return RoundSums(0, 0.0, 0.0, 0, 0)
 
 
 @kernel
-def _enter(
+def _record(
     learning: Learning,
     step: int,
     now: int,
-    tally: Tally,
+    sums: RoundSums,
     theirs: Floats,
     presence: Floats,
     count: int,
 ) -> None:
-    keep_score(learning, step, 1, tally, theirs, presence, count)
-    note_attendance(learning, FIRST_LANE, now, presence, count)
-    note_bound(learning, step)
-
-
-@entry
-def add_weights(learning: Learning, first: int, stop: int, stride: int, summed: Floats) -> int:
-    """Add up the weights that these lanes would give now if all they have met were awake.
-
-    Returns how many of them have learnt anything.
-    """
-    round, count = learning.spare, 0
-    for lane in range(first, stop, stride):
-        if learning.learnt_at[lane]:
-            for component in range(len(round.forecast)):
-                for expert in range(len(summed)):
-                    met = learning.seen[lane, expert]
-                    round.predictions[component, expert] = 0.0 if met else math.nan
-            issue_by(any_predict, learning, lane, round)
-            for expert in across(summed):
-                summed[expert] += round.weights[expert]
-            count += 1
-    return count
-
-
-@inlined
-def note_fault(learning: Learning, expert: int, fault: int) -> None:
-    learning.tallies[UNUSABLE_VALUES, expert] += 1
-    learning.tallies[LAST_FAULT, expert] = fault if fault != SOUND else NOT_FINITE
+    record_losses(learning, step, 1, sums, theirs, presence, count)
+    record_presence(learning, FIRST_KEY, now, presence, count)
+    record_bound(learning, step)
 
 
 @inlined
 def _take_numbers(given: Floats, round: Round) -> bool:
-    """Returns whether they need no vetting."""
-    values, unsound = round.predictions[0], False
+    """Returns whether they need no validating."""
+    values, too_large = round.predictions[0], False
     for expert in across(values):
         values[expert] = value = given[expert] if expert < len(given) else math.nan
-        unsound |= abs(value) > limits.MAGNITUDE
-    return not unsound
+        too_large |= abs(value) > limits.MAGNITUDE
+    return not too_large
 
 
 @kernel
-def _take_vetted(learning: Learning, given: Floats, round: Round) -> None:
+def _take_validated(learning: Learning, given: Floats, round: Round) -> None:
     values = round.forecast  # Free until the forecast is issued.
     for expert in range(learning.setup.experts):
         for component in range(len(values)):
             values[component] = given[expert * len(values) + component]
-        fault = vet(learning.setup.loss, values)
-        if fault != SOUND:
-            note_fault(learning, expert, fault)
+        fault = validate(learning.setup.loss, values)
+        if fault != VALID:
+            record_fault(learning, expert, fault)
         for component in range(len(values)):
             round.predictions[component, expert] = values[component]

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry
-from hedgerow.jit.structs import pinned
-from hedgerow.learning.validation import SOUND, vet
-from hedgerow.rules.custom_loss import OwnLoss
+from hedgerow.jit import entry
+from hedgerow.learning.validation import VALID, validate
+from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.losses import Loss, can_score, forecast_loss, make_loss, slope_of
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.settings import Settings
@@ -17,16 +16,18 @@ class Scorer:
     """Values are [rounds, experts, components]. Give any labels that the settings lack."""
 
     def __init__(
-        self, settings: Settings, own_loss: OwnLoss | None = None, labels: tuple[str, ...] = ()
+        self,
+        settings: Settings,
+        custom_loss: CustomLoss | None = None,
+        labels: tuple[str, ...] = (),
     ) -> None:
-        self._own = own_loss
-        addresses = own_loss.addresses if own_loss else (0, 0)
-        self._loss = pinned(make_loss(settings, labels or settings.labels, addresses))
+        self._custom_loss = custom_loss
+        self._loss = make_loss(settings, labels or settings.labels, custom_loss)
 
     def usable(self, predictions: Floats) -> Floats:
         """A copy, with NaN for what cannot be used, and probabilities that sum to 1."""
         copy = np.array(predictions, np.float64, order="C")
-        _vet_all(self._loss, copy)
+        _validate_all(self._loss, copy)
         return copy
 
     def losses(self, values: Floats, outcomes: Floats) -> Floats:
@@ -42,8 +43,8 @@ class Scorer:
         return self._checked(slopes)
 
     def _checked(self, result: Floats) -> Floats:
-        if self._own:
-            self._own.check()
+        if self._custom_loss:
+            self._custom_loss.check()
         return result
 
 
@@ -52,10 +53,10 @@ def _plain(array: Floats) -> Floats:
 
 
 @entry
-def _vet_all(loss: Loss, values: Floats) -> None:
+def _validate_all(loss: Loss, values: Floats) -> None:
     for row in range(values.shape[0]):
         for expert in range(values.shape[1]):
-            if vet(loss, values[row, expert]) != SOUND:
+            if validate(loss, values[row, expert]) != VALID:
                 for component in range(values.shape[2]):
                     values[row, expert, component] = math.nan
 

@@ -3,24 +3,24 @@
 import math
 from collections.abc import Sequence
 from importlib import import_module
+from inspect import unwrap
 
 import numpy as np
 
-from hedgerow.jit.decorators import address_of
-from hedgerow.jit.simd import padded_width
-from hedgerow.jit.structs import pinned
-from hedgerow.learning.answers import VALUES_AT
-from hedgerow.learning.array_loop import add_weights
-from hedgerow.learning.conformal import first_stretch
+from hedgerow.jit import entry, padded_width, pointer_to
+from hedgerow.jit.rowops import add_into
+from hedgerow.learning.conformal import first_multiplier
 from hedgerow.learning.metrics.recent_weights import new_recent
-from hedgerow.learning.metrics.scores import CLOCK, Scores, hand_out, new_score_table
-from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, Timeline, new_timeline_table
-from hedgerow.learning.state import FIRST_LANE, LANE, LAST_STEP, TALLIES, TOTALS, Learning
-from hedgerow.learning.steps import issue_step, settle_step
-from hedgerow.rules.custom_loss import OwnLoss
-from hedgerow.rules.interface import NOTES, Lesson, Round, Rule, Setup, State
+from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
+from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
+from hedgerow.learning.outputs import HEAD_SIZE
+from hedgerow.learning.rounds import round_at, round_columns, rounds_in
+from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning, States, state_at
+from hedgerow.learning.steps import issue
+from hedgerow.rules.custom_loss import CustomLoss
+from hedgerow.rules.interface import Feedback, Rule, Setup
 from hedgerow.rules.losses import make_loss
-from hedgerow.schema.arrays import Ints, aligned_zeros, new_record
+from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
@@ -35,29 +35,29 @@ def rule_of(settings: Settings) -> Rule:
 
 
 class Learners:
-    """One row of rule state for each learner, and the scores of the whole task."""
+    """One row of rule state for each learner, and the scores of the whole task.
+
+    The tables' columns have their stored names. `learning` has them as the kernels name them.
+    """
 
     def __init__(
         self,
         settings: Settings,
         labels: tuple[str, ...],
-        own_loss: OwnLoss | None = None,
+        custom_loss: CustomLoss | None = None,
         recent_bytes: int = 0,
-        *,
-        for_ledger: bool = True,
     ) -> None:
-        self._for_ledger = for_ledger  # Otherwise the steps that it calls need not be compiled.
-        self.settings, self.labels, self.own_loss = settings, labels, own_loss
+        self.settings, self.labels, self.custom_loss = settings, labels, custom_loss
         self.rule = rule = rule_of(settings)
-        self.loss = make_loss(settings, labels, own_loss.addresses if own_loss else (0, 0))
+        self.loss = make_loss(settings, labels, custom_loss)
         self.components = max(1, len(labels))
         self.coverage = settings.coverage if settings.kind == "point" else 0.0
         self.width = width = padded_width(0)
         self.table = RowTable(
             {
-                "shared": np.zeros((1, rule.shared)),
-                "by_expert": aligned_zeros((1, rule.by_expert, width)),
-                "by_pair": np.zeros((1, width * rule.by_pair, width * rule.by_pair)),
+                "shared": np.zeros((1, size_of(rule.scalars))),
+                "by_expert": aligned_zeros((1, rule.rows, width)),
+                "by_pair": np.zeros((1, width * rule.pairs, width * rule.pairs)),
                 "seen": np.zeros((1, width), np.bool_),
                 "learnt_at": np.zeros(1, np.int64),
             },
@@ -65,71 +65,73 @@ class Learners:
         )
         self.pooled = RowTable(
             {
-                "shared": np.zeros((1, rule.pooled)),
-                "by_expert": aligned_zeros((1, rule.pooled_by_expert, width)),
+                "shared": np.zeros((1, size_of(rule.pooled_scalars))),
+                "by_expert": aligned_zeros((1, rule.pooled_rows, width)),
             },
             fills={"by_expert": Copies(1)},
         )
-        self.lanes = RowTable({"lanes": np.zeros(1, LANE)})
+        self.keys = RowTable({"lanes": np.zeros(1, KEY)})
         self.scores = new_score_table(width)
         self.timeline, self.timeline_clock = new_timeline_table(width), new_record(TIMELINE_CLOCK)
         self.recent, self._recent_bytes = new_recent(recent_bytes, width), recent_bytes
         self.totals, self.clock = new_record(TOTALS), new_record(CLOCK)
-        self.totals["stretch"] = first_stretch(self.coverage)
-        self.tallies = np.zeros((TALLIES, width), np.int64)
+        self.totals["multiplier"] = first_multiplier(self.coverage)
+        self.expert_counts = np.zeros((len(ExpertCounts.__annotations__), width), np.int64)
         self.experts: list[str] = []
         self._setup = self._set_up()
         self.reserve(0, [])
 
-    def reserve(self, lanes: int, experts: Sequence[str], least_width: int = 0) -> None:
-        """Make room for this many lanes, counting the pooled one, and for these experts."""
-        self.take_lanes(lanes)
-        self.width = width = max(padded_width(len(experts)), least_width)
-        self.lanes.reserve(max(lanes, self.count))
+    def reserve(self, keys: int, experts: Sequence[str]) -> None:
+        """Make room for this many keys, counting the whole task's, and for these experts."""
+        self.has_room_for(keys)
+        self.width = width = padded_width(len(experts))
+        self.keys.reserve(max(keys, self.count))
         self.table.reserve(self.count)
         self.table.widen(width, "by_expert", "seen")
-        self.table.widen(width * self.rule.by_pair, "by_pair", axes=2)
+        self.table.widen(width * self.rule.pairs, "by_pair", axes=2)
         self.pooled.widen(width, "by_expert")
         self.scores.widen(width, "by_expert")
         self.timeline.widen(width, "regrets", "weights")
         if self.recent.weights.shape[1] != width:
             self.recent = new_recent(self._recent_bytes, width, self.recent)
-        self.tallies = enlarged(self.tallies, (TALLIES, width))
+        self.expert_counts = enlarged(self.expert_counts, (0, width))
         if len(experts) != len(self.experts):
-            hand_out(self.scores, len(self.experts))
-            self.tallies[LAST_STEP, : len(self.experts)] = self.last_steps()
+            split_shared(self.scores, len(self.experts))
+            ExpertCounts(*self.expert_counts).last_step[: len(self.experts)] = self.last_steps()
             self.timeline_clock["last_full_step"] = 0
             self.experts = list(experts)
             self._setup = self._set_up()
         self.learning = self._bind()
-        self.pinned = pinned(self.learning)
 
-    def take_lanes(self, lanes: int) -> bool:
-        """Count this many lanes. Returns whether there is room for them without `reserve`."""
-        self.count = FIRST_LANE + 1 if self.settings.pool else max(lanes, FIRST_LANE + 1)
-        return lanes <= len(self.lanes) and self.count <= len(self.table)
+    def has_room_for(self, keys: int) -> bool:
+        """Count this many keys, and say whether they fit without `reserve`."""
+        self.count = FIRST_KEY + 1 if self.settings.pool else max(keys, FIRST_KEY + 1)
+        return keys <= len(self.keys) and self.count <= len(self.table)
 
-    def answer_size(self, *, weights: bool = False) -> int:
-        """The length of a row for `write_answer`. For actions the weights are the answer."""
+    def output_size(self, *, weights: bool = False) -> int:
+        """The length of a row for `write_output`. For actions it always has the weights."""
         wanted = weights or self.settings.kind == "actions"
-        return VALUES_AT + self.components + len(self.experts) * wanted
+        return HEAD_SIZE + self.components + len(self.experts) * wanted
 
-    def weights(self, lane: int | None = None) -> dict[str, float]:
-        """One lane's weights now, or their average over the lanes."""
+    def weights(self, key: int | None = None) -> dict[str, float]:
+        """One key's weights now, or their average over the keys."""
         summed = np.zeros(self.width)
-        if lane is None or self.settings.pool:
+        if key is None or self.settings.pool:
             stride = math.ceil(self.count / _SAMPLED_LEARNERS)
-            count = add_weights(self.pinned, FIRST_LANE, self.count, stride, summed)
-            count = count or add_weights(self.pinned, FIRST_LANE, self.count, 1, summed)
+            count = _add_weights(self.learning, FIRST_KEY, self.count, stride, summed)
+            count = count or _add_weights(self.learning, FIRST_KEY, self.count, 1, summed)
         else:
-            count = add_weights(self.pinned, lane, lane + 1, 1, summed)
+            count = _add_weights(self.learning, key, key + 1, 1, summed)
         weights = summed / count if count else self._setup.prior / max(1, len(self.experts))
         return dict(zip(self.experts, weights.tolist(), strict=False))
 
     def last_steps(self) -> Ints:
         """The last step in which each expert took part, or 0."""
-        own: Ints = self.tallies[LAST_STEP, : len(self.experts)]
+        own = self.learning.expert_counts.last_step[: len(self.experts)]
         return np.maximum(own, int(self.timeline_clock["last_full_step"]))
+
+    def round_columns(self, rows: int) -> dict[str, Floats]:
+        return round_columns(self.rule, self.components, self.width, rows)
 
     def _set_up(self) -> Setup:
         settings, rule, count = self.settings, self.rule, len(self.experts)
@@ -144,72 +146,64 @@ class Learners:
             math.nan if given is None else given
             for given in (settings.eta, settings.alpha, settings.penalty)
         )
+        scratch = aligned_zeros((rule.scratch + self.width * rule.pairs, self.width))
+        forget, convex = settings.forget, settings.convex
         return Setup(
-            0,
-            0,
-            eta,
-            alpha,
-            penalty,
-            settings.forget,
-            settings.convex,
-            count,
-            prior,
-            lower,
-            upper,
-            self.loss,
-            scratch=aligned_zeros((rule.scratch + self.width * rule.by_pair, self.width)),
+            eta, alpha, penalty, forget, convex, count, prior, lower, upper, self.loss, scratch
         )
 
     def _bind(self) -> Learning:
         rule, width, columns = self.rule, self.width, self.table.columns
-        revealed, their_losses, costs, summed_losses, presence, weights = aligned_zeros((6, width))
-        round = Round(
-            predictions=enlarged(np.empty((0, 0)), (self.components, width), np.nan),
-            presence=presence,
-            weights=weights,
-            forecast=np.zeros(self.components),
-            notes=np.zeros(NOTES),
-            memo=np.zeros(rule.memo_size(self.components)),
-            marks=aligned_zeros((rule.marks, width)),
+        revealed, their_losses, costs, summed_losses = aligned_zeros((4, width))
+        spare = rounds_in(RowTable(self.round_columns(1)), width)
+        spare.predictions.fill(np.nan)
+        own = States(
+            columns["shared"], columns["by_expert"], columns["by_pair"], self.table.changed
         )
-        shared, by_expert = self.pooled.columns.values()
-        pooled = State(shared[0], by_expert[0], np.zeros((0, 0)))
-        arguments = self._setup, pooled, pooled, round
-        lesson = Lesson(costs, 0.0, their_losses, 0.0, False)
-        setup = self._setup._replace(
-            predict=address_of(rule.predict, *arguments),
-            update=address_of(rule.update, *arguments, lesson),
-        )
-        learning = Learning(
-            issue=0,
-            settle=0,
-            setup=setup,
+        scalars, rows = self.pooled.columns.values()
+        pooled = States(scalars, rows, np.zeros((1, 0, 0)), self.pooled.changed)
+        examples = self._setup, state_at(own, 0), state_at(pooled, 0), unwrap(round_at)(spare, 0)
+        return Learning(
+            setup=self._setup,
+            predict=pointer_to(rule.predict, *examples),
+            update=pointer_to(rule.update, *examples, Feedback(costs, 0.0, costs, 0.0, False)),
             coverage=self.coverage,
             pool=self.settings.pool,
-            guards=rule.guards,
+            finds_outliers=rule.finds_outliers,
             has_bound=rule.regret_bound is not None,
-            changed=self.table.changed,
+            own=own,
             pooled=pooled,
-            changed_pooled=self.pooled.changed,
-            lanes=self.lanes.columns["lanes"],
-            changed_lanes=self.lanes.changed,
+            seen=columns["seen"],
+            learnt_at=columns["learnt_at"],
+            keys=self.keys.columns["lanes"],
+            changed_keys=self.keys.changed,
             totals=self.totals,
-            scores=Scores(self.clock, changed=self.scores.changed, **self.scores.columns),
-            timeline=Timeline(
-                self.timeline_clock, changed=self.timeline.changed, **self.timeline.columns
-            ),
+            scores=scores_in(self.scores, self.clock),
+            timeline=timeline_in(self.timeline, self.timeline_clock),
             recent=self.recent,
-            tallies=self.tallies,
-            spare=round,
+            expert_counts=ExpertCounts(*self.expert_counts),
+            spare=spare,
             revealed=revealed,
             their_losses=their_losses,
             costs=costs,
             summed_losses=summed_losses,
-            **columns,
         )
-        if not self._for_ledger:
-            return learning
-        return learning._replace(
-            issue=address_of(issue_step, learning, 0, round),
-            settle=address_of(settle_step, learning, 0, round, 0.0, 0, 0),
-        )
+
+
+@entry
+def _add_weights(learning: Learning, first: int, stop: int, stride: int, summed: Floats) -> int:
+    """Add up the weights that these keys would give now if all they have met were awake.
+
+    Returns how many of them have learnt anything.
+    """
+    round, count = round_at(learning.spare, 0), 0
+    for key in range(first, stop, stride):
+        if learning.learnt_at[key]:
+            for component in range(len(round.forecast)):
+                for expert in range(len(summed)):
+                    met = learning.seen[key, expert]
+                    round.predictions[component, expert] = 0.0 if met else math.nan
+            issue(learning, key, round)
+            add_into(round.weights, summed)
+            count += 1
+    return count

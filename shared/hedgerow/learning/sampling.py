@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry
+from hedgerow.jit import entry
 from hedgerow.schema.arrays import Floats, Ints
 
 
@@ -20,19 +20,19 @@ def draw_actions(
     order = sorted(range(len(actions)), key=actions.__getitem__)
     drawn = np.frombuffer(bytearray(digests), "<i8")
     _draw(np.array(order, np.int64), np.array(chances, np.float64, order="C"), drawn)
-    return [actions[place] if place >= 0 else None for place in drawn.tolist()]
+    return [actions[index] if index >= 0 else None for index in drawn.tolist()]
 
 
 @entry
 def _draw(order: Ints, chances: Floats, drawn: Ints) -> None:
-    """Replace each row's random bits with an action's place, or -1."""
+    """Replace each row's random bits with an action's index, or -1."""
     for row in range(len(drawn)):
         uniform, total, summed = (np.uint64(drawn[row]) >> np.uint64(11)) / 2**53, 0.0, 0.0
-        for place in order:
-            total += chances[row, place] if chances[row, place] > 0.0 else 0.0
+        for index in order:
+            total += chances[row, index] if chances[row, index] > 0.0 else 0.0
         drawn[row] = -1
-        for place in order:
-            summed += chances[row, place] if chances[row, place] > 0.0 else 0.0
+        for index in order:
+            summed += chances[row, index] if chances[row, index] > 0.0 else 0.0
             if summed > uniform * total:
-                drawn[row] = place
+                drawn[row] = index
                 break

@@ -1,25 +1,28 @@
-"""What a task has learnt and scored, as the kernels see it."""
+"""What a task has learnt and scored, as the kernels see it.
 
-from typing import Final, NamedTuple
+A key is the number of a series and horizon. Keys count from 1, and each has the learner of its own
+number, unless the task pools them all in the first.
+"""
+
+from typing import Final
 
 import numpy as np
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.jit.structs import by_reference
-from hedgerow.learning.metrics.recent_weights import Recent
+from hedgerow.jit import Struct, inlined
+from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline
-from hedgerow.rules.interface import Round, Setup, State
+from hedgerow.learning.rounds import Rounds
+from hedgerow.rules.interface import Predict, Setup, State, Update
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records
 
-# A lane is a series and horizon. Lanes count from 1, and each has the learner of its own number.
-POOLED: Final = 0  # The lane that stands for the whole task.
-FIRST_LANE: Final = 1
-NOBODY: Final = -1
+WHOLE_TASK: Final = 0  # The key whose errors are those of all the others.
+FIRST_KEY: Final = 1
+NO_KEY: Final = -1
 
-# For a lesson that has no time of issue: a round from the history, or only its late experts.
+# In place of a time of issue: for a round from the history, and for only its late experts.
 LONG_AGO: Final = -1
-ADDENDUM: Final = -2
+BACKFILL: Final = -2
 
 TOTALS = np.dtype(
     [
@@ -28,63 +31,75 @@ TOTALS = np.dtype(
         ("learnt", "<i8"),
         ("delayed", "<i8"),  # Learnt by a learner that had moved on since the forecast.
         ("learners", "<i8"),
-        ("wild_predictions", "<i8"),
+        ("wild_predictions", "<i8"),  # Outliers, under the names that the summary gives them.
         ("wild_outcomes", "<i8"),
         ("smallest_loss", "<f8"),
         ("largest_loss", "<f8"),
         ("slack", "<f8"),
         ("corrections", "<f8"),
-        ("stretch", "<f8"),
+        ("multiplier", "<f8"),  # See `conformal`.
     ]
 )
-LANE = np.dtype([("error", "<f8"), ("errors", "<i8"), ("step", "<i8")])
-
-# Rows of `Learning.tallies`. LAST_STEP leaves out the steps in which everyone took part.
-LATE_VALUES, UNUSABLE_VALUES, LAST_FAULT, WILD_VALUES, LAST_SEEN_MS, LAST_STEP = range(6)
-TALLIES: Final = 6
+# For each key: its recent absolute error, the count of rounds in that, and its last step.
+KEY = np.dtype([("error", "<f8"), ("errors", "<i8"), ("step", "<i8")])
 
 
-@by_reference
-class Learning(NamedTuple):
+class ExpertCounts(Struct):
+    """The rows of one stored array, with a column for each expert."""
+
+    late: Ints
+    unusable: Ints
+    last_fault: Ints
+    outliers: Ints
+    last_seen_ms: Ints
+    last_step: Ints  # Leaving out the steps in which everyone took part.
+
+
+class States(Struct):
+    """A rule's `State` for each of some learners."""
+
+    scalars: Floats
+    rows: Floats
+    pairs: Floats
+    changed: Flags
+
+
+class Learning(Struct):
     """Everything that the steps read and write. `Learners` owns the arrays."""
 
-    issue: int  # The addresses of the steps, so that no caller compiles a copy.
-    settle: int
     setup: Setup
+    predict: Predict
+    update: Update
     coverage: float  # 0 for no intervals.
     pool: bool
-    guards: bool
+    finds_outliers: bool
     has_bound: bool
 
-    shared: Floats  # [learners, ...], as are the next five
-    by_expert: Floats
-    by_pair: Floats
+    own: States
+    pooled: States  # It has one.
     seen: Flags  # Which experts each learner has met.
-    learnt_at: Ints  # `totals.learnt` after each learner's last lesson.
-    changed: Flags
-    pooled: State
-    changed_pooled: Flags
-    lanes: Records
-    changed_lanes: Flags
+    learnt_at: Ints  # `totals.learnt` after each learner's last update.
+    keys: Records
+    changed_keys: Flags
 
     totals: Record
     scores: Scores
     timeline: Timeline
-    recent: Recent
-    tallies: Ints  # [TALLIES, columns]
+    recent: RecentWeights
+    expert_counts: ExpertCounts
 
-    spare: Round  # For a round that is not held anywhere else.
+    spare: Rounds  # One row, for a round that is not held anywhere else.
     revealed: Floats  # For actions, the losses that the next `settle` scores. NaN was not given.
     their_losses: Floats
     costs: Floats
-    summed_losses: Floats  # Of the rounds that `run_rounds` has yet to add to the scores.
+    summed_losses: Floats  # Of the rounds that the array loop has yet to add to the scores.
 
 
 @inlined
-def learner_of(learning: Learning, lane: int) -> int:
-    return FIRST_LANE if learning.pool else lane
+def learner_of(learning: Learning, key: int) -> int:
+    return FIRST_KEY if learning.pool else key
 
 
 @inlined
-def state_of(learning: Learning, learner: int) -> State:
-    return State(learning.shared[learner], learning.by_expert[learner], learning.by_pair[learner])
+def state_at(states: States, index: int) -> State:
+    return State(states.scalars[index], states.rows[index], states.pairs[index])

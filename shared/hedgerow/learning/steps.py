@@ -1,47 +1,69 @@
-"""The steps of a round: issue a forecast, judge it, learn from it."""
+"""The steps of a round: issue a forecast, score it, learn from it."""
 
 import math
 
-from hedgerow.jit.decorators import call, inlined, kernel
+from hedgerow.jit import across, inlined, kernel
 from hedgerow.jit.rowops import fill, sum_of
 from hedgerow.jit.scalars import larger
-from hedgerow.jit.simd import across
-from hedgerow.learning.conformal import note_error, radius_of, restretched
+from hedgerow.learning.conformal import add_error, next_multiplier, radius_of
 from hedgerow.learning.metrics.recent_weights import remember
-from hedgerow.learning.metrics.scores import SET_ASIDE, Tally, next_step
-from hedgerow.learning.scoring import chart_weights, keep_score, note_attendance, note_bound
-from hedgerow.learning.state import (
-    ADDENDUM,
-    NOBODY,
-    POOLED,
-    WILD_VALUES,
-    Learning,
-    learner_of,
-    state_of,
-)
+from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
+from hedgerow.learning.recording import record_bound, record_losses, record_presence, record_weights
+from hedgerow.learning.state import BACKFILL, NO_KEY, WHOLE_TASK, Learning, learner_of, state_at
 from hedgerow.learning.validation import make_probabilities, usable
 from hedgerow.rules.blending import lowest
-from hedgerow.rules.interface import (
-    CORRECTION,
-    RADIUS,
-    RESTARTED,
-    STEP,
-    WILD_OUTCOME,
-    WILD_PREDICTIONS,
-    Lesson,
-    Predict,
-    Round,
-    Setup,
-    State,
-    Update,
-)
+from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update
 from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tangent_losses
 from hedgerow.schema.arrays import Floats
 
 
+@kernel
+def issue(learning: Learning, key: int, round: Round) -> None:
+    """Fill in a round's weights, forecast and extras. With nobody awake the forecast is NaN."""
+    issue_with(learning.predict, learning, key, round)
+
+
+@kernel
+def settle(
+    learning: Learning, key: int, round: Round, outcome: float, sign: int, issued_at: int
+) -> None:
+    """Score a round and learn from it.
+
+    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NO_KEY
+    nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
+    """
+    extras, presence = round.extras, round.presence
+    if learning.setup.loss.given and sign > 0:
+        reveal(round, learning.revealed)
+    count, was_unscored = find_awake(learning.setup, round), sign < 0 and math.isnan(extras.step)
+    sums = score(learning, round, 0 if was_unscored else count, outcome, key != NO_KEY)
+    if not sums.rounds:
+        learning.totals.unscored += sign
+        extras.step = math.nan
+        return
+
+    if key != NO_KEY:
+        learn_with(learning.update, learning, key, round, sums.loss, outcome, issued_at)
+        record_presence(learning, key, learning.scores.clock.step, presence, count)
+    elif sign > 0 and not extras.step > SET_ASIDE:
+        extras.step = max(1, learning.scores.clock.step)
+    if sign:
+        step = int(extras.step)
+        record_losses(learning, step, sign, sums, learning.their_losses, presence, count)
+        if key != NO_KEY:
+            record_weights(learning, step, round.weights)
+            record_bound(learning, step)
+            remember(learning.recent, key, round)
+
+
 @inlined
-def wake(setup: Setup, round: Round) -> int:
-    """Work out who is awake, and how many they are."""
+def score_only(learning: Learning, round: Round, outcome: float, sign: int) -> None:
+    settle(learning, NO_KEY, round, outcome, sign, 0)
+
+
+@inlined
+def find_awake(setup: Setup, round: Round) -> int:
+    """Fill in the round's presence, and return how many experts are awake."""
     values, presence, prior, count = round.predictions[0], round.presence, setup.prior, 0.0
     for expert in across(presence):
         awake = 1.0 if usable(values[expert]) else 0.0
@@ -51,140 +73,70 @@ def wake(setup: Setup, round: Round) -> int:
 
 
 @inlined
-def issue(learning: Learning, lane: int, round: Round) -> None:
-    """Fill in a round's weights, forecast and notes. With nobody awake the forecast is NaN."""
-    call(learning.issue, (learning, lane, round))
-
-
-def issue_step(learning: Learning, lane: int, round: Round) -> float:
-    issue_by(any_predict, learning, lane, round)
-    return 0.0
-
-
-@inlined
-def settle(
-    learning: Learning, lane: int, round: Round, outcome: float, sign: int, issued_at: int
-) -> None:
-    """Score a round and learn from it.
-
-    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NOBODY
-    as the lane nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
-    """
-    call(learning.settle, (learning, lane, round, outcome, sign, issued_at))
-
-
-@inlined
-def score(learning: Learning, round: Round, outcome: float, sign: int) -> None:
-    settle(learning, NOBODY, round, outcome, sign, 0)
-
-
-def settle_step(
-    learning: Learning, lane: int, round: Round, outcome: float, sign: int, issued_at: int
-) -> float:
-    notes, presence = round.notes, round.presence
-    if learning.setup.loss.given and sign > 0:
-        reveal(round, learning.revealed)
-    count, was_unscored = wake(learning.setup, round), sign < 0 and math.isnan(notes[STEP])
-    tally = judge(learning, round, 0 if was_unscored else count, outcome, lane != NOBODY)
-    if not tally.rounds:
-        learning.totals.unscored += sign
-        notes[STEP] = math.nan
-        return 0.0
-
-    if lane != NOBODY:
-        learn_by(any_update, learning, lane, round, tally.ours, outcome, issued_at)
-        note_attendance(learning, lane, learning.scores.clock.step, presence, count)
-    elif sign > 0 and not notes[STEP] > SET_ASIDE:
-        notes[STEP] = max(1, learning.scores.clock.step)
-    if sign:
-        step = int(notes[STEP])
-        keep_score(learning, step, sign, tally, learning.their_losses, presence, count)
-        if lane != NOBODY:
-            chart_weights(learning, step, round.weights)
-            note_bound(learning, step)
-            remember(learning.recent, lane, round)
-    return 0.0
-
-
-@inlined
-def any_predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    return call(setup.predict, (setup, own, pooled, round))
-
-
-@inlined
-def any_update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    return call(setup.update, (setup, own, pooled, round, lesson))
-
-
-@inlined
-def issue_by(predict: Predict, learning: Learning, lane: int, round: Round) -> int:
+def issue_with(predict: Predict, learning: Learning, key: int, round: Round) -> int:
     """`issue`, returning how many are awake."""
-    setup, notes = learning.setup, round.notes
-    notes[CORRECTION] = notes[WILD_OUTCOME] = notes[RESTARTED] = 0.0
-    notes[RADIUS] = notes[STEP] = math.nan
-    count = wake(setup, round)
+    setup, extras = learning.setup, round.extras
+    extras.correction = extras.outlying_outcome = extras.restarted = 0.0
+    extras.radius = extras.step = math.nan
+    count = find_awake(setup, round)
     if not count:
         fill(round.forecast, math.nan)
         fill(round.weights, 0.0)
         return 0
-    predict(setup, state_of(learning, learner_of(learning, lane)), learning.pooled, round)
+    own = state_at(learning.own, learner_of(learning, key))
+    predict(setup, own, state_at(learning.pooled, 0), round)
     if setup.loss.probabilities:
         make_probabilities(setup.loss, round.forecast)
     if learning.coverage:
-        lanes = learning.lanes
-        notes[RADIUS] = radius_of(learning.totals.stretch, lanes[lane], lanes[POOLED])
+        keys = learning.keys
+        extras.radius = radius_of(learning.totals.multiplier, keys[key], keys[WHOLE_TASK])
     return count
 
 
 @inlined
-def judge(learning: Learning, round: Round, count: int, outcome: float, to_learn: bool) -> Tally:
-    """Write the experts' losses and costs. The tally is of no rounds if it cannot be scored."""
+def score(
+    learning: Learning, round: Round, count: int, outcome: float, to_learn: bool
+) -> RoundSums:
+    """Write the experts' losses and costs. The sums are of no rounds if it cannot be scored."""
     loss, theirs, costs = learning.setup.loss, learning.their_losses, learning.costs
     if not (count and math.isfinite(round.forecast[0]) and can_score(loss, outcome)):
-        return Tally(0, 0.0, 0.0, 0, 0)
+        return RoundSums(0, 0.0, 0.0, 0, 0)
     of_mean = expert_losses(loss, round.predictions, round.presence, count, outcome, theirs)
     ours, tangent = forecast_loss(loss, round.forecast, outcome), to_learn and loss.gradient
     if tangent:
         tangent_losses(loss, round.predictions, round.presence, round.forecast, outcome, costs)
-    failed = loss.own_value != 0 and math.isnan(
+    failed = loss.custom and math.isnan(
         ours + of_mean + sum_of(theirs) + (sum_of(costs) if tangent else 0.0)
     )
-    intervals, covered = not math.isnan(round.notes[RADIUS]), _covers(round, outcome)
-    return Tally(int(not failed), ours, of_mean, int(intervals), int(covered))
+    intervals, covered = not math.isnan(round.extras.radius), _covers(round, outcome)
+    return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered))
 
 
 @inlined
-def learn_by(
+def learn_with(
     update: Update,
     learning: Learning,
-    lane: int,
+    key: int,
     round: Round,
     ours: float,
     outcome: float,
     issued_at: int,
 ) -> None:
-    """Learn from a round that has just been judged, and note the step in which that was."""
+    """Learn from a round that has just been scored, and give it its step."""
     setup, totals, theirs = learning.setup, learning.totals, learning.their_losses
     costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, ours)
-    lesson = Lesson(costs, own_cost, theirs, outcome, issued_at == ADDENDUM)
-    learner = learner_of(learning, lane)
-    totals.slack += update(setup, state_of(learning, learner), learning.pooled, round, lesson)
-    wild = learning.guards and _count_wild(learning, round)
-    if not lesson.addendum:
-        step = next_step(learning.scores, learning.lanes[lane])
-        round.notes[STEP] = SET_ASIDE if wild else step
-        totals.corrections += 0.0 if wild else round.notes[CORRECTION]
-        if learning.coverage and not wild:
-            _calibrate(learning, lane, round, outcome, totals.learnt - issued_at)
-        learning.changed_lanes[lane] = True
-    _note_lesson(learning, learner, issued_at)
-
-
-@inlined
-def _covers(round: Round, outcome: float) -> bool:
-    forecast, radius = round.forecast[0], round.notes[RADIUS]
-    covered: bool = (forecast - radius <= outcome) & (outcome <= forecast + radius)
-    return covered
+    feedback = Feedback(costs, own_cost, theirs, outcome, issued_at == BACKFILL)
+    learner, pooled = learner_of(learning, key), state_at(learning.pooled, 0)
+    totals.slack += update(setup, state_at(learning.own, learner), pooled, round, feedback)
+    outlying = learning.finds_outliers and _count_outliers(learning, round)
+    if not feedback.backfill:
+        step = next_step(learning.scores, learning.keys[key])
+        round.extras.step = SET_ASIDE if outlying else step
+        totals.corrections += 0.0 if outlying else round.extras.correction
+        if learning.coverage and not outlying:
+            _calibrate(learning, key, round, outcome, totals.learnt - issued_at)
+        learning.changed_keys[key] = True
+    _count_update(learning, learner, issued_at)
 
 
 @kernel
@@ -201,33 +153,40 @@ def reveal(round: Round, losses: Floats) -> None:
 
 
 @inlined
-def _calibrate(learning: Learning, lane: int, round: Round, outcome: float, lag: int) -> None:
+def _covers(round: Round, outcome: float) -> bool:
+    forecast, radius = round.forecast[0], round.extras.radius
+    covered: bool = (forecast - radius <= outcome) & (outcome <= forecast + radius)
+    return covered
+
+
+@inlined
+def _calibrate(learning: Learning, key: int, round: Round, outcome: float, lag: int) -> None:
     totals, error = learning.totals, abs(round.forecast[0] - outcome)
-    if not math.isnan(round.notes[RADIUS]):
+    if not math.isnan(round.extras.radius):
         missed = not _covers(round, outcome)
-        totals.stretch = restretched(totals.stretch, learning.coverage, missed, lag)
-    if round.notes[RESTARTED]:  # This forecast was still made in the old units.
-        learning.lanes[lane].error = learning.lanes[lane].errors = 0
+        totals.multiplier = next_multiplier(totals.multiplier, learning.coverage, missed, lag)
+    if round.extras.restarted:  # This forecast was still made in the old units.
+        learning.keys[key].error = learning.keys[key].errors = 0
     else:
-        note_error(learning.lanes[lane], error)
-    note_error(learning.lanes[POOLED], error)
-    learning.changed_lanes[POOLED] = True
+        add_error(learning.keys[key], error)
+    add_error(learning.keys[WHOLE_TASK], error)
+    learning.changed_keys[WHOLE_TASK] = True
 
 
 @kernel
-def _count_wild(learning: Learning, round: Round) -> bool:
-    flags, outcomes = round.marks[WILD_PREDICTIONS], int(round.notes[WILD_OUTCOME])
+def _count_outliers(learning: Learning, round: Round) -> bool:
+    flags, outcomes = round.expert_memo[OUTLIERS], int(round.extras.outlying_outcome)
     predictions = int(sum_of(flags))
     for expert in range(len(flags) if predictions else 0):
-        learning.tallies[WILD_VALUES, expert] += int(flags[expert])
+        learning.expert_counts.outliers[expert] += int(flags[expert])
     learning.totals.wild_predictions += predictions
     learning.totals.wild_outcomes += outcomes
     return predictions + outcomes > 0
 
 
 @inlined
-def _note_lesson(learning: Learning, learner: int, issued_at: int) -> None:
-    """Keep what a regret bound depends on."""
+def _count_update(learning: Learning, learner: int, issued_at: int) -> None:
+    """Keep what a regret bound depends on, and mark the states to be saved."""
     totals, theirs = learning.totals, learning.their_losses
     if learning.has_bound:
         largest = totals.largest_loss
@@ -240,5 +199,5 @@ def _note_lesson(learning: Learning, learner: int, issued_at: int) -> None:
     totals.delayed += learning.learnt_at[learner] > issued_at
     totals.learners += learning.learnt_at[learner] == 0
     learning.learnt_at[learner] = totals.learnt
-    learning.changed[learner] = True
-    learning.changed_pooled[0] = len(learning.pooled.shared) > 0
+    learning.own.changed[learner] = True
+    learning.pooled.changed[0] = learning.pooled.scalars.size > 0

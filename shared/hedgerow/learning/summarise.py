@@ -3,22 +3,11 @@
 import numpy as np
 
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.metrics.scores import (
-    ALL_OURS,
-    ALL_ROUNDS,
-    COVERED,
-    FIELD,
-    INTERVALS,
-    MEAN,
-    OURS,
-    PERIODS,
-    ROUNDS,
-    THEIRS,
-)
-from hedgerow.learning.metrics.verdict import judge
+from hedgerow.learning.metrics.scores import OVERALL, PERIODS, ExpertSums, period_sums
+from hedgerow.learning.metrics.verdict import compare_losses
 from hedgerow.learning.validation import FAULTS
-from hedgerow.rules.interface import Evidence
-from hedgerow.schema.arrays import Floats
+from hedgerow.rules.interface import BoundInputs
+from hedgerow.schema.arrays import as_records
 from hedgerow.schema.summary import ExpertSummary, Summary
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
@@ -27,10 +16,10 @@ _REGULAR = 0.25
 
 def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     """The scores so far. `restated` says that an outcome was revised or withdrawn."""
-    totals, columns = learners.totals, learners.scores.columns
-    overall = columns["overall"].sum(axis=1)
-    by_expert = columns["by_expert"][..., : len(learners.experts)].sum(axis=2)
-    by_expert[:, :THEIRS] += overall[:, :THEIRS, np.newaxis]
+    totals, (overall, by_expert) = (
+        learners.totals,
+        period_sums(learners.scores, len(learners.experts)),
+    )
     records = _records(learners, by_expert)
     summary = Summary(
         weights=learners.weights(),
@@ -45,22 +34,22 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     if not totals["rounds"]:
         return summary
 
-    sums, steps = overall.sum(axis=0).tolist(), int(learners.clock["step"])
-    summary.rounds, summary.loss, summary.mean_loss = (
-        int(sums[ALL_ROUNDS]),
-        sums[ALL_OURS],
-        sums[MEAN],
-    )
-    summary.steps = steps
-    summary.coverage = sums[COVERED] / sums[INTERVALS] if sums[INTERVALS] else None
+    sums = as_records(overall.sum(axis=0), OVERALL)
+    summary.rounds, summary.loss = int(sums["rounds"]), float(sums["loss"])
+    summary.mean_loss, summary.steps = float(sums["mean_loss"]), int(learners.clock["step"])
+    summary.coverage = float(sums["covered"] / sums["intervals"]) if sums["intervals"] else None
     summary.correction = float(totals["corrections"] / max(1, totals["learnt"]))
-    periods = overall[:PERIODS].T.tolist()
-    summary.against_mean = judge(periods[ALL_OURS], periods[MEAN], periods[ALL_ROUNDS], steps)
+    by_period = as_records(overall[:PERIODS], OVERALL)
+    of_mean = (by_period[name].tolist() for name in ("loss", "mean_loss", "rounds"))
+    summary.against_mean = compare_losses(summary.steps, *of_mean)
     for column, (name, record) in enumerate(records.items()):
         if record.rank == 1:
-            periods = by_expert[:PERIODS, :, column].T.tolist()
-            summary.best_expert = name
-            summary.against_best = judge(periods[OURS], periods[THEIRS], periods[ROUNDS], steps)
+            periods = by_expert.our_loss, by_expert.loss, by_expert.rounds
+            of_best = (one[:PERIODS, column].tolist() for one in periods)
+            summary.best_expert, summary.against_best = (
+                name,
+                compare_losses(summary.steps, *of_best),
+            )
 
     scored = [record for record in records.values() if record.rounds]
     summary.regret = max(record.regret for record in scored)
@@ -70,38 +59,38 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     return summary
 
 
-def _records(learners: Learners, by_expert: Floats) -> dict[str, ExpertSummary]:
-    tame = by_expert[:PERIODS].sum(axis=0)
-    sums = tame + by_expert[PERIODS]
-    rounds = sums[ROUNDS]
-    sums *= rounds > 0  # What a withdrawn outcome leaves is only rounding.
-    relative, ranks = _ranking(tame)
-    late, unusable, faults, wild, last_seen_ms, _ = learners.tallies.tolist()
+def _records(learners: Learners, by_expert: ExpertSums) -> dict[str, ExpertSummary]:
+    periods = np.stack(by_expert, axis=1)
+    without_outliers = periods[:PERIODS].sum(axis=0)
+    whole = without_outliers + periods[PERIODS]
+    sums, counts = ExpertSums(*whole), learners.learning.expert_counts
+    whole *= sums.rounds > 0  # What a withdrawn outcome leaves is only rounding.
+    relative, ranks = _ranking(ExpertSums(*without_outliers))
     records = map(
         ExpertSummary,
-        rounds.astype(np.int64).tolist(),
-        sums[THEIRS].tolist(),
-        (sums[OURS] - sums[THEIRS]).tolist(),
-        (rounds / max(1, learners.totals["rounds"])).tolist(),
+        sums.rounds.astype(np.int64).tolist(),
+        sums.loss.tolist(),
+        (sums.our_loss - sums.loss).tolist(),
+        (sums.rounds / max(1, learners.totals["rounds"])).tolist(),
         relative,
         ranks,
-        late,
-        unusable,
-        map(FAULTS.__getitem__, faults),
-        wild,
-        last_seen_ms,
+        counts.late.tolist(),
+        counts.unusable.tolist(),
+        map(FAULTS.__getitem__, counts.last_fault.tolist()),
+        counts.outliers.tolist(),
+        counts.last_seen_ms.tolist(),
         (learners.clock["step"] - learners.last_steps()).tolist(),
     )
     return dict(zip(learners.experts, records, strict=True))
 
 
-def _ranking(sums: Floats) -> tuple[list[float | None], list[int | None]]:
+def _ranking(sums: ExpertSums) -> tuple[list[float | None], list[int | None]]:
     """Each expert's loss beside that of the others on its own rounds, and its rank by that.
 
     Comparing every pair on the rounds that they share would cost the square of the experts.
     """
-    rounds, field = sums[ROUNDS], np.abs(sums[FIELD])
-    relative = 1 + (sums[THEIRS] - sums[FIELD]) / np.where(field > 0, field, 1)
+    rounds, average = sums.rounds, np.abs(sums.average_loss)
+    relative = 1 + (sums.loss - sums.average_loss) / np.where(average > 0, average, 1)
     order = np.lexsort((relative, rounds < max(1, _REGULAR * rounds.max(initial=0)), rounds < 1))
     ranks = np.argsort(order) + 1
     nothing = np.array(None)
@@ -112,7 +101,7 @@ def _regret_bound(learners: Learners, scored: list[ExpertSummary], restated: boo
     if learners.rule.regret_bound is None:
         return f"rule {learners.settings.rule} does not compute one"
     totals = learners.totals
-    evidence = Evidence(
+    inputs = BoundInputs(
         best_loss=min(record.loss for record in scored),
         smallest_loss=float(totals["smallest_loss"]),
         largest_loss=float(totals["largest_loss"]),
@@ -120,7 +109,7 @@ def _regret_bound(learners: Learners, scored: list[ExpertSummary], restated: boo
         learners=int(totals["learners"]),
         slack=float(totals["slack"]),
     )
-    bound = learners.rule.regret_bound(learners.settings, evidence)
+    bound = learners.rule.regret_bound(learners.settings, inputs)
     if isinstance(bound, str):
         return bound
     if restated:

@@ -2,12 +2,13 @@
 
 import math
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import inlined, kernel
 from hedgerow.rules.losses import Loss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
 
-SOUND, NOT_FINITE, _INCOMPLETE, _DISORDERED, _OUT_OF_RANGE, _BAD_SUM = range(6)
+# What is wrong with an expert's values. The numbers are stored, and FAULTS has their words.
+VALID, NOT_FINITE, _INCOMPLETE, _DISORDERED, _OUT_OF_RANGE, _BAD_SUM = range(6)
 FAULTS = (
     None,
     f"its value was null, or not a finite number within ±{limits.MAGNITUDE:g}",
@@ -28,25 +29,25 @@ def usable(value: float) -> bool:
 @inlined
 def usable_outcome(loss: Loss, outcome: float) -> bool:
     if loss.classes:
-        return 0 <= outcome < loss.slopes.shape[1] and outcome == math.floor(outcome)
+        return 0 <= outcome < len(loss.over) and outcome == math.floor(outcome)
     return 0 <= outcome <= 1 if loss.probabilities else usable(outcome)
 
 
 @kernel
-def vet(loss: Loss, values: Floats) -> int:
+def validate(loss: Loss, values: Floats) -> int:
     """Make one expert's values fit to blend, or infinite, and return their fault.
 
     Values that are all NaN were not given, and stay so.
     """
-    given, fault = 0, SOUND
+    given, fault = 0, VALID
     for value in values:
         given += not math.isnan(value)
         fault = fault if usable(value) or math.isnan(value) else NOT_FINITE
     if not given:
-        return SOUND
-    if fault == SOUND:
-        fault = _vet_probabilities(loss, values) if loss.probabilities else _vet_order(values)
-    if fault != SOUND:
+        return VALID
+    if fault == VALID:
+        fault = _check_probabilities(loss, values) if loss.probabilities else _check_order(values)
+    if fault != VALID:
         for component in range(len(values)):
             values[component] = math.inf
     return fault
@@ -64,7 +65,7 @@ def make_probabilities(loss: Loss, values: Floats) -> None:
 
 
 @kernel
-def _vet_probabilities(loss: Loss, values: Floats) -> int:
+def _check_probabilities(loss: Loss, values: Floats) -> int:
     total = 0.0
     for component in range(len(values)):
         if math.isnan(values[component]):
@@ -75,14 +76,14 @@ def _vet_probabilities(loss: Loss, values: Floats) -> int:
     if loss.classes and abs(total - 1.0) > _ROUNDING:
         return _BAD_SUM
     make_probabilities(loss, values)
-    return SOUND
+    return VALID
 
 
 @kernel
-def _vet_order(values: Floats) -> int:
+def _check_order(values: Floats) -> int:
     for component in range(len(values)):
         if math.isnan(values[component]):
             return _INCOMPLETE
         if component and values[component] < values[component - 1]:
             return _DISORDERED
-    return SOUND
+    return VALID

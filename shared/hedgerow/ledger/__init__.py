@@ -1,5 +1,5 @@
 """The ledger joins predictions to outcomes and decides what each event does.
 
-`transitions` holds the rules, `open_rounds` and `history` the two stores that they act on, and
-`core.Ledger` is the way in from Python.
+`ledger.Ledger` is the way in from Python, and `transitions` holds the rules of each event.
+docs/design.md follows an event through the rest.
 """

@@ -1,4 +1,7 @@
-"""The stored form of a ledger: named parts, of which a save writes only those that changed."""
+"""The stored form of a ledger: named parts, of which a save writes only those that changed.
+
+The names in quotes here, and the names and order of each table's columns, are part of the format.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 from hedgerow.errors import StateError
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
-from hedgerow.rules.custom_loss import OwnLoss
+from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import Record
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Notice
@@ -21,6 +24,7 @@ Changes: TypeAlias = dict[str, bytes | None]
 
 # The settings on which the shapes of the arrays depend.
 _LAYOUT = ("kind", "rule", "pool", "classes", "levels", "experts")
+_STORED_AS = {"multiplier": "stretch"}
 
 
 class _Head(msgspec.Struct):
@@ -36,14 +40,13 @@ class _Head(msgspec.Struct):
 def changes(ledger: Ledger) -> Changes:
     """Parts to write, and as None parts to delete, since the last call. Drain the ledger first."""
     store = ledger.store
-    store.fit()
     store.drop_spent_shadows()
     parts: Changes = {}
     if store.replaced:
         parts = {name: None for name in ledger.saved_parts if name.split(":")[0] in store.replaced}
         store.replaced.clear()
     groups: dict[str, Mapping[Any, bytes | None]] = {
-        "names": store.names.changes(),
+        "names": store.symbols.changes(),
         **{name: table.changes() for name, table in _tables(store).items()},
         "history": store.history.changes(),
         "producer": ledger.producers.changes(),
@@ -56,10 +59,13 @@ def changes(ledger: Ledger) -> Changes:
         len(ledger.saved_parts),
         ledger.saved_checksum,
         _layout(store.settings),
-        {name: record[name].item() for name, record in _numbers(store).items()},
+        {
+            _STORED_AS.get(name, name): record[name].item()
+            for name, record in _numbers(store).items()
+        },
         {name: PackedArray.of(array) for name, array in _arrays(store).items()},
         ledger.notices,
-        store.names.labels.names if store.names.labels.settled else None,
+        store.symbols.labels.names if store.symbols.labels.settled else None,
     )
     return parts | {"head": seal(msgspec.msgpack.encode(head))}
 
@@ -76,17 +82,12 @@ def merge(parts: dict[str, bytes], changed: Changes) -> None:
 def restore(
     settings: Settings,
     parts: Mapping[str, bytes],
-    own_loss: OwnLoss | None = None,
+    custom_loss: CustomLoss | None = None,
     *,
     explains: bool = False,
 ) -> Ledger:
-    """The ledger that these parts describe; a new one if there are none.
-
-    One that `explains` keeps the weights of the rounds that it settles, for `hedgerow.views`.
-    """
-    ledger = Ledger(settings, own_loss)
-    if explains:
-        ledger.store.keep_recent_weights()
+    """The ledger that these parts describe; a new one if there are none."""
+    ledger = Ledger(settings, custom_loss, explains=explains)
     if parts:
         try:
             _load(ledger, parts)
@@ -131,17 +132,17 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
         return {int(key): part for key, part in groups[group].items()}
 
     store = ledger.store
-    if head.labels is not None:
-        store.names.labels.settle(head.labels)
-    store.names.restore(numbered("names"))
-    store.fit()
+    with store.admitting() as symbols:
+        if head.labels is not None:
+            symbols.labels.settle(head.labels)
+        symbols.restore(numbered("names"))
     for name, record in _numbers(store).items():
-        record[name] = head.numbers[name]
+        record[name] = head.numbers[_STORED_AS.get(name, name)]
     for name, array in _arrays(store).items():
         array[...] = head.arrays[name].array(array.dtype)
     for name, table in _tables(store).items():
         table.restore(numbered(name))
-    store.learners.reserve(len(store.names.lanes), store.names.experts)
+    store.learners.reserve(len(store.symbols.keys), store.symbols.experts)
     store.open.relink()
     store.history.restore(numbered("history"))
     store.rebind()
@@ -162,7 +163,7 @@ def _numbers(store: Store) -> dict[str, Record]:
 
 
 def _arrays(store: Store) -> dict[str, NDArray[Any]]:
-    return {"verdicts": store.verdicts, "tallies": store.learners.tallies}
+    return {"verdicts": store.statuses, "tallies": store.learners.expert_counts}
 
 
 def _tables(store: Store) -> dict[str, RowTable]:
@@ -170,7 +171,7 @@ def _tables(store: Store) -> dict[str, RowTable]:
     return {
         "learners": learners.table,
         "pooled": learners.pooled,
-        "lanes": learners.lanes,
+        "lanes": learners.keys,
         "scores": learners.scores,
         "timeline": learners.timeline,
         "open": store.open.table,

@@ -4,15 +4,15 @@ Rows are found through hash buckets, and are also queued by their first predicti
 order in which deadlines pass and in which they expire.
 """
 
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry, kernel
-from hedgerow.jit.structs import by_reference, pinned
-from hedgerow.ledger.round_id import Key, is_key, load_key, new_key, store_key
-from hedgerow.rules.interface import Round
-from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records, new_record
+from hedgerow.jit import Struct, entry, kernel
+from hedgerow.learning.learners import Learners
+from hedgerow.learning.rounds import ROUND_FILLS, Rounds, rounds_in
+from hedgerow.ledger.round_id import RoundId, is_id, load_id, new_round_id, store_id
+from hedgerow.schema.arrays import Flags, Ints, Record, Records, new_record
 from hedgerow.storage.row_table import RowTable, enlarged
 
 NO_ROW: Final = -1
@@ -25,10 +25,10 @@ _ROW = np.dtype(
         ("state", "<i4"),
         ("weights_shown", "<i4"),  # Whether it is published with weights, as a block's is not.
         ("series", "<i4"),
-        ("lane", "<i4"),
+        ("key", "<i4"),
         ("order", "<i8"),
         ("opened_ms", "<i8"),
-        ("issued_learnt", "<i8"),  # How many lessons had been learnt when the forecast was made,
+        ("issued_learnt", "<i8"),  # How many rounds had been learnt when the forecast was made,
         ("issued_head", "<i8"),  # how long the history was,
         ("experts", "<i4"),  # and how many experts there were.
         ("shadow", "<i4"),  # One more than its row among the shadows, or 0.
@@ -40,18 +40,12 @@ _QUEUE = np.dtype(
 )
 
 
-@by_reference
-class OpenRounds(NamedTuple):
+class OpenRounds(Struct):
     """`OpenTable` owns the arrays. Links and buckets are not saved, but worked out again."""
 
     rows: Records
-    rounds: Ints
-    predictions: Floats
-    weights: Floats
-    forecast: Floats
-    notes: Floats
-    memo: Floats
-    marks: Floats
+    ids: Ints  # [rows, words]
+    rounds: Rounds
     changed: Flags
     unpublished: Flags
 
@@ -63,24 +57,23 @@ class OpenRounds(NamedTuple):
 class OpenTable:
     """The memory behind the open rounds."""
 
-    def __init__(self, example: Round) -> None:
-        held = {name: part for name, part in example._asdict().items() if name != "presence"}
+    def __init__(self, learners: Learners) -> None:
+        rows = np.zeros(4, _ROW)
+        columns = {"rows": rows, "rounds": np.zeros((len(rows), 1), np.int64)}
         self.table = RowTable(
-            {"rows": np.zeros(4, _ROW), "rounds": np.zeros((4, 1), np.int64)}
-            | {name: np.zeros((4, *part.shape)) for name, part in held.items()},
-            fills={"predictions": np.nan},
-            vacant=lambda rows: self.table.columns["rows"]["state"][rows] == FREE,
+            columns | learners.round_columns(len(rows)),
+            ROUND_FILLS,
+            vacant=lambda rows: rows["state"] == FREE,
         )
-        self.queue = new_record(_QUEUE)
+        self.queue, self._width = new_record(_QUEUE), learners.width
         self._unpublished = np.zeros(0, np.bool_)
-        self.open = self._bind(np.zeros(0, _LINKS), np.zeros(0, np.int64))
         self.relink()
 
     def reserve(self, width: int, id_words: int) -> None:
         """Make room for one more round, with this many columns of experts and words of id."""
-        self.table.widen(width, "predictions", "weights", "marks")
+        self._width = width
         self.table.widen(id_words, "rounds")
-        self.open = self._bind(self.open.links, self.open.buckets)
+        self._bind(self.open.links, self.open.buckets)
         if self.queue["free"] == NO_ROW:
             self.table.reserve(len(self.table) + 1)
             self.relink()
@@ -89,72 +82,56 @@ class OpenTable:
         """Work out the links and buckets from the rows."""
         size = len(self.table)
         self._unpublished = enlarged(self._unpublished, (size,))
-        self.open = self._bind(np.zeros(size, _LINKS), np.full(2 << size.bit_length(), NO_ROW))
-        _relink(pinned(self.open), pinned(new_key()), np.argsort(self.open.rows["order"]))
+        self._bind(np.zeros(size, _LINKS), np.full(2 << size.bit_length(), NO_ROW))
+        _relink(self.open, new_round_id(), np.argsort(self.open.rows["order"]))
 
-    def _bind(self, links: Records, buckets: Ints) -> OpenRounds:
-        return OpenRounds(
-            changed=self.table.changed,
-            unpublished=self._unpublished,
-            queue=self.queue,
-            links=links,
-            buckets=buckets,
-            **self.table.columns,
+    def _bind(self, links: Records, buckets: Ints) -> None:
+        table, rounds = self.table, rounds_in(self.table, self._width)
+        rows, ids = table.columns["rows"], table.columns["rounds"]
+        self.open = OpenRounds(
+            rows, ids, rounds, table.changed, self._unpublished, self.queue, links, buckets
         )
 
 
 @kernel
-def round_at(open: OpenRounds, row: int, presence: Floats) -> Round:
-    return Round(
-        open.predictions[row],
-        presence,
-        open.weights[row],
-        open.forecast[row],
-        open.notes[row],
-        open.memo[row],
-        open.marks[row],
-    )
+def take_id(open: OpenRounds, row: int, round_id: RoundId) -> None:
+    load_id(round_id, open.rows[row].series, open.ids[row])
 
 
 @kernel
-def take_key(open: OpenRounds, row: int, key: Key) -> None:
-    load_key(key, open.rows[row].series, open.rounds[row])
-
-
-@kernel
-def next_of_key(open: OpenRounds, key: Key, after: int) -> int:
-    """The key's rows, one for each horizon, oldest first. Start with NO_ROW."""
-    row: int = open.buckets[_bucket(open, key)] if after == NO_ROW else open.links[after].next
-    while row != NO_ROW and not is_key(key, open.rows[row].series, open.rounds[row]):
+def next_of_id(open: OpenRounds, round_id: RoundId, after: int) -> int:
+    """The round's rows, one for each horizon, oldest first. Start with NO_ROW."""
+    row: int = open.buckets[_bucket(open, round_id)] if after == NO_ROW else open.links[after].next
+    while row != NO_ROW and not is_id(round_id, open.rows[row].series, open.ids[row]):
         row = open.links[row].next
     return row
 
 
 @kernel
-def find_row(open: OpenRounds, key: Key, lane: int) -> int:
-    row = next_of_key(open, key, NO_ROW)
-    while row != NO_ROW and open.rows[row].lane != lane:
-        row = next_of_key(open, key, row)
+def find_row(open: OpenRounds, round_id: RoundId, key: int) -> int:
+    row = next_of_id(open, round_id, NO_ROW)
+    while row != NO_ROW and open.rows[row].key != key:
+        row = next_of_id(open, round_id, row)
     return row
 
 
 @kernel
-def add_row(open: OpenRounds, key: Key, lane: int, time_ms: int) -> int:
+def add_row(open: OpenRounds, round_id: RoundId, key: int, time_ms: int) -> int:
     row: int = open.queue.free
     open.queue.free = open.links[row].next
     open.queue.opened += 1
     new = open.rows[row]
-    new.state, new.series, new.lane = PROVISIONAL, key.info.series, lane
+    new.state, new.series, new.key = PROVISIONAL, round_id.info.series, key
     new.order, new.opened_ms = open.queue.opened, time_ms
-    store_key(key, open.rounds[row])
-    _link(open, key, row)
+    store_id(round_id, open.ids[row])
+    _link(open, round_id, row)
     return row
 
 
 @kernel
-def remove_row(open: OpenRounds, key: Key, row: int) -> None:
+def remove_row(open: OpenRounds, round_id: RoundId, row: int) -> None:
     queue, links = open.queue, open.links
-    bucket = _bucket(open, key)
+    bucket = _bucket(open, round_id)
     if open.buckets[bucket] == row:
         open.buckets[bucket] = links[row].next
     else:
@@ -189,18 +166,18 @@ def mark_closed(open: OpenRounds, row: int) -> None:
 
 
 @kernel
-def _bucket(open: OpenRounds, key: Key) -> int:
-    bucket: int = key.info.hash & (len(open.buckets) - 1)
+def _bucket(open: OpenRounds, round_id: RoundId) -> int:
+    bucket: int = round_id.info.hash & (len(open.buckets) - 1)
     return bucket
 
 
 @kernel
-def _link(open: OpenRounds, key: Key, row: int) -> None:
+def _link(open: OpenRounds, round_id: RoundId, row: int) -> None:
     queue, links = open.queue, open.links
     links[row].next, links[row].older, links[row].newer = NO_ROW, queue.newest, NO_ROW
-    last = open.buckets[_bucket(open, key)]
+    last = open.buckets[_bucket(open, round_id)]
     if last == NO_ROW:
-        open.buckets[_bucket(open, key)] = row
+        open.buckets[_bucket(open, round_id)] = row
     else:
         while links[last].next != NO_ROW:
             last = links[last].next
@@ -217,16 +194,16 @@ def _link(open: OpenRounds, key: Key, row: int) -> None:
 
 
 @entry
-def _relink(open: OpenRounds, key: Key, by_order: Ints) -> None:
+def _relink(open: OpenRounds, round_id: RoundId, by_order: Ints) -> None:
     queue = open.queue
     queue.count = 0
     queue.oldest = queue.newest = queue.first_provisional = queue.free = NO_ROW
-    for place in range(len(by_order)):
-        row = by_order[place]
+    for index in range(len(by_order)):
+        row = by_order[index]
         queue.opened = max(queue.opened, open.rows[row].order)
         if open.rows[row].state != FREE:
-            take_key(open, row, key)
-            _link(open, key, row)
+            take_id(open, row, round_id)
+            _link(open, round_id, row)
     for row in range(len(by_order) - 1, -1, -1):
         if open.rows[row].state == FREE:
             open.links[row].next, queue.free = queue.free, row

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hedgerow.learning.answers import CORRECTION_AT, RADIUS_AT, VALUES_AT, WILD_WEIGHT
 from hedgerow.learning.learners import Learners
+from hedgerow.learning.outputs import OUTLIER_WEIGHT, split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.schema.arrays import Flags, Floats
 from hedgerow.schema.blocks import Block
@@ -21,17 +21,17 @@ _NONE = np.array(None)
 
 def as_forecasts(
     learners: Learners,
-    answers: Floats,
+    outputs: Floats,
     rounds: Sequence[str],
-    lanes: Sequence[tuple[str, str]],
+    keys: Sequence[tuple[str, str]],
     *,
     final: bool,
     for_json: bool = False,
 ) -> list[Forecast]:
-    """The answers must have weights. Those made `for_json` are only fit to be encoded."""
-    values, table = _split(learners, answers)
+    """The outputs must have weights. Those made `for_json` are only fit to be encoded."""
+    radii, corrected, values, table = split_outputs(outputs, learners.components)
     experts = learners.experts[: table.shape[1]]  # More may have joined since.
-    series, horizons = zip(*lanes, strict=True)
+    series, horizons = zip(*keys, strict=True)
     shown: Iterable[Any]
     if learners.settings.kind == "actions":
         shown = _drawn(learners, zip(series, rounds, strict=True), table)
@@ -42,31 +42,31 @@ def as_forecasts(
             else _listed(values[:, 0])
         )
 
-    wild: Iterable[list[str] | None] = repeat(None)
-    if learners.rule.guards and (set_aside := table == WILD_WEIGHT).any():
-        wild = [list(compress(experts, row)) or None for row in set_aside.tolist()]
+    outliers: Iterable[list[str] | None] = repeat(None)
+    if learners.rule.finds_outliers and (set_aside := table == OUTLIER_WEIGHT).any():
+        outliers = [list(compress(experts, row)) or None for row in set_aside.tolist()]
         table = np.where(set_aside, 0.0, table)
     lower: Iterable[float | None] = repeat(None)
     upper = corrections = lower
     if learners.coverage:
-        lower, upper = (_listed(values[:, 0] + sign * answers[:, RADIUS_AT]) for sign in (-1, 1))
+        lower, upper = (_listed(values[:, 0] + sign * radii) for sign in (-1, 1))
     if _corrects(learners):
-        corrections = _listed(answers[:, CORRECTION_AT])
+        corrections = _listed(corrected)
     weights = _by_name(experts, table, for_json)
-    details = lower, upper, corrections, wild
+    details = lower, upper, corrections, outliers
     return list(map(Forecast, rounds, series, horizons, shown, weights, repeat(final), *details))
 
 
-def as_block(learners: Learners, answers: Floats, block: Block, issued: Flags) -> ForecastBlock:
+def as_block(learners: Learners, outputs: Floats, block: Block, issued: Flags) -> ForecastBlock:
     """The answer to the block's rows that were `issued`."""
     answer = ForecastBlock(block.ids, b"", block.series, block.horizons)
     keep: Iterable[bool] = repeat(True)
     if not issued.all():
-        keep, answers = issued.tolist(), answers[issued]
+        keep, outputs = issued.tolist(), outputs[issued]
         answer.rounds = select_ids(block.ids, issued)
         answer.series = block.series and list(compress(block.series, keep))
         answer.horizons = block.horizons and list(compress(block.horizons, keep))
-    values, chances = _split(learners, answers)
+    radii, corrected, values, chances = split_outputs(outputs, learners.components)
     answer.labels = list(learners.labels) or None
     if learners.settings.kind == "actions":
         keys = zip(block.series or repeat(""), block.rounds, strict=False)
@@ -74,15 +74,10 @@ def as_block(learners: Learners, answers: Floats, block: Block, issued: Flags) -
         answer.actions = _drawn(learners, compress(keys, keep), chances)
     answer.values = values.tobytes()
     if learners.coverage:
-        answer.radii = answers[:, RADIUS_AT].tobytes()
+        answer.radii = radii.tobytes()
     if _corrects(learners):
-        answer.corrections = answers[:, CORRECTION_AT].tobytes()
+        answer.corrections = corrected.tobytes()
     return answer
-
-
-def _split(learners: Learners, answers: Floats) -> tuple[Floats, Floats]:
-    weights_at = VALUES_AT + learners.components
-    return answers[:, VALUES_AT:weights_at], answers[:, weights_at:]
 
 
 def _corrects(learners: Learners) -> bool:

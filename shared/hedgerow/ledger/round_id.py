@@ -1,35 +1,33 @@
-"""The (series, round) in hand. Ids are compared whole, eight bytes at a time."""
-
-from typing import NamedTuple
+"""A round's series and id, as kernels hold them. Ids are compared whole, a word at a time."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from hedgerow.jit.decorators import inlined, kernel
-from hedgerow.jit.intrinsics import word_at
-from hedgerow.jit.structs import by_reference
+from hedgerow.jit import Struct, inlined, kernel
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Ints, Record, new_record
 
 _INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
 _LOW_HALF = 2**32 - 1
-_LOW_BITS, _HIGH_BITS = 0x0101010101010101, 0x8080808080808080 - 2**64
 
 
-@by_reference
-class Key(NamedTuple):
+class RoundId(Struct):
     """A round id padded with NULs to `info.size` words. An empty id is an unnamed round."""
 
     info: Record
     words: Ints
 
 
-def new_key() -> Key:
+def new_round_id() -> RoundId:
     # A character takes up to four bytes.
-    return Key(new_record(_INFO), np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
+    return RoundId(new_record(_INFO), np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
 
 
-def round_ids(words: Ints) -> list[str]:
+def id_bytes(round: str) -> Bytes:
+    """For `read_id`."""
+    return np.frombuffer(bytearray(round.encode() + b"\0"), np.uint8)
+
+
+def id_texts(words: Ints) -> list[str]:
     """The ids in rows of words."""
     return b"\0".join(words.view(f"S{8 * words.shape[1]}").ravel().tolist()).decode().split("\0")
 
@@ -54,55 +52,47 @@ def mix_number(state: int, number: float) -> int:
 
 
 @inlined
-def read_key(key: Key, series: int, text: Bytes, start: int) -> int:
-    """Take the id that begins at `start`. Returns where the next one begins."""
-    size = 0
-    while True:
-        word = word_at(text, start + 8 * size)
-        # The lowest bit set here is the top bit of the first NUL byte.
-        nuls = (word - _LOW_BITS) & ~word & _HIGH_BITS
-        if nuls:
-            break
-        key.words[size] = word
-        size += 1
-    last = trailing_zeros(nuls) >> 3
-    if last:
-        key.words[size] = word & ((1 << 8 * last) - 1)
-    _identify(key, series, size + (last > 0))
-    following: int = start + 8 * size + last + 1
-    return following
+def read_id(round_id: RoundId, series: int, text: Bytes, start: int) -> int:
+    """Take the id that begins at `start`, and ends in NUL. Returns where the next one begins."""
+    length = word = 0
+    while text[start + length]:
+        word = (word if length & 7 else 0) | int(text[start + length]) << 8 * (length & 7)
+        round_id.words[length >> 3] = word
+        length += 1
+    _identify(round_id, series, (length + 7) >> 3)
+    return start + length + 1
 
 
 @kernel
-def load_key(key: Key, series: int, stored: Ints) -> None:
-    """Take an id that `store_key` wrote."""
+def load_id(round_id: RoundId, series: int, stored: Ints) -> None:
+    """Take an id that `store_id` wrote."""
     size = 0
     while size < len(stored) and stored[size]:
-        key.words[size] = stored[size]
+        round_id.words[size] = stored[size]
         size += 1
-    _identify(key, series, size)
+    _identify(round_id, series, size)
 
 
 @kernel
-def store_key(key: Key, stored: Ints) -> None:
-    for place in range(len(stored)):
-        stored[place] = key.words[place] if place < key.info.size else 0
+def store_id(round_id: RoundId, stored: Ints) -> None:
+    for index in range(len(stored)):
+        stored[index] = round_id.words[index] if index < round_id.info.size else 0
 
 
 @kernel
-def is_key(key: Key, series: int, stored: Ints) -> bool:
-    if series != key.info.series or len(stored) < key.info.size:
+def is_id(round_id: RoundId, series: int, stored: Ints) -> bool:
+    if series != round_id.info.series or len(stored) < round_id.info.size:
         return False
-    for place in range(len(stored)):
-        if stored[place] != (key.words[place] if place < key.info.size else 0):
+    for index in range(len(stored)):
+        if stored[index] != (round_id.words[index] if index < round_id.info.size else 0):
             return False
     return True
 
 
 @inlined
-def _identify(key: Key, series: int, size: int) -> None:
-    """Take the id in the key's first `size` words."""
+def _identify(round_id: RoundId, series: int, size: int) -> None:
+    """Take the id in the first `size` words."""
     state = mix(series, 0x5851F42D4C957F2D)
-    for place in range(size):
-        state = mix(state, key.words[place])
-    key.info.series, key.info.size, key.info.hash = series, size, state
+    for index in range(size):
+        state = mix(state, round_id.words[index])
+    round_id.info.series, round_id.info.size, round_id.info.hash = series, size, state

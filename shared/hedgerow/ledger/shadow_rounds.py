@@ -4,82 +4,58 @@ Such a round is scored on the forecast that was issued, and learnt from on its s
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.jit.decorators import kernel
-from hedgerow.jit.structs import by_reference
+from hedgerow.jit import Struct, kernel
+from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE
+from hedgerow.learning.rounds import ROUND_FILLS, Rounds, round_at, rounds_in
 from hedgerow.learning.state import Learning
-from hedgerow.learning.steps import score, settle
-from hedgerow.rules.interface import STEP, Round
-from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.learning.steps import score_only, settle
+from hedgerow.rules.interface import Round
+from hedgerow.schema.arrays import Ints
 from hedgerow.storage.row_table import RowTable
 
 
-@by_reference
-class Shadows(NamedTuple):
+class Shadows(Struct):
     """A row for each round. `shadows_in` gives this view of a table."""
 
     tags: Ints  # A hash of the series, horizon and round.
     issued_learnt: Ints
-    predictions: Floats
-    weights: Floats
-    forecast: Floats
-    notes: Floats
-    memo: Floats
-    marks: Floats
+    rounds: Rounds
 
 
-def new_shadow_table(example: Round, rows: int = 0) -> RowTable:
-    parts = {name: part for name, part in example._asdict().items() if name != "presence"}
-    return RowTable(
-        {name: np.zeros(rows, np.int64) for name in ("tags", "issued_learnt")}
-        | {name: np.zeros((rows, *part.shape)) for name, part in parts.items()},
-        fills={"predictions": np.nan},
-    )
+def new_shadow_table(learners: Learners) -> RowTable:
+    columns = {name: np.zeros(0, np.int64) for name in ("tags", "issued_learnt")}
+    return RowTable(columns | learners.round_columns(0), ROUND_FILLS)
 
 
 def shadows_in(table: RowTable, width: int) -> Shadows:
-    table.widen(width, "predictions", "weights", "marks")
-    return Shadows(**table.columns)
-
-
-@kernel
-def shadow_at(shadows: Shadows, row: int, presence: Floats) -> Round:
-    return Round(
-        shadows.predictions[row],
-        presence,
-        shadows.weights[row],
-        shadows.forecast[row],
-        shadows.notes[row],
-        shadows.memo[row],
-        shadows.marks[row],
-    )
+    return Shadows(table.columns["tags"], table.columns["issued_learnt"], rounds_in(table, width))
 
 
 @kernel
 def settle_shadowed(
-    learning: Learning, shadows: Shadows, row: int, lane: int, issued: Round, outcome: float
+    learning: Learning, shadows: Shadows, row: int, key: int, issued: Round, outcome: float
 ) -> None:
-    shadow = shadow_at(shadows, row, issued.presence)
-    settle(learning, lane, shadow, outcome, 1, shadows.issued_learnt[row])
-    step = shadow.notes[STEP]
-    score(learning, shadow, outcome, -1)
-    issued.notes[STEP] = step
+    shadow = round_at(shadows.rounds, row)
+    settle(learning, key, shadow, outcome, 1, shadows.issued_learnt[row])
+    step = shadow.extras.step
+    score_only(learning, shadow, outcome, -1)
+    issued.extras.step = step
     score_in_its_step(learning, issued, outcome)
 
 
 @kernel
 def score_in_its_step(learning: Learning, round: Round, outcome: float) -> None:
     """Unlike a revision, this leaves a round that was set aside, or not scored, as it was."""
-    step = round.notes[STEP]
+    step = round.extras.step
     if math.isnan(step):
         learning.totals.unscored += 1
     else:
-        # `score` moves a round whose step is exactly SET_ASIDE, and rounds any other step down.
-        round.notes[STEP] = max(step, SET_ASIDE + 0.5)
-        score(learning, round, outcome, 1)
-        if not math.isnan(round.notes[STEP]):
-            round.notes[STEP] = step
+        # `settle` moves a round whose step is exactly SET_ASIDE, and rounds any other step down.
+        round.extras.step = max(step, SET_ASIDE + 0.5)
+        score_only(learning, round, outcome, 1)
+        if not math.isnan(round.extras.step):
+            round.extras.step = step

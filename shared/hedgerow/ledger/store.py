@@ -1,23 +1,26 @@
-"""Owns the ledger's arrays, and runs batches through the kernels, growing the arrays on demand."""
+"""Owns the ledger's arrays. It admits new names, runs batches, and grows the arrays for both."""
 
-import msgspec
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from hedgerow.jit.structs import pinned
+from hedgerow.errors import InputError
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.recent_weights import RECENT_BYTES
-from hedgerow.ledger.batch import VERDICTS, Batch
+from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.batch_loop import apply_batch
-from hedgerow.ledger.history.segments import HistoryLog
+from hedgerow.ledger.history.segments import HistoryBuffer
 from hedgerow.ledger.open_rounds import OpenTable
-from hedgerow.ledger.outbox import Outbox, new_outbox, post_rows
-from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.ledger.round_id import new_key, round_ids
+from hedgerow.ledger.outbox import Outbox, new_outbox, post_rows, take_json
+from hedgerow.ledger.round_id import new_round_id
 from hedgerow.ledger.shadow_rounds import new_shadow_table, shadows_in
-from hedgerow.ledger.state import COUNTS, CURSOR, Book, Policy
-from hedgerow.ledger.symbols import Names
-from hedgerow.rules.custom_loss import OwnLoss
-from hedgerow.rules.interface import NOTES
+from hedgerow.ledger.state import COUNTS, CURSOR, LedgerState, Policy
+from hedgerow.ledger.statuses import STATUSES
+from hedgerow.ledger.symbols import Symbols
+from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import new_record
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import RowTable
@@ -26,63 +29,86 @@ _OUTBOX_CELLS = 2**16
 
 
 class Store:
-    """Call `fit` after adding names, and before the next `run`."""
+    """`state` is replaced whenever an array is, so read it afresh for each kernel."""
 
+    state: LedgerState
     _outbox: Outbox
-    _fitted: tuple[int, int] | None
-    book: Book  # Pinned.
-    recent_bytes = 0
+    _fitted: tuple[int, int] | None  # The counts of experts and horizons that `state` is for.
 
-    def __init__(self, settings: Settings, own_loss: OwnLoss | None = None) -> None:
-        self.settings, self.own_loss = settings, own_loss
-        self.deadline_ms = round(1000 * (settings.deadline or 0))
+    def __init__(
+        self, settings: Settings, custom_loss: CustomLoss | None = None, *, explains: bool = False
+    ) -> None:
+        self.settings, self.custom_loss = settings, custom_loss
+        self.recent_bytes = RECENT_BYTES if explains else 0
         self.counts = counts = new_record(COUNTS)
-        self.names = Names(settings, lambda: int(counts["most_open"]))
-        self.history = HistoryLog(settings.history_bytes, keeps_weights=settings.kind == "actions")
-        self.verdicts = np.zeros(VERDICTS, np.int64)
-        self._key, self._cursor = new_key(), new_record(CURSOR)
+        self.symbols = Symbols(settings, lambda: int(counts["most_open"]))
+        self.history = HistoryBuffer(
+            settings.history_bytes, keeps_weights=settings.kind == "actions"
+        )
+        self.statuses = np.zeros(STATUSES, np.int64)
+        self._round_id, self._cursor = new_round_id(), new_record(CURSOR)
         self._final: list[bytes] = []
         self.replaced: set[str] = set()  # Tables whose saved parts are out of use.
-        self._shape()
-        self.fit()
+        self._start_arrays()
+        self._fit()
 
-    def fit(self) -> None:
-        """Make room for every name that has been added."""
-        names = self.names
-        if names.labels.names != self.learners.labels:
-            self._shape()
-        sizes = len(names.experts), len(names.horizons)
-        if not self.learners.take_lanes(len(names.lanes)) or self._fitted != sizes:
-            self._fitted = sizes
-            self.learners.reserve(len(names.lanes), names.experts)
+    @contextmanager
+    def admitting(self) -> Iterator[Symbols]:
+        """The one way to add experts, keys or labels: whatever is added inside gets its room."""
+        try:
+            yield self.symbols
+        finally:
+            self._fit()
+
+    def columns_of(
+        self, values: Mapping[Any, Any], before_adding: Callable[[], None] = lambda: None
+    ) -> list[int]:
+        """The columns of an event's experts. Those who are new join, unless the event is bad."""
+        self.symbols.check_count(len(values))
+        columns: list[Any] = list(map(self.symbols.columns.get, values))
+        if self.symbols.labels.settled and None not in columns:
+            return columns
+        with self.admitting() as symbols:
+            symbols.labels.flatten(values)  # Checks the values. The first ones settle the labels.
+        if len(set(names := list(map(str, values)))) < len(names):
+            raise InputError("two experts have the same name")
+        before_adding()
+        with self.admitting() as symbols:
+            symbols.add_experts(names)
+        return [symbols.columns[name] for name in names]
+
+    def code_of(self, series: str, horizon: str | None) -> int:
+        """The key's entry in `Symbols.codes`. One that is new joins."""
+        if series not in self.symbols.codes.get(horizon, ()):
+            with self.admitting() as symbols:
+                symbols.add_keys([(series, horizon)])
+        return self.symbols.codes[horizon][series]
+
+    def run(self, batch: EventBatch) -> None:
+        """Apply every event of a batch."""
+        while not apply_batch(self.state, batch):
+            self.history.reserve(int(self._cursor["words"]), 4)
+            self.rebind(len(batch.events))
+
+    def reserve_record(self, words: int) -> None:
+        self.history.reserve(words, 1)
+        if self.history.history is not self.state.history:
             self.rebind()
-
-    def keep_recent_weights(self) -> None:
-        """Call this before anything else."""
-        self.recent_bytes = RECENT_BYTES
-        self._shape()
-        self.fit()
 
     def replace(self, learners: Learners, open: OpenTable, shadows: RowTable) -> None:
         """Go on under a rebuilt rule."""
         self._empty_outbox()
         self.settings, self.learners = learners.settings, learners
         self.open, self.shadows = open, shadows
-        self.names.change_settings(learners.settings)
+        self.symbols.change_settings(learners.settings)
         self.replaced |= {"learners", "pooled", "lanes", "open", "shadows"}
         self.rebind()
 
     def drop_spent_shadows(self) -> None:
         if len(self.shadows) and not self.counts["shadowed"]:
-            self.shadows = new_shadow_table(self.learners.learning.spare)
+            self.shadows = new_shadow_table(self.learners)
             self.replaced.add("shadows")
             self.rebind()
-
-    def run(self, batch: Batch, events: int) -> None:
-        """Apply every event of a batch that is `pinned`."""
-        while not apply_batch(self.book, batch):
-            self.history.reserve(int(self._cursor["words_needed"]), 4)
-            self.rebind(events)
 
     def take_final(self) -> list[bytes]:
         """The forecasts that became final since the last call, as runs of JSON array items."""
@@ -92,69 +118,69 @@ class Store:
 
     def take_provisional(self) -> list[bytes]:
         """The provisional forecasts that changed since the last call."""
-        open = self.open.open
-        rows = open.unpublished.nonzero()[0]
-        if not len(rows):
+        open, learners = self.state.open, self.learners
+        if not len(rows := open.unpublished.nonzero()[0]):
             return []
         open.unpublished[rows] = False
-        outbox = new_outbox(open, len(rows), self.learners.answer_size(weights=True))
-        in_order = rows[np.argsort(open.rows["order"][rows])]
-        post_rows(pinned(outbox), self.learners.pinned, pinned(open), in_order)
-        return [self._take_json(outbox, final=False)]
+        outbox = new_outbox(open, len(rows), learners.output_size(weights=True))
+        post_rows(outbox, learners.learning, open, rows[np.argsort(open.rows["order"][rows])])
+        return [take_json(outbox, learners, self.symbols, final=False)]
 
     def rebind(self, events: int = 0) -> None:
         """Point the kernels at the present arrays, with room for at least one more event."""
-        settings, learners = self.settings, self.learners
-        horizons, answer_size = max(1, len(self.names.horizons)), learners.answer_size(weights=True)
+        settings, learners, spare = self.settings, self.learners, self.learners.learning.spare
+        horizons, output_size = (
+            max(1, len(self.symbols.horizons)),
+            learners.output_size(weights=True),
+        )
         self._empty_outbox()
-        self.open.reserve(learners.width, int(self._key.info["size"]))
-        room = max(len(self._outbox.lanes), min(events, _OUTBOX_CELLS // answer_size), 2 * horizons)
-        self._outbox = new_outbox(self.open.open, room, answer_size)
-        book = Book(
+        self.open.reserve(learners.width, int(self._cursor["id_words"]))
+        room = max(len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 2 * horizons)
+        self._outbox = new_outbox(self.open.open, room, output_size)
+        self.state = LedgerState(
             policy=Policy(
                 declared=len(settings.experts),
-                deadline_ms=self.deadline_ms,
+                deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
-                max_open=min(settings.max_open_rounds, self.names.room_for_open_rounds()),
+                max_open=min(settings.max_open_rounds, self.symbols.room_for_open_rounds()),
                 experts=len(learners.experts),
                 horizons=horizons,
             ),
-            learning=learners.pinned,
+            learning=learners.learning,
             open=self.open.open,
             shadows=shadows_in(self.shadows, learners.width),
             history=self.history.history,
             outbox=self._outbox,
-            key=self._key,
+            round_id=self._round_id,
             cursor=self._cursor,
             counts=self.counts,
-            verdicts=self.verdicts,
+            statuses=self.statuses,
             faults=np.zeros(learners.width, np.int64),
-            unused_forecast=np.zeros(learners.components),
-            unused_notes=np.zeros(NOTES),
-            unused_answer=np.zeros(learners.answer_size()),
+            stand_in=replace(spare, forecast=spare.forecast.copy(), extras=spare.extras.copy()),
+            unused_output=np.zeros(learners.output_size()),
         )
-        self.book = pinned(book)
 
-    def _shape(self) -> None:
-        """Start the arrays that depend on the labels, which settle before any prediction."""
-        learners = Learners(
-            self.settings, self.names.labels.names, self.own_loss, self.recent_bytes
+    def _fit(self) -> None:
+        symbols = self.symbols
+        if symbols.labels.names != self.learners.labels:
+            self._start_arrays()
+        sizes = len(symbols.experts), len(symbols.horizons)
+        if not self.learners.has_room_for(len(symbols.keys)) or self._fitted != sizes:
+            self._fitted = sizes
+            self.learners.reserve(len(symbols.keys), symbols.experts)
+            self.rebind()
+
+    def _start_arrays(self) -> None:
+        """Those that depend on the labels, which are settled before any prediction."""
+        labels = self.symbols.labels.names
+        self.learners = learners = Learners(
+            self.settings, labels, self.custom_loss, self.recent_bytes
         )
-        self.learners = learners
-        self.open = OpenTable(learners.learning.spare)
-        self.shadows = new_shadow_table(learners.learning.spare)
-        self.history.history = self.history.history._replace(components=learners.components)
+        self.open, self.shadows = OpenTable(learners), new_shadow_table(learners)
+        self.history.history = replace(self.history.history, components=learners.components)
         self._outbox = new_outbox(self.open.open, 0, 0)
         self._fitted = None
 
     def _empty_outbox(self) -> None:
         if self._outbox.filled[0]:
-            self._final.append(self._take_json(self._outbox, final=True))
-
-    def _take_json(self, outbox: Outbox, *, final: bool) -> bytes:
-        count, outbox.filled[0] = int(outbox.filled[0]), 0
-        rounds = round_ids(outbox.rounds[:count])
-        lanes = list(map(self.names.lanes.__getitem__, outbox.lanes[:count].tolist()))
-        answers = outbox.answers[:count]
-        forecasts = as_forecasts(self.learners, answers, rounds, lanes, final=final, for_json=True)
-        return msgspec.json.encode(forecasts)[1:-1]
+            self._final.append(take_json(self._outbox, self.learners, self.symbols, final=True))

@@ -6,26 +6,29 @@ from typing import TypeAlias
 import msgspec
 
 from hedgerow.errors import InputError
-from hedgerow.jit.simd import padded_width
+from hedgerow.jit import padded_width
 from hedgerow.learning.learners import rule_of
 from hedgerow.schema import limits
 from hedgerow.schema.events import check_name
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings
 
-# A lane is a (series, horizon). An outcome has no horizon, and its key has None in that place.
-LaneKey: TypeAlias = tuple[str, str | None]
+# A series and horizon. An outcome is for every horizon, and has None.
+Key: TypeAlias = tuple[str, str | None]
 
-LANE_SHIFT = 32
+KEY_SHIFT = 32
 
 
 class _Additions(msgspec.Struct):
     experts: list[str] = []
-    keys: list[LaneKey] = []
+    keys: list[Key] = []
 
 
-class Names:
-    """Numbers are given in order of first appearance, and never taken back."""
+class Symbols:
+    """Numbers are given in order of first appearance, and never taken back.
+
+    Add names through `Store`, which makes room for them.
+    """
 
     def __init__(self, settings: Settings, most_open: Callable[[], int]) -> None:
         self._settings, self._most_open = settings, most_open
@@ -33,11 +36,11 @@ class Names:
         self._rule = rule_of(settings)
         self.experts: list[str] = []
         self.columns: dict[str, int] = {}
-        self.lanes: list[tuple[str, str]] = [("", "")]  # Lane 0 stands for the whole task.
+        self.keys: list[tuple[str, str]] = [("", "")]  # Key 0 stands for the whole task.
         self.series: list[str] = []
         self.series_numbers: dict[str, int] = {}
-        # By horizon and then series: the lane's number, shifted, and the series' number.
-        self.places: dict[str | None, dict[str, int]] = {None: self.series_numbers}
+        # By horizon and then series: the key's number, shifted, and the series' number.
+        self.codes: dict[str | None, dict[str, int]] = {None: self.series_numbers}
         self.horizons: list[str] = []
         self._unsaved = _Additions()
         self.add_experts(settings.experts)
@@ -49,7 +52,7 @@ class Names:
             check_name("an expert's name", name)
         self.check_count(len(self.experts) + len(new))
         if new:
-            self._check_room(len(self.experts) + len(new), len(self.lanes) - 1, self._most_open())
+            self._check_room(len(self.experts) + len(new), len(self.keys) - 1, self._most_open())
         for name in new:
             self.columns[name] = len(self.experts)
             self.experts.append(name)
@@ -59,43 +62,37 @@ class Names:
         if experts > self._settings.max_experts:
             raise InputError(f"too many experts: max_experts is {self._settings.max_experts:,}")
 
-    def add_keys(self, keys: Iterable[LaneKey]) -> None:
+    def add_keys(self, keys: Iterable[Key]) -> None:
         """Add those that are new: all of them, or none."""
-        places = self.places
-        new = [key for key in dict.fromkeys(keys) if key[0] not in places.get(key[1], ())]
+        codes = self.codes
+        new = [key for key in dict.fromkeys(keys) if key[0] not in codes.get(key[1], ())]
         self._check_keys(new)
         for series, horizon in new:
             number = self.series_numbers.setdefault(series, len(self.series))
             if number == len(self.series):
                 self.series.append(series)
             if horizon is not None:
-                if horizon not in places:
-                    places[horizon] = {}
+                if horizon not in codes:
+                    codes[horizon] = {}
                     self.horizons.append(horizon)
-                places[horizon][series] = len(self.lanes) << LANE_SHIFT | number
-                self.lanes.append((series, horizon))
+                codes[horizon][series] = len(self.keys) << KEY_SHIFT | number
+                self.keys.append((series, horizon))
         self._unsaved.keys += new
 
-    def place_of(self, series: str, horizon: str | None) -> int:
-        """The key's entry in `places`, added if it is new."""
-        if series not in self.places.get(horizon, ()):
-            self.add_keys([(series, horizon)])
-        return self.places[horizon][series]
-
-    def lane_of(self, series: str, horizon: str) -> int:
+    def key_of(self, series: str, horizon: str) -> int:
         """0 if there is none."""
-        return self.places.get(horizon, {}).get(series, 0) >> LANE_SHIFT
+        return self.codes.get(horizon, {}).get(series, 0) >> KEY_SHIFT
 
     def check_settings(self, settings: Settings) -> tuple[int, int]:
         """Raise InputError unless the names so far fit under other settings.
 
         Returns the bytes that all the learners, and that one open round, would then take.
         """
-        other = Names(settings, self._most_open)
+        other = Symbols(settings, self._most_open)
         other.labels = self.labels
         other.add_experts(self.experts)
-        other._check_room(len(self.experts), len(self.lanes) - 1, len(self.horizons))
-        experts, learners = len(self.experts), 2 if settings.pool else len(self.lanes)
+        other._check_room(len(self.experts), len(self.keys) - 1, len(self.horizons))
+        experts, learners = len(self.experts), 2 if settings.pool else len(self.keys)
         return learners * other._learner_bytes(experts), other._round_bytes(experts)
 
     def change_settings(self, settings: Settings) -> None:
@@ -110,7 +107,7 @@ class Names:
             return {}
         added, self._unsaved = self._unsaved, _Additions()
         return {
-            len(self.experts) + len(self.series) + len(self.lanes): msgspec.msgpack.encode(added)
+            len(self.experts) + len(self.series) + len(self.keys): msgspec.msgpack.encode(added)
         }
 
     def restore(self, parts: dict[int, bytes]) -> None:
@@ -121,26 +118,26 @@ class Names:
             self.add_keys(added.keys)
         self._unsaved = _Additions()
 
-    def _check_keys(self, new: list[LaneKey]) -> None:
+    def _check_keys(self, new: list[Key]) -> None:
         series = {name for name, _ in new if name not in self.series_numbers}
         horizons = [horizon for _, horizon in new if horizon is not None]
-        new_horizons = {horizon for horizon in horizons if horizon not in self.places}
+        new_horizons = {horizon for horizon in horizons if horizon not in self.codes}
         for name in series:
             check_name("series", name, optional=True)
         for name in new_horizons:
             check_name("horizon", name, optional=True)
         most = self._settings.max_series
-        if max(len(self.series) + len(series), len(self.lanes) - 1 + len(horizons)) > most:
+        if max(len(self.series) + len(series), len(self.keys) - 1 + len(horizons)) > most:
             raise InputError(f"too many series: max_series is {most:,}, counting each horizon")
         if len(self.horizons) + len(new_horizons) > limits.HORIZONS:
             raise InputError(f"too many horizons: a task holds at most {limits.HORIZONS:,}")
         rounds = len(self.horizons) + len(new_horizons)
-        self._check_room(len(self.experts), len(self.lanes) - 1 + len(horizons), rounds)
+        self._check_room(len(self.experts), len(self.keys) - 1 + len(horizons), rounds)
 
-    def _check_room(self, experts: int, lanes: int, open_rounds: int) -> None:
+    def _check_room(self, experts: int, keys: int, open_rounds: int) -> None:
         """Limits that are each reasonable could together ask for more memory than there is."""
         for rows, size, what in (
-            (1 if self._settings.pool else lanes, self._learner_bytes(experts), "series"),
+            (1 if self._settings.pool else keys, self._learner_bytes(experts), "series"),
             (open_rounds, self._round_bytes(experts), "open rounds"),
         ):
             if rows * size > self._settings.table_bytes:
@@ -148,9 +145,9 @@ class Names:
 
     def _learner_bytes(self, experts: int) -> int:
         rule, width = self._rule, padded_width(experts)
-        return 8 * (rule.shared + width * (rule.by_expert + width * rule.by_pair)) + width
+        return 8 * (width * (rule.rows + width * rule.pairs)) + rule.scalars.itemsize + width
 
     def _round_bytes(self, experts: int) -> int:
         rule, components = self._rule, self.labels.components
-        by_expert = padded_width(experts) * (components + 1 + rule.marks)
+        by_expert = padded_width(experts) * (components + 1 + rule.expert_memo)
         return 8 * (by_expert + components + rule.memo_size(components))

@@ -1,54 +1,30 @@
 """What each event does to a round. docs/events.md says the same in words.
 
-Every function here acts on the (series, round) in `book.key`.
+Every function here acts on the (series, round) in `state.round_id`.
 """
 
 import math
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import inlined, kernel
 from hedgerow.jit.rowops import fill
-from hedgerow.learning.answers import write_answer
-from hedgerow.learning.array_loop import note_fault
-from hedgerow.learning.state import LAST_SEEN_MS, LATE_VALUES
+from hedgerow.learning.outputs import write_output
+from hedgerow.learning.recording import record_fault
+from hedgerow.learning.rounds import clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations
-from hedgerow.ledger.batch import (
-    APPLIED,
-    BAD_OUTCOME,
-    CLOSE,
-    CONFLICT,
-    LATE,
-    NOTHING,
-    NOTHING_TO_VOID,
-    PADDED,
-    REPEAT,
-    SAW_WILD_OUTCOME,
-    SAW_WILD_PREDICTION,
-    SILENT,
-    UNMATCHED,
-    VOID,
-    Batch,
-)
+from hedgerow.ledger.batch import CLOSE, PADDED, SILENT, VOID, EventBatch
 from hedgerow.ledger.event_values import (
-    Said,
+    EventValues,
     already_in,
-    clear,
     fingerprint_of,
-    says_nothing,
-    vet_said,
+    is_empty,
+    validate_values,
     write_into,
 )
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE
-from hedgerow.ledger.open_rounds import (
-    CLOSED,
-    NO_ROW,
-    add_row,
-    find_row,
-    next_of_key,
-    round_at,
-)
+from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, add_row, find_row, next_of_id
 from hedgerow.ledger.round_id import mix, mix_number
 from hedgerow.ledger.settlement import (
     ALL_ROWS,
@@ -56,11 +32,25 @@ from hedgerow.ledger.settlement import (
     backfill,
     close_row,
     drop_shadow,
-    file_round,
     find_part,
     find_record,
+    write_version,
 )
-from hedgerow.ledger.state import Book
+from hedgerow.ledger.state import LedgerState
+from hedgerow.ledger.statuses import (
+    APPLIED,
+    BAD_OUTCOME,
+    CONFLICT,
+    LATE,
+    NOTHING,
+    NOTHING_TO_VOID,
+    OUTLYING_OUTCOME,
+    OUTLYING_PREDICTION,
+    REPEAT,
+    REVISED,
+    UNMATCHED,
+    VOIDED,
+)
 from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Floats, Record
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
@@ -69,49 +59,49 @@ _WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 
 
 @kernel
-def apply_event(book: Book, batch: Batch, event: Record) -> None:
-    place, first = book.cursor.event, book.cursor.value
+def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
+    index, first = state.cursor.event, state.cursor.value
     on_predictions = on_outcome = NOTHING
     columns = batch.columns[event.first_column : event.first_column + event.count]
-    said = Said(event.lane, columns, batch.values[first : first + event.count])
-    loss, totals = book.learning.setup.loss, book.learning.totals
+    given = EventValues(event.key, columns, batch.values[first : first + event.count])
+    loss, totals = state.learning.setup.loss, state.learning.totals
     wild_predictions, wild_outcomes = totals.wild_predictions, totals.wild_outcomes
-    vet_said(loss, said, event.step & PADDED != 0, book.faults)
-    outcome = _take_losses(book, said) if loss.given and event.step & SETTLE else event.outcome
-    answer = batch.answers[place] if len(batch.answers) else book.unused_answer
-    if _is_whole_new_round(book, event.step, said, outcome):
-        _pass_through(book, said, outcome, answer)
+    validate_values(loss, given, event.step & PADDED != 0, state.faults)
+    outcome = _take_losses(state, given) if loss.given and event.step & SETTLE else event.outcome
+    output = batch.outputs[index] if len(batch.outputs) else state.unused_output
+    if _is_whole_new_round(state, event.step, given, outcome):
+        _pass_through(state, given, outcome, output)
         on_predictions = on_outcome = APPLIED
     else:
         if event.step & PREDICT:
-            on_predictions = _predict(book, said, event.step, answer)
+            on_predictions = _predict(state, given, event.step, output)
         if event.step & SETTLE:
-            on_outcome = _settle(book, outcome, event.step & REVISE != 0)
+            on_outcome = _settle(state, outcome, event.step & REVISE != 0)
             if on_outcome == APPLIED and not event.step & PREDICT:
-                _note_experts(book, said, False)
+                _count_experts(state, given, False)
         elif event.step & VOID:
-            on_outcome = _void(book)
+            on_outcome = _void(state)
     if on_outcome == APPLIED and totals.wild_outcomes > wild_outcomes:
-        on_outcome = SAW_WILD_OUTCOME
+        on_outcome = OUTLYING_OUTCOME
     elif on_outcome == APPLIED and totals.wild_predictions > wild_predictions:
-        on_outcome = SAW_WILD_PREDICTION
-    if on_outcome >= UNMATCHED and on_outcome != SAW_WILD_PREDICTION:
-        annotations.note_outcome(
-            book, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan
+        on_outcome = OUTLYING_PREDICTION
+    if on_outcome >= UNMATCHED and on_outcome != OUTLYING_PREDICTION:
+        annotations.annotate_outcome(
+            state, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan
         )
-    batch.verdicts[place, 0], batch.verdicts[place, 1] = on_predictions, on_outcome
-    book.verdicts[on_predictions] += 1
-    book.verdicts[on_outcome] += 1
+    batch.statuses[index, 0], batch.statuses[index, 1] = on_predictions, on_outcome
+    state.statuses[on_predictions] += 1
+    state.statuses[on_outcome] += 1
 
 
 @kernel
-def _take_losses(book: Book, said: Said) -> float:
+def _take_losses(state: LedgerState, given: EventValues) -> float:
     """Lay out the actions' losses. Their fingerprint stands for the outcome, to tell repeats."""
-    revealed = book.learning.revealed
+    revealed = state.learning.revealed
     fill(revealed, math.nan)
     fingerprint = 0
-    for place in range(len(said.columns)):
-        action, loss = said.columns[place], said.values[place, 0]
+    for index in range(len(given.columns)):
+        action, loss = given.columns[index], given.values[index, 0]
         if usable(loss):
             revealed[action] = loss
             fingerprint += mix_number(mix(action, 1), loss)
@@ -119,185 +109,187 @@ def _take_losses(book: Book, said: Said) -> float:
 
 
 @inlined
-def _is_whole_new_round(book: Book, step: int, said: Said, outcome: float) -> bool:
+def _is_whole_new_round(state: LedgerState, step: int, given: EventValues, outcome: float) -> bool:
     return (
         step & _WHOLE_ROUND == _WHOLE_ROUND
-        and usable_outcome(book.learning.setup.loss, outcome)
-        and not says_nothing(said)
-        and next_of_key(book.open, book.key, NO_ROW) == NO_ROW
-        and find_record(book) == NOWHERE
+        and usable_outcome(state.learning.setup.loss, outcome)
+        and not is_empty(given)
+        and next_of_id(state.open, state.round_id, NO_ROW) == NO_ROW
+        and find_record(state) == NOWHERE
     )
 
 
 @inlined
-def _pass_through(book: Book, said: Said, outcome: float, answer: Floats) -> None:
+def _pass_through(state: LedgerState, given: EventValues, outcome: float, output: Floats) -> None:
     """A new round that comes with its outcome is never open, so it goes straight to the history."""
-    learning, history, round = book.learning, book.history, book.learning.spare
-    clear(round)
-    _issue(book, said, round, answer)
-    settle(learning, said.lane, round, outcome, 1, learning.totals.learnt)
-    record = log.begin(history, book.key, outcome, book.policy.experts, book.counts.now_ms)
-    issued = history.log.head, book.policy.experts
-    log.add_part(history, record, said.lane, round, log.LEARNT_HERE, issued)
-    log.finish(history, book.key, record)
+    learning, history, round = state.learning, state.history, round_at(state.learning.spare, 0)
+    clear_predictions(round.predictions)
+    _issue(state, given, round, output)
+    settle(learning, given.key, round, outcome, 1, learning.totals.learnt)
+    record = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
+    issued = history.log.head, state.policy.experts
+    log.add_part(history, record, given.key, round, log.LEARNT_HERE, issued)
+    log.finish(history, state.round_id, record)
 
 
 @inlined
-def _issue(book: Book, said: Said, round: Round, answer: Floats) -> None:
-    write_into(round, said)
-    _note_experts(book, said, False)
-    issue(book.learning, said.lane, round)
-    write_answer(book.learning, round, answer)
+def _issue(state: LedgerState, given: EventValues, round: Round, output: Floats) -> None:
+    write_into(round, given)
+    _count_experts(state, given, False)
+    issue(state.learning, given.key, round)
+    write_output(state.learning, round, output)
 
 
 @kernel
-def time_out(book: Book, row: int, expiring: bool) -> None:
+def time_out(state: LedgerState, row: int, expiring: bool) -> None:
     """Close a row at its deadline, or move its whole round to the history to free the rows."""
-    close_row(book, row, True)
-    record = find_record(book)
-    outcome = log.outcome_of(book.history, record)
+    close_row(state, row, True)
+    record = find_record(state)
+    outcome = log.outcome_of(state.history, record)
     if expiring:
-        before = book.open.queue.count
-        file_round(book, record, outcome, ALL_ROWS)
-        book.counts.expired += before - book.open.queue.count
+        before = state.open.queue.count
+        write_version(state, record, outcome, ALL_ROWS)
+        state.counts.expired += before - state.open.queue.count
     elif not math.isnan(outcome):
-        file_round(book, record, outcome, row)
+        write_version(state, record, outcome, row)
 
 
 @kernel
-def _predict(book: Book, said: Said, step: int, answer: Floats) -> int:
-    open, named = book.open, book.key.info.size > 0
-    fill(answer, math.nan)
-    if named and says_nothing(said):
+def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) -> int:
+    open, named = state.open, state.round_id.info.size > 0
+    fill(output, math.nan)
+    if named and is_empty(given):
         return NOTHING
-    row, record = find_row(open, book.key, said.lane), find_record(book)
-    outcome = log.outcome_of(book.history, record)
+    row, record = find_row(open, state.round_id, given.key), find_record(state)
+    outcome = log.outcome_of(state.history, record)
     known = not math.isnan(outcome)
 
     fresh = row == NO_ROW or not named  # An unnamed round starts again with each forecast.
     if row == NO_ROW:
-        part = find_part(book, record, said.lane)
-        if part != NOWHERE or (known and not book.policy.backfill):
-            return _after_filing(book, said, record, part, answer)
-        row = add_row(open, book.key, said.lane, book.counts.now_ms)
-        book.counts.most_open = max(book.counts.most_open, open.queue.count)
-    round = round_at(open, row, book.learning.spare.presence)
+        part = find_part(state, record, given.key)
+        if part != NOWHERE or (known and not state.policy.backfill):
+            return _predict_in_history(state, given, record, part, output)
+        row = add_row(open, state.round_id, given.key, state.counts.now_ms)
+        state.counts.most_open = max(state.counts.most_open, open.queue.count)
+    round = round_at(open.rounds, row)
     if fresh:
-        clear(round)
+        clear_predictions(round.predictions)
     else:
-        repeated, closed = _repeats(book, round, said), open.rows[row].state == CLOSED
+        repeated, closed = _repeats(state, round, given), open.rows[row].state == CLOSED
         if closed or (repeated and not step & CLOSE):
-            write_answer(book.learning, round, answer)
-            return REPEAT if repeated else _late(book, said)
-        annotations.note_replaced(book, round, said)
+            write_output(state.learning, round, output)
+            return REPEAT if repeated else _late(state, given)
+        annotations.annotate_replaced(state, round, given)
 
-    _issue(book, said, round, answer)
-    open.rows[row].issued_learnt = book.learning.totals.learnt
-    open.rows[row].issued_head = book.history.log.head
-    open.rows[row].experts = book.policy.experts
-    drop_shadow(book, row)
+    _issue(state, given, round, output)
+    open.rows[row].issued_learnt = state.learning.totals.learnt
+    open.rows[row].issued_head = state.history.log.head
+    open.rows[row].experts = state.policy.experts
+    drop_shadow(state, row)
     open.rows[row].weights_shown = not step & SILENT
     open.changed[row] = open.unpublished[row] = True
 
     # A backfilled round's outcome is already here, so it waits only if the task says for what.
-    waits = book.policy.declared or book.policy.deadline_ms
-    if named and (step & CLOSE or _all_declared_answered(book, round) or (known and not waits)):
-        close_row(book, row, not step & SILENT)
+    waits = state.policy.declared or state.policy.deadline_ms
+    if named and (step & CLOSE or _all_declared_answered(state, round) or (known and not waits)):
+        close_row(state, row, not step & SILENT)
         if known:
-            file_round(book, record, outcome, row)
+            write_version(state, record, outcome, row)
     return APPLIED
 
 
 @kernel
-def _after_filing(book: Book, said: Said, record: int, part: int, answer: Floats) -> int:
+def _predict_in_history(
+    state: LedgerState, given: EventValues, record: int, part: int, output: Floats
+) -> int:
     """Predictions for a round that is already in the history."""
     if part == NOWHERE:
-        return _late(book, said)
-    round = book.learning.spare
-    log.read_part(book.history, record, part, round)
-    write_answer(book.learning, round, answer)
-    if _repeats(book, round, said):
+        return _late(state, given)
+    round = round_at(state.learning.spare, 0)
+    log.read_part(state.history, record, part, round)
+    write_output(state.learning, round, output)
+    if _repeats(state, round, given):
         return REPEAT
-    verdict = _late(book, said)
-    if verdict == LATE and book.policy.backfill:
-        backfill(book, said, record)
-    return verdict
+    status = _late(state, given)
+    if status == LATE and state.policy.backfill:
+        backfill(state, given, record)
+    return status
 
 
 @kernel
-def _late(book: Book, said: Said) -> int:
-    fingerprint = fingerprint_of(said)
-    if log.find(book.history, book.key, fingerprint) != NOWHERE:
+def _late(state: LedgerState, given: EventValues) -> int:
+    fingerprint = fingerprint_of(given)
+    if log.find(state.history, state.round_id, fingerprint) != NOWHERE:
         return REPEAT
-    log.mark(book.history, book.key, fingerprint, book.counts.now_ms)
-    annotations.note_late(book, said)
-    _note_experts(book, said, True)
+    log.add_marker(state.history, state.round_id, fingerprint, state.counts.now_ms)
+    annotations.annotate_late(state, given)
+    _count_experts(state, given, True)
     return LATE
 
 
 @kernel
-def _note_experts(book: Book, said: Said, late: bool) -> None:
-    learning = book.learning
-    for place in range(len(said.columns)):
-        expert, value = said.columns[place], said.values[place, 0]
+def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
+    learning = state.learning
+    for index in range(len(given.columns)):
+        expert, value = given.columns[index], given.values[index, 0]
         if not math.isnan(value):
-            learning.tallies[LAST_SEEN_MS, expert] = book.counts.now_ms
+            learning.expert_counts.last_seen_ms[expert] = state.counts.now_ms
             if late:
-                learning.tallies[LATE_VALUES, expert] += 1
+                learning.expert_counts.late[expert] += 1
             elif not usable(value):
-                note_fault(learning, expert, book.faults[expert])
+                record_fault(learning, expert, state.faults[expert])
 
 
 @kernel
-def _repeats(book: Book, round: Round, said: Said) -> bool:
+def _repeats(state: LedgerState, round: Round, given: EventValues) -> bool:
     """A second choice for a round can only be the same request."""
-    return book.learning.setup.loss.given or already_in(round, said)
+    return state.learning.setup.loss.given or already_in(round, given)
 
 
 @kernel
-def _settle(book: Book, outcome: float, revise: bool) -> int:
-    if not usable_outcome(book.learning.setup.loss, outcome):
+def _settle(state: LedgerState, outcome: float, revise: bool) -> int:
+    if not usable_outcome(state.learning.setup.loss, outcome):
         return BAD_OUTCOME
-    record = find_record(book)
-    previous = log.outcome_of(book.history, record)
+    record = find_record(state)
+    previous = log.outcome_of(state.history, record)
     if outcome == previous:
         return REPEAT
     if record != NOWHERE and not revise:
-        if log.find(book.history, book.key, _superseded(outcome)) != NOWHERE:
+        if log.find(state.history, state.round_id, _superseded(outcome)) != NOWHERE:
             return REPEAT
         if not math.isnan(previous):
             return CONFLICT
-    parts = file_round(book, record, outcome, ALL_ROWS)
+    parts = write_version(state, record, outcome, ALL_ROWS)
     if math.isnan(previous):
         return APPLIED if parts else UNMATCHED
-    book.counts.revised += 1
-    annotations.note_outcome(book, annotations.REVISED, outcome, previous)
-    log.mark(book.history, book.key, _superseded(previous), book.counts.now_ms)
+    state.counts.revised += 1
+    annotations.annotate_outcome(state, REVISED, outcome, previous)
+    log.add_marker(state.history, state.round_id, _superseded(previous), state.counts.now_ms)
     return APPLIED
 
 
 @kernel
-def _void(book: Book) -> int:
-    record = find_record(book)
+def _void(state: LedgerState) -> int:
+    record = find_record(state)
     if record == NOWHERE:
         return NOTHING_TO_VOID
-    previous = log.outcome_of(book.history, record)
+    previous = log.outcome_of(state.history, record)
     if math.isnan(previous):
         return REPEAT
-    scored = book.learning.totals.rounds
-    file_round(book, record, math.nan, NO_ROWS)
-    book.counts.voided += scored - book.learning.totals.rounds
-    annotations.note_outcome(book, annotations.VOIDED, math.nan, previous)
-    log.mark(book.history, book.key, _superseded(previous), book.counts.now_ms)
+    scored = state.learning.totals.rounds
+    write_version(state, record, math.nan, NO_ROWS)
+    state.counts.voided += scored - state.learning.totals.rounds
+    annotations.annotate_outcome(state, VOIDED, math.nan, previous)
+    log.add_marker(state.history, state.round_id, _superseded(previous), state.counts.now_ms)
     return APPLIED
 
 
 @kernel
-def _all_declared_answered(book: Book, round: Round) -> bool:
-    for expert in range(book.policy.declared):
+def _all_declared_answered(state: LedgerState, round: Round) -> bool:
+    for expert in range(state.policy.declared):
         if math.isnan(round.predictions[0, expert]):
             return False
-    return book.policy.declared > 0
+    return state.policy.declared > 0
 
 
 @kernel

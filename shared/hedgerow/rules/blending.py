@@ -2,10 +2,9 @@
 
 import math
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined
 from hedgerow.jit.rowops import copy
 from hedgerow.jit.scalars import FAR, decay, larger, quotient, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules.interface import Round, Setup
 from hedgerow.schema.arrays import Floats
 

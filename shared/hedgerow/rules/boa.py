@@ -4,34 +4,42 @@ Exponential weights with a rate for each expert, on regrets less a penalty for t
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined, named_rows
 from hedgerow.jit.scalars import FAR, decay, larger, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, kept, regret_of
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats
 
-_SCORE, _SQUARES = 0, 1
+
+class _Rows(NamedTuple):
+    score: Floats  # The regret, less its penalty.
+    squares: Floats  # The summed squared regret.
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    weigh(own.by_expert, round.presence, round.weights)
+    _weigh(named_rows(_Rows, own.rows), round.presence, round.weights)
     blend(round)
     return 0.0
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    learn(own.by_expert, setup.forget, round.presence, lesson)
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    score, squares = named_rows(_Rows, own.rows)
+    for expert in across(score):
+        keep = kept(setup.forget, round.presence[expert])
+        new = regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert])
+        squares[expert] = summed = keep * squares[expert] + new * new
+        score[expert] = keep * score[expert] + new - _rate(summed) * new * new
     return 0.0
 
 
 @inlined
-def weigh(sums: Floats, presence: Floats, weights: Floats) -> None:
+def _weigh(rows: _Rows, presence: Floats, weights: Floats) -> None:
     """An expert with no regret yet keeps its prior, and the others share theirs."""
-    score, squares = sums[_SCORE], sums[_SQUARES]
+    score, squares = rows
     lead, share, total = -FAR, 0.0, 0.0
     for expert in across(weights):
         rate, prior = _rate(squares[expert]), presence[expert]
@@ -51,19 +59,9 @@ def weigh(sums: Floats, presence: Floats, weights: Floats) -> None:
 
 
 @inlined
-def learn(sums: Floats, forget: float, presence: Floats, lesson: Lesson) -> None:
-    score, squares = sums[_SCORE], sums[_SQUARES]
-    for expert in across(score):
-        keep = kept(forget, presence[expert])
-        new = regret_of(lesson.own_cost, lesson.costs[expert], presence[expert])
-        squares[expert] = summed = keep * squares[expert] + new * new
-        score[expert] = keep * score[expert] + new - _rate(summed) * new * new
-
-
-@inlined
 def _rate(squares: float) -> float:
     rate = 1.0 / math.sqrt(2.2 * squares)
     return rate if squares > 0.0 else 0.0
 
 
-RULE = Rule(predict, update, by_expert=2)
+RULE = Rule(predict, update, rows=len(_Rows._fields))

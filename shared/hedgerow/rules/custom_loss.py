@@ -6,24 +6,23 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from hedgerow.errors import InputError
-from hedgerow.schema.settings import OWN_LOSS
+from hedgerow.schema.settings import CUSTOM_LOSS
 
 Function: TypeAlias = Callable[[float, float], float]  # Of the forecast and the outcome.
 LossOption: TypeAlias = str | tuple[Function, Function] | None
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double)
 _LARGEST = 1e100  # Rules add up its square.
+NO_CALLBACKS = (_CALLBACK(lambda *_: math.nan),) * 2  # Never called, but typed as a user's are.
 
 
-class OwnLoss:
+class CustomLoss:
     """A function that fails gives the kernel NaN, which teaches nothing; `check` then raises."""
 
     def __init__(self, value: Function, gradient: Function) -> None:
         self.functions = value, gradient
         self._failure: BaseException | None = None
-        self._callbacks = [self._callback(value, "loss"), self._callback(gradient, "gradient")]
-        first, second = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in self._callbacks)
-        self.addresses = first, second
+        self.callbacks = self._callback(value, "loss"), self._callback(gradient, "gradient")
 
     def check(self) -> None:
         failure, self._failure = self._failure, None
@@ -46,10 +45,10 @@ class OwnLoss:
         return _CALLBACK(guarded)
 
 
-def split_loss(loss: Any) -> tuple[str | None, OwnLoss | None]:
+def split_loss(loss: Any) -> tuple[str | None, CustomLoss | None]:
     """The `loss` setting, and the user's functions if it was given as a pair of them."""
     if isinstance(loss, tuple | list) and len(loss) == 2 and all(map(callable, loss)):
-        return OWN_LOSS, OwnLoss(*loss)
+        return CUSTOM_LOSS, CustomLoss(*loss)
     if callable(loss):
         raise InputError("give your own loss with its gradient, as loss=(function, gradient)")
     return loss, None

@@ -5,39 +5,45 @@ ln(experts) over the summed mixability gap. It does not depend on the data's uni
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.jit.simd import across
+from hedgerow.jit import across, inlined, named_fields, named_rows
 from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest
-from hedgerow.rules.interface import Evidence, Lesson, Round, Rule, Setup, State
-from hedgerow.schema.arrays import Floats
-from hedgerow.schema.settings import OWN_LOSS, Settings
+from hedgerow.rules.interface import BoundInputs, Feedback, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats, float_fields
+from hedgerow.schema.settings import CUSTOM_LOSS, Settings
 
-# Each expert's regret, less an amount that is the same for all. Our own loss is left out of it:
-# one wild prediction would make that large enough to round away every later difference.
-_REGRET = 0
-_GAP = 0
+_SCALARS = float_fields("gap")  # The summed mixability gap.
+
+
+class Rows(NamedTuple):
+    # Each expert's regret, less an amount that is the same for all. Our own loss is left out:
+    # one outlier would make that large enough to round away every later difference.
+    regret: Floats
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    eta = tuned_rate(own.shared[_GAP], round.presence) if math.isnan(setup.eta) else setup.eta
-    exponential_weights(eta, own.by_expert[_REGRET], round.presence, round.weights)
+    eta = setup.eta
+    if math.isnan(eta):
+        eta = tuned_rate(named_fields(_SCALARS, own.scalars).gap, round.presence)
+    exponential_weights(eta, named_rows(Rows, own.rows).regret, round.presence, round.weights)
     blend(round)
     return 0.0
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    regret, presence = own.by_expert[_REGRET], round.presence
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    regret, presence = named_rows(Rows, own.rows).regret, round.presence
     discount(setup.forget, regret, presence)
     if not math.isnan(setup.eta):
-        charge(regret, presence, round.weights, lesson.costs, lesson.own_cost)
+        charge(regret, presence, round.weights, feedback.costs, feedback.own_cost)
         return 0.0
-    own.shared[_GAP] *= setup.forget
-    eta = tuned_rate(own.shared[_GAP], presence)
-    gap = charge_for_gap(eta, regret, presence, round.weights, lesson.costs, lesson.own_cost)
-    own.shared[_GAP] += gap
+    scalars = named_fields(_SCALARS, own.scalars)
+    scalars.gap *= setup.forget
+    eta = tuned_rate(scalars.gap, presence)
+    gap = charge_for_gap(eta, regret, presence, round.weights, feedback.costs, feedback.own_cost)
+    scalars.gap += gap
     return gap
 
 
@@ -93,22 +99,22 @@ def _soft_lead(eta: float, regret: Floats, presence: Floats) -> float:
     return lead + math.log(total) / eta
 
 
-def _regret_bound(settings: Settings, evidence: Evidence) -> float | str:
+def _regret_bound(settings: Settings, inputs: BoundInputs) -> float | str:
     if settings.prior or settings.forget < 1:
         return "the bound assumes no prior and no forgetting"
-    if settings.loss == OWN_LOSS:
+    if settings.loss == CUSTOM_LOSS:
         return "the bound assumes a convex loss, which yours may not be"
     if settings.eta is None:
-        return 2 * evidence.slack
+        return 2 * inputs.slack
     if settings.gradient:
         return "the bound for a fixed eta assumes that gradient is off"
-    if evidence.smallest_loss < 0:
+    if inputs.smallest_loss < 0:
         return "the bound for a fixed eta assumes that no loss is negative"
     # The textbook bound is for losses in [0, 1]; larger ones are scaled into that range.
-    span = max(1.0, evidence.largest_loss)
-    start = evidence.learners * math.log(evidence.experts)
-    most = span * (settings.eta * evidence.best_loss + start) / -math.expm1(-settings.eta * span)
-    return most - evidence.best_loss
+    span = max(1.0, inputs.largest_loss)
+    start = inputs.learners * math.log(inputs.experts)
+    most = span * (settings.eta * inputs.best_loss + start) / -math.expm1(-settings.eta * span)
+    return most - inputs.best_loss
 
 
-RULE = Rule(predict, update, shared=1, by_expert=1, light=True, regret_bound=_regret_bound)
+RULE = Rule(predict, update, _SCALARS, len(Rows._fields), light=True, regret_bound=_regret_bound)

@@ -6,10 +6,9 @@ losses of their forecasts. Their rates are set against the typical regret, so un
 
 import math
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined, named_fields, padded_width
 from hedgerow.jit.rowops import fill, sum_of
 from hedgerow.jit.scalars import decay, logarithm, smaller
-from hedgerow.jit.simd import across, padded_width
 from hedgerow.rules.blending import (
     blend,
     exponential_weights,
@@ -19,33 +18,33 @@ from hedgerow.rules.blending import (
     weighted_mean,
 )
 from hedgerow.rules.ewa import charge_for_gap, tuned_rate
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.rules.losses import loss_of
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, Record, float_fields
 
 _RATES, _ALPHAS = (0.01, 0.05, 0.25, 1.25), (0.001, 0.01, 0.1)
 _MEMBERS = len(_RATES) * len(_ALPHAS)
-_PLACES = padded_width(_MEMBERS)  # The members are themselves weighed like experts.
+_WIDTH = padded_width(_MEMBERS)  # The members are themselves weighed like experts.
 
-# For each member, `by_expert` has a row of ln(weight / prior), and `shared` its regret. As issued,
-# `marks` has its weights, and `memo` its share.
-_GAP, _SQUARES, _COUNT = range(_PLACES, _PLACES + 3)
-_WORK = 0
-_PRESENCE, _COSTS = _PLACES, 2 * _PLACES  # Working space in the memo.
+# Each member has a row of the state, with ln(weight / prior) for each expert, and a row of the
+# expert memo, with its weights as issued.
+_SCALARS = float_fields(("member_regrets", _WIDTH), "gap", "squares", "count")
+_MEMO = float_fields(("trust", _WIDTH), ("in_play", _WIDTH), ("costs", _WIDTH))
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
     weights, members = round.weights, _members(setup)
-    trust, in_play = round.memo[:_PLACES], round.memo[_PRESENCE:_COSTS]
+    scalars, memo = named_fields(_SCALARS, own.scalars), named_fields(_MEMO, round.memo)
+    trust, in_play = memo.trust, memo.in_play
     for member in across(in_play):
         in_play[member] = 1.0 if member < members else 0.0
-    rate = tuned_rate(own.shared[_GAP], in_play)
-    all_trust = exponential_weights(rate, own.shared[:_PLACES], in_play, trust)
+    rate = tuned_rate(scalars.gap, in_play)
+    all_trust = exponential_weights(rate, scalars.member_regrets, in_play, trust)
     fill(weights, 0.0)
     for member in range(members):
-        theirs = round.marks[member]
-        total = exponential_weights(1.0, own.by_expert[member], round.presence, theirs)
+        theirs = round.expert_memo[member]
+        total = exponential_weights(1.0, own.rows[member], round.presence, theirs)
         trust[member] /= all_trust
         for expert in across(weights):
             weights[expert] += trust[member] / total * theirs[expert]
@@ -54,26 +53,30 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    shared, members, squares = own.shared, _members(setup), setup.scratch[_WORK]
-    for place in range(len(shared)):
-        shared[place] *= setup.forget
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    scalars, members, squares = (
+        named_fields(_SCALARS, own.scalars),
+        _members(setup),
+        setup.scratch[0],
+    )
+    for index in range(len(own.scalars)):
+        own.scalars[index] *= setup.forget
     for expert in across(squares):
         squares[expert] = (
-            regret_of(lesson.own_cost, lesson.costs[expert], round.presence[expert]) ** 2
+            regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert]) ** 2
         )
-    shared[_SQUARES] += weighted_mean(squares, round.presence)
-    shared[_COUNT] += 1.0
-    per_regret = math.sqrt(shared[_COUNT] / shared[_SQUARES]) if shared[_SQUARES] > 1e-290 else 0.0
+    scalars.squares += weighted_mean(squares, round.presence)
+    scalars.count += 1.0
+    per_regret = math.sqrt(scalars.count / scalars.squares) if scalars.squares > 1e-290 else 0.0
 
     tunes_eta, tunes_alpha = math.isnan(setup.eta), math.isnan(setup.alpha)
     for member in range(members):
         eta = _RATES[member % len(_RATES)] * per_regret if tunes_eta else setup.eta
         alpha = _ALPHAS[member % len(_ALPHAS)] if tunes_alpha else setup.alpha
-        _teach(setup, own.by_expert[member], eta, round.presence, lesson)
-        _share(setup, own.by_expert[member], alpha)
+        _learn(setup, own.rows[member], eta, round.presence, feedback)
+        _share(setup, own.rows[member], alpha)
     if members > 1:
-        _judge_members(setup, shared, round, lesson.outcome)
+        _score_members(setup, scalars, round, feedback.outcome)
     return 0.0
 
 
@@ -85,19 +88,19 @@ def _members(setup: Setup) -> int:
 
 
 @inlined
-def _teach(setup: Setup, logs: Floats, eta: float, presence: Floats, lesson: Lesson) -> None:
-    least = lowest(lesson.costs, presence)
+def _learn(setup: Setup, logs: Floats, eta: float, presence: Floats, feedback: Feedback) -> None:
+    least = lowest(feedback.costs, presence)
     for expert in across(logs):
-        cost, awake = lesson.costs[expert], presence[expert] > 0.0
+        cost, awake = feedback.costs[expert], presence[expert] > 0.0
         past = setup.forget * logs[expert] if awake else logs[expert]
-        logs[expert] = past - eta * ((cost if awake else lesson.own_cost) - least)
+        logs[expert] = past - eta * ((cost if awake else feedback.own_cost) - least)
 
 
 @inlined
 def _share(setup: Setup, logs: Floats, alpha: float) -> None:
     """Scale the weights to sum to one, and hand a share of them back by the priors."""
     lead = highest(logs, setup.prior)
-    mean = exponential_weights(1.0, logs, setup.prior, setup.scratch[_WORK]) / setup.experts
+    mean = exponential_weights(1.0, logs, setup.prior, setup.scratch[0]) / setup.experts
     for expert in across(logs):
         behind = smaller(logs[expert] - lead, 0.0)  # The spare column must not lead.
         shared = logarithm(alpha + (1.0 - alpha) * decay(behind) / mean + 1e-300)
@@ -105,20 +108,21 @@ def _share(setup: Setup, logs: Floats, alpha: float) -> None:
 
 
 @inlined
-def _judge_members(setup: Setup, shared: Floats, round: Round, outcome: float) -> None:
-    in_play, costs = round.memo[_PRESENCE:_COSTS], round.memo[_COSTS:]
+def _score_members(setup: Setup, scalars: Record, round: Round, outcome: float) -> None:
+    memo = named_fields(_MEMO, round.memo)
+    in_play, costs = memo.in_play, memo.costs
     fill(costs, 0.0)
     for member in range(_members(setup)):
         for component in range(len(round.forecast)):
-            value = _forecast(round.predictions[component], round.presence, round.marks[member])
+            value = _forecast(
+                round.predictions[component], round.presence, round.expert_memo[member]
+            )
             costs[member] += loss_of(setup.loss, component, value, outcome)
     # Members that differ only by rounding must not set the rate.
     least, most = lowest(costs, in_play), highest(costs, in_play)
     if most - least > 1e-9 * abs(most) and not math.isnan(sum_of(costs)):
-        rate = tuned_rate(shared[_GAP], in_play)
-        shared[_GAP] += charge_for_gap(
-            rate, shared[:_PLACES], in_play, round.memo[:_PLACES], costs, 0.0
-        )
+        rate = tuned_rate(scalars.gap, in_play)
+        scalars.gap += charge_for_gap(rate, scalars.member_regrets, in_play, memo.trust, costs, 0.0)
 
 
 @inlined
@@ -131,12 +135,4 @@ def _forecast(values: Floats, presence: Floats, weights: Floats) -> float:
     return summed / total
 
 
-RULE = Rule(
-    predict,
-    update,
-    shared=_COUNT + 1,
-    by_expert=_MEMBERS,
-    memo=_COSTS + _PLACES,
-    marks=_MEMBERS,
-    scratch=1,
-)
+RULE = Rule(predict, update, _SCALARS, rows=_MEMBERS, memo=_MEMO, expert_memo=_MEMBERS, scratch=1)

@@ -5,33 +5,38 @@ squares of each round's range of losses, so it does not depend on the data's uni
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined, named_fields, named_rows
 from hedgerow.jit.rowops import copy, fill, sum_of
 from hedgerow.jit.scalars import larger, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, exponential_weights, highest, log_experts, lowest
-from hedgerow.rules.ewa import charge, discount
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
-from hedgerow.schema.arrays import Floats
+from hedgerow.rules.ewa import Rows, charge, discount
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats, float_fields
 
-_REGRET = 0  # As `ewa` keeps it.
-_SQUARED_RANGES = 0
-_FREE, _SHARES = 0, 1
+_SCALARS = float_fields("squared_ranges")
+
+
+class _Scratch(NamedTuple):
+    free: Floats  # The priors of the experts whose weights are not yet fixed at a limit.
+    shares: Floats
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
     eta, weights = setup.eta, round.weights
     if math.isnan(eta):
-        eta = 2.0 * math.sqrt(log_experts(setup) / own.shared[_SQUARED_RANGES])
+        eta = 2.0 * math.sqrt(
+            log_experts(setup) / named_fields(_SCALARS, own.scalars).squared_ranges
+        )
     least = most = 0.0
     for expert in across(weights):
         awake = round.presence[expert] > 0.0
         least += setup.lower[expert] if awake else 0.0
         most += setup.upper[expert] if awake else 0.0
     if least < 1.0 < most:
-        _within_limits(setup, eta, own.by_expert[_REGRET], round.presence, weights)
+        _within_limits(setup, eta, named_rows(Rows, own.rows).regret, round.presence, weights)
     else:  # Those who are awake cannot meet their limits, so they share in proportion to them.
         limit = setup.lower if least >= 1.0 else setup.upper
         for expert in across(weights):
@@ -41,12 +46,13 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    regret, presence = own.by_expert[_REGRET], round.presence
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    regret, presence = named_rows(Rows, own.rows).regret, round.presence
     discount(setup.forget, regret, presence)
-    charge(regret, presence, round.weights, lesson.costs, lesson.own_cost)
-    spread = highest(lesson.costs, presence) - lowest(lesson.costs, presence)
-    own.shared[_SQUARED_RANGES] = setup.forget * own.shared[_SQUARED_RANGES] + spread * spread
+    charge(regret, presence, round.weights, feedback.costs, feedback.own_cost)
+    spread = highest(feedback.costs, presence) - lowest(feedback.costs, presence)
+    scalars = named_fields(_SCALARS, own.scalars)
+    scalars.squared_ranges = setup.forget * scalars.squared_ranges + spread * spread
     return 0.0
 
 
@@ -55,7 +61,7 @@ def _within_limits(
     setup: Setup, eta: float, regret: Floats, presence: Floats, weights: Floats
 ) -> None:
     """Share out what is left, then fix the side that breaks its limits most (Bitran and Hax)."""
-    free, shares = setup.scratch[_FREE], setup.scratch[_SHARES]
+    free, shares = named_rows(_Scratch, setup.scratch)
     copy(presence, free)
     fill(weights, 0.0)
     while sum_of(free):
@@ -73,4 +79,4 @@ def _within_limits(
             free[expert] = 0.0 if fixed else free[expert]
 
 
-RULE = Rule(predict, update, shared=1, by_expert=1, scratch=2)
+RULE = Rule(predict, update, _SCALARS, len(Rows._fields), scratch=len(_Scratch._fields))

@@ -1,33 +1,31 @@
 """The losses and their slopes. A vector forecast's loss is a sum over its components."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.jit.decorators import call, inlined, kernel
+from hedgerow.jit import Struct, across, inlined, kernel
 from hedgerow.jit.scalars import larger, logarithm
-from hedgerow.jit.simd import across
-from hedgerow.jit.structs import by_reference
+from hedgerow.rules.custom_loss import NO_CALLBACKS, CustomLoss, Function
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.settings import OWN_LOSS, Settings
+from hedgerow.schema.settings import CUSTOM_LOSS, Settings
 
-_SQUARE, _LINEAR, _LOG, _OWN = range(4)
-_SHAPES = {"square": _SQUARE, "brier": _SQUARE, "log": _LOG, OWN_LOSS: _OWN}
-_OVER, _UNDER, _TIE = range(3)
+_SQUARE, _LINEAR, _LOG, _CUSTOM = range(4)
+_SHAPES = {"square": _SQUARE, "brier": _SQUARE, "log": _LOG, CUSTOM_LOSS: _CUSTOM}
 _NEAR_ZERO = 1 / limits.MAGNITUDE
 _LEAST_PROBABILITY = 1e-15
 
 
-@by_reference
-class Loss(NamedTuple):
+class Loss(Struct):
     """What a task forecasts, and how that is scored."""
 
     shape: int
-    slopes: Floats  # A linear loss's, for each component: above, below and at the outcome.
-    own_value: int  # The addresses of a user's functions.
-    own_slope: int
+    over: Floats  # A linear loss's slope for each component, above the outcome,
+    under: Floats  # below it,
+    tie: Floats  # and at it.
+    custom: bool
+    custom_value: Function  # A user's functions, if `custom`.
+    custom_slope: Function
     relative: bool  # Whether it is divided by the outcome.
     gradient: bool  # Whether rules learn from its tangent at the forecast.
     point: bool
@@ -36,9 +34,11 @@ class Loss(NamedTuple):
     given: bool  # Whether the values are themselves the losses, as for actions.
 
 
-def make_loss(settings: Settings, labels: tuple[str, ...], own: tuple[int, int] = (0, 0)) -> Loss:
+def make_loss(
+    settings: Settings, labels: tuple[str, ...], custom: CustomLoss | None = None
+) -> Loss:
     """`labels` are the classes or levels; a forecast with none has one component."""
-    if settings.loss == OWN_LOSS and not all(own):
+    if settings.loss == CUSTOM_LOSS and not custom:
         raise InputError("a loss of your own works in the library, as loss=(function, gradient)")
     slopes = np.tile([[1.0], [-1.0], [0.0]], max(1, len(labels)))
     if settings.loss == "pinball":
@@ -46,10 +46,15 @@ def make_loss(settings: Settings, labels: tuple[str, ...], own: tuple[int, int] 
         slopes = np.array([1 - levels, -levels, -levels]) / len(levels)
     elif settings.kind == "actions":
         slopes = np.ones((3, 1))
+    (over, under, tie), (value, slope) = slopes, custom.callbacks if custom else NO_CALLBACKS
     return Loss(
-        _SHAPES.get(settings.loss, _LINEAR),
-        slopes,
-        *own,
+        shape=_SHAPES.get(settings.loss, _LINEAR),
+        over=over,
+        under=under,
+        tie=tie,
+        custom=bool(custom),
+        custom_value=value,
+        custom_slope=slope,
         relative=settings.loss == "percentage",
         gradient=settings.gradient,
         point=settings.kind == "point",
@@ -57,13 +62,6 @@ def make_loss(settings: Settings, labels: tuple[str, ...], own: tuple[int, int] 
         classes=settings.kind == "probabilities" and bool(labels),
         given=settings.kind == "actions",
     )
-
-
-@inlined
-def is_square_error(loss: Loss) -> bool:
-    """Whether it is the default: the squared error of a single number."""
-    other = loss.relative | loss.probabilities | loss.classes | loss.given | (loss.own_value != 0)
-    return loss.point and loss.shape == _SQUARE and not other
 
 
 @inlined
@@ -88,7 +86,7 @@ def loss_of(loss: Loss, component: int, value: float, outcome: float) -> float:
 @inlined
 def least_loss(loss: Loss, outcome: float) -> float:
     """That of a perfect forecast, which only a user's own loss can make other than 0."""
-    return call(loss.own_value, (outcome, outcome)) if loss.own_value else 0.0
+    return loss.custom_value(outcome, outcome) if loss.custom else 0.0
 
 
 @inlined
@@ -105,11 +103,11 @@ def slope_of(loss: Loss, component: int, value: float, outcome: float) -> float:
     if loss.shape == _SQUARE:
         return 2.0 * (value - target)
     if loss.shape == _LINEAR:
-        side = _OVER if value > target else _UNDER if value < target else _TIE
-        slope: float = loss.slopes[side, component]
+        slopes = loss.over if value > target else loss.under if value < target else loss.tie
+        slope: float = slopes[component]
         return slope / abs(outcome) if loss.relative else slope
-    if loss.shape == _OWN:
-        return call(loss.own_slope, (value, outcome))
+    if loss.shape == _CUSTOM:
+        return loss.custom_slope(value, outcome)
     against = 0.0 if loss.classes else (1.0 - target) / max(1.0 - value, _LEAST_PROBABILITY)
     return against - target / max(value, _LEAST_PROBABILITY)
 
@@ -130,7 +128,7 @@ def expert_losses(
         elif loss.shape == _LOG:
             summed = _add_losses(_LOG, loss, aim, values, presence, losses, component)
         else:
-            summed = _add_own_losses(loss, outcome, values, presence, losses)
+            summed = _add_custom_losses(loss, outcome, values, presence, losses)
         of_mean += _loss(loss.shape, loss, aim, summed / count)
     return of_mean
 
@@ -158,7 +156,7 @@ def tangent_losses(
 def _aim(loss: Loss, component: int, outcome: float) -> tuple[float, float, float]:
     """The target, and a linear loss's slopes above and below it."""
     scale = 1.0 / abs(outcome) if loss.relative else 1.0
-    over, under = loss.slopes[_OVER, component], loss.slopes[_UNDER, component]
+    over, under = loss.over[component], loss.under[component]
     return target_of(loss, component, outcome), scale * over, scale * under
 
 
@@ -170,8 +168,8 @@ def _loss(shape: int, loss: Loss, aim: tuple[float, float, float], value: float)
         return error * error
     if shape == _LINEAR:
         return error * (over if error > 0.0 else under)
-    if shape == _OWN:
-        return call(loss.own_value, (value, target))
+    if shape == _CUSTOM:
+        return loss.custom_value(value, target)
     total = -target * logarithm(larger(value, _LEAST_PROBABILITY)) if target else 0.0
     if target < 1.0 and not loss.classes:
         total -= (1.0 - target) * logarithm(larger(1.0 - value, _LEAST_PROBABILITY))
@@ -200,12 +198,12 @@ def _add_losses(
 
 
 @kernel
-def _add_own_losses(
+def _add_custom_losses(
     loss: Loss, outcome: float, values: Floats, presence: Floats, losses: Floats
 ) -> float:
     summed = 0.0
     for expert in range(len(losses)):
         awake = presence[expert] > 0.0
-        losses[expert] = call(loss.own_value, (values[expert], outcome)) if awake else 0.0
+        losses[expert] = loss.custom_value(values[expert], outcome) if awake else 0.0
         summed += values[expert] if awake else 0.0
     return summed

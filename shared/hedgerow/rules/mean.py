@@ -1,9 +1,9 @@
 """The average of the experts who are awake, weighted by their priors."""
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import inlined, kernel
 from hedgerow.jit.rowops import copy
 from hedgerow.rules.blending import blend
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 
 
 @inlined
@@ -14,7 +14,9 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @kernel
-def learn_nothing(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
+def learn_nothing(
+    setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback
+) -> float:
     return 0.0
 
 

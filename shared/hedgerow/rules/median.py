@@ -1,9 +1,8 @@
 """The median of the experts who are awake, weighted by their priors, for each component."""
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import across, inlined, kernel
 from hedgerow.jit.rowops import fill, sum_of
 from hedgerow.jit.scalars import FAR, larger, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import highest, lowest
 from hedgerow.rules.interface import Round, Rule, Setup, State
 from hedgerow.rules.mean import learn_nothing

@@ -2,8 +2,7 @@
 
 import math
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.jit.simd import across
+from hedgerow.jit import across, inlined, named_rows
 from hedgerow.rules import mlpol
 from hedgerow.rules.blending import blend, exponential_weights, log_experts
 from hedgerow.rules.interface import Round, Setup, State
@@ -11,11 +10,7 @@ from hedgerow.rules.interface import Round, Setup, State
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    regret, squares, scores = (
-        own.by_expert[mlpol.REGRET],
-        own.by_expert[mlpol.SQUARES],
-        setup.scratch[0],
-    )
+    (regret, squares), scores = named_rows(mlpol.Rows, own.rows), setup.scratch[0]
     for expert in across(scores):
         score = regret[expert] / math.sqrt(squares[expert])
         scores[expert] = score if squares[expert] > 0.0 else 0.0

@@ -4,37 +4,48 @@ The rule is from Gaillard, Stoltz and van Erven (2014). The largest squared regr
 the paper's constant 1, as in R's opera, which makes the weights independent of the data's units.
 """
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.jit.scalars import larger
-from hedgerow.jit.simd import across
-from hedgerow.rules.blending import blend, kept, regret_of
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
-from hedgerow.schema.arrays import Floats
+from typing import NamedTuple
 
-REGRET, SQUARES = 0, 1
-_LARGEST_SQUARE = 0
+from hedgerow.jit import across, inlined, named_fields, named_rows
+from hedgerow.jit.scalars import larger
+from hedgerow.rules.blending import blend, kept, regret_of
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats, float_fields
+
+_SCALARS = float_fields("largest_square")
+
+
+class Rows(NamedTuple):
+    regret: Floats
+    squares: Floats  # The summed squared regret.
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    weigh(own.by_expert, own.shared[_LARGEST_SQUARE], 0.0, round.presence, round.weights)
+    largest = named_fields(_SCALARS, own.scalars).largest_square
+    weigh(named_rows(Rows, own.rows), largest, 0.0, round.presence, round.weights)
     blend(round)
     return 0.0
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    largest = own.shared[_LARGEST_SQUARE]
-    own.shared[_LARGEST_SQUARE] = learn(
-        own.by_expert, largest, setup.forget, round.presence, lesson.own_cost, lesson.costs
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    rows, scalars = named_rows(Rows, own.rows), named_fields(_SCALARS, own.scalars)
+    scalars.largest_square = learn(
+        rows,
+        scalars.largest_square,
+        setup.forget,
+        round.presence,
+        feedback.own_cost,
+        feedback.costs,
     )
     return 0.0
 
 
 @inlined
-def weigh(sums: Floats, largest: float, start: float, presence: Floats, weights: Floats) -> None:
+def weigh(rows: Rows, largest: float, start: float, presence: Floats, weights: Floats) -> None:
     """`start` is added to each positive part. The weights are not scaled, and may all be zero."""
-    regret, squares = sums[REGRET], sums[SQUARES]
+    regret, squares = rows
     for expert in across(weights):
         scale = squares[expert] + largest
         score = presence[expert] * (larger(regret[expert], 0.0) + start) / scale
@@ -43,10 +54,10 @@ def weigh(sums: Floats, largest: float, start: float, presence: Floats, weights:
 
 @inlined
 def learn(
-    sums: Floats, largest: float, forget: float, presence: Floats, own_cost: float, costs: Floats
+    rows: Rows, largest: float, forget: float, presence: Floats, own_cost: float, costs: Floats
 ) -> float:
     """Returns the largest squared regret."""
-    regret, squares = sums[REGRET], sums[SQUARES]
+    regret, squares = rows
     largest *= forget
     for expert in across(costs):
         keep = kept(forget, presence[expert])
@@ -57,4 +68,4 @@ def learn(
     return largest
 
 
-RULE = Rule(predict, update, shared=1, by_expert=2, light=True)
+RULE = Rule(predict, update, _SCALARS, len(Rows._fields), light=True)

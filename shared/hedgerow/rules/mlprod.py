@@ -4,20 +4,25 @@ The rates are those of R's opera. They depend on the data's units while regrets 
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined, named_rows
 from hedgerow.jit.scalars import larger, logarithm, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, exponential_weights, kept, log_experts, regret_of
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.schema.arrays import Floats
 
-_LOG_WEIGHT, _SQUARES, _LARGEST = range(3)
+
+class _Rows(NamedTuple):
+    log_weight: Floats
+    squares: Floats  # The summed squared regret.
+    largest: Floats  # The largest regret of one round, in size.
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    squares, largest, weights = own.by_expert[_SQUARES], own.by_expert[_LARGEST], round.weights
-    exponential_weights(1.0, own.by_expert[_LOG_WEIGHT], round.presence, weights)
+    (log_weight, squares, largest), weights = named_rows(_Rows, own.rows), round.weights
+    exponential_weights(1.0, log_weight, round.presence, weights)
     choices = log_experts(setup)
     for expert in across(weights):
         weights[expert] *= _rate(choices, squares[expert], largest[expert])
@@ -26,12 +31,11 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    squares, largest = own.by_expert[_SQUARES], own.by_expert[_LARGEST]
-    log_weight, choices = own.by_expert[_LOG_WEIGHT], log_experts(setup)
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    (log_weight, squares, largest), choices = named_rows(_Rows, own.rows), log_experts(setup)
     for expert in across(log_weight):
         keep = kept(setup.forget, round.presence[expert])
-        new = regret_of(lesson.own_cost, lesson.costs[expert], round.presence[expert])
+        new = regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert])
         before = _rate(choices, squares[expert], largest[expert])
         squares[expert] = keep * squares[expert] + new * new
         largest[expert] = larger(keep * largest[expert], abs(new))
@@ -47,4 +51,4 @@ def _rate(choices: float, squares: float, largest: float) -> float:
     return smaller(0.5 / largest, math.sqrt(choices / (1.0 + squares)))
 
 
-RULE = Rule(predict, update, by_expert=3)
+RULE = Rule(predict, update, rows=len(_Rows._fields))

@@ -4,23 +4,26 @@ As in R's opera, step t moves by the gradient over its largest norm so far, time
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import inlined
+from hedgerow.jit import across, inlined, named_fields, named_rows
 from hedgerow.jit.scalars import FAR, larger
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import blend, regret_of
-from hedgerow.rules.interface import Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.rules.losses import slope_of
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, float_fields
 
-_WEIGHT = 0  # Read only after the first step; until then the weights are the priors.
-_STEPS, _LARGEST_NORM = 0, 1
 _DEFAULT_ALPHA = 0.5
+_SCALARS = float_fields("steps", "largest_norm")
+
+
+class _Rows(NamedTuple):
+    weights: Floats  # All zero until the first step, so that `blend` uses the priors.
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    weights = own.by_expert[_WEIGHT]
+    weights = named_rows(_Rows, own.rows).weights
     for expert in across(weights):
         weight = weights[expert]
         round.weights[expert] = weight if round.presence[expert] > 0.0 else 0.0
@@ -29,36 +32,39 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    weights, shared, prior = own.by_expert[_WEIGHT], own.shared, setup.prior
-    if not shared[_STEPS]:
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    weights, prior = named_rows(_Rows, own.rows).weights, setup.prior
+    scalars = named_fields(_SCALARS, own.scalars)
+    if not scalars.steps:
         for expert in across(weights):
             weights[expert] = prior[expert] / setup.experts
-    shared[_STEPS] = setup.forget * shared[_STEPS] + 1.0
+    scalars.steps = setup.forget * scalars.steps + 1.0
 
     # An expert's gradient is the forecast's own less its regret; a sleeper's is the forecast's.
-    ours = _own_gradient(setup, round, lesson)
+    ours = _own_gradient(setup, round, feedback)
     squares = 0.0
     for expert in across(weights):
-        gradient = ours - regret_of(lesson.own_cost, lesson.costs[expert], round.presence[expert])
+        gradient = ours - regret_of(
+            feedback.own_cost, feedback.costs[expert], round.presence[expert]
+        )
         squares += gradient * gradient if prior[expert] > 0.0 else 0.0
-    shared[_LARGEST_NORM] = max(setup.forget * shared[_LARGEST_NORM], math.sqrt(squares))
-    if shared[_LARGEST_NORM] > 0.0:
+    scalars.largest_norm = max(setup.forget * scalars.largest_norm, math.sqrt(squares))
+    if scalars.largest_norm > 0.0:
         alpha = _DEFAULT_ALPHA if math.isnan(setup.alpha) else setup.alpha
-        step = shared[_STEPS] ** -alpha / shared[_LARGEST_NORM]
+        step = scalars.steps**-alpha / scalars.largest_norm
         for expert in across(weights):
-            regret = regret_of(lesson.own_cost, lesson.costs[expert], round.presence[expert])
+            regret = regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert])
             weights[expert] += step * regret
         _project(weights, prior)
     return 0.0
 
 
 @inlined
-def _own_gradient(setup: Setup, round: Round, lesson: Lesson) -> float:
-    total = lesson.own_cost
+def _own_gradient(setup: Setup, round: Round, feedback: Feedback) -> float:
+    total = feedback.own_cost
     for component in range(len(round.forecast) if setup.loss.gradient else 0):
         value = round.forecast[component]
-        total += value * slope_of(setup.loss, component, value, lesson.outcome)
+        total += value * slope_of(setup.loss, component, value, feedback.outcome)
     return total
 
 
@@ -81,4 +87,4 @@ def _project(weights: Floats, prior: Floats) -> None:
         weights[expert] = weight if prior[expert] > 0.0 else 0.0
 
 
-RULE = Rule(predict, update, shared=2, by_expert=1)
+RULE = Rule(predict, update, _SCALARS, len(_Rows._fields))

@@ -6,44 +6,55 @@ with the least loss so far gives the forecast.
 """
 
 import math
+from typing import NamedTuple
 
-from hedgerow.jit.decorators import any_order, inlined, kernel
+from hedgerow.jit import across, any_order, inlined, kernel, named_fields
 from hedgerow.jit.rowops import sum_of
-from hedgerow.jit.simd import across
 from hedgerow.rules.blending import highest, lowest, weighted_mean
-from hedgerow.rules.interface import CORRECTION, Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.rules.losses import forecast_loss, target_of
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, float_fields
 
 _MULTIPLES = (1000.0, 100.0, 10.0, 1.0)
 _MEMBERS = len(_MULTIPLES)
 
-# `by_expert` has a row for each member, of its weights less the priors, and then this one.
-_MOMENTS = _MEMBERS
-# `shared` has each member's loss, and then these two. `memo` has each member's forecast.
-_SQUARED_ERRORS, _COUNT = _MEMBERS, _MEMBERS + 1
-_FILLED, _FACTOR = 0, 1
+# `losses` has each member's, and the other two are about the mean's errors.
+_SCALARS = float_fields(("losses", _MEMBERS), "squared_errors", "count")
 _PRECISION = 1e-14  # A smaller penalty than this, beside the products, is lost in rounding.
+
+
+class _Rows(NamedTuple):
+    shifts: Floats  # [members, columns]; each member's weights less the priors
+    moments: Floats  # The summed products of each prediction and the mean's error.
+    filled: Floats  # Scratch: the predictions, with the mean for sleepers.
+    factor: Floats  # Scratch: [columns, columns], for the Cholesky factor.
+
+
+@inlined
+def _rows(setup: Setup, own: State) -> _Rows:
+    return _Rows(own.rows[:_MEMBERS], own.rows[_MEMBERS], setup.scratch[0], setup.scratch[1:])
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    chosen, filled, presence, size = 0, setup.scratch[_FILLED], round.presence, len(round.forecast)
+    """The memo gets each member's forecast."""
+    rows, losses = _rows(setup, own), named_fields(_SCALARS, own.scalars).losses
+    chosen, filled, presence, size = 0, rows.filled, round.presence, len(round.forecast)
     for member in range(_members(setup)):
-        if own.shared[member] < (1.0 - 1e-9) * own.shared[chosen]:
+        if losses[member] < (1.0 - 1e-9) * losses[chosen]:
             chosen = member
     for component in range(size):
         values = round.predictions[component]
         mean = _fill_in(values, presence, filled)
         for member in range(_members(setup)):
-            round.memo[member * size + component] = mean + _dot(own.by_expert[member], filled)
+            round.memo[member * size + component] = mean + _dot(rows.shifts[member], filled)
         value = round.forecast[component] = round.memo[chosen * size + component]
         if setup.convex:
             within = min(max(value, lowest(values, presence)), highest(values, presence))
             round.forecast[component] = within
-            round.notes[CORRECTION] = within - value if setup.loss.point else 0.0
+            round.extras.correction = within - value if setup.loss.point else 0.0
 
-    shifts, of_sleepers = own.by_expert[chosen], 0.0
+    shifts, of_sleepers = rows.shifts[chosen], 0.0
     for expert in across(shifts):
         of_sleepers += 0.0 if presence[expert] > 0.0 else shifts[expert]
     by_prior = (1.0 + of_sleepers) / sum_of(presence)
@@ -54,33 +65,35 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    shared, moments, filled = own.shared, own.by_expert[_MOMENTS], setup.scratch[_FILLED]
-    size = len(round.forecast)
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    rows, scalars = _rows(setup, own), named_fields(_SCALARS, own.scalars)
+    moments, filled, size = rows.moments, rows.filled, len(round.forecast)
     for component in range(size):
         keep = 1.0 if component else setup.forget
         mean = _fill_in(round.predictions[component], round.presence, filled)
-        error = target_of(setup.loss, component, lesson.outcome) - mean
-        shared[_SQUARED_ERRORS] = keep * shared[_SQUARED_ERRORS] + error * error
-        shared[_COUNT] = keep * shared[_COUNT] + 1.0
+        error = target_of(setup.loss, component, feedback.outcome) - mean
+        scalars.squared_errors = keep * scalars.squared_errors + error * error
+        scalars.count = keep * scalars.count + 1.0
         for row in range(len(filled)):
-            value, products = filled[row], own.by_pair[row]
+            value, products = filled[row], own.pairs[row]
             moments[row] = keep * moments[row] + error * value
             for column in across(filled):
                 products[column] = keep * products[column] + value * filled[column]
 
-    variance, largest = shared[_SQUARED_ERRORS] / shared[_COUNT], 0.0
+    variance, largest = scalars.squared_errors / scalars.count, 0.0
     for expert in range(setup.experts):
-        largest = max(largest, own.by_pair[expert, expert])
+        largest = max(largest, own.pairs[expert, expert])
     for member in range(_members(setup)):
         loss = forecast_loss(
-            setup.loss, round.memo[member * size : (member + 1) * size], lesson.outcome
+            setup.loss, round.memo[member * size : (member + 1) * size], feedback.outcome
         )
-        shared[member] = setup.forget * shared[member] + (0.0 if math.isnan(loss) else loss)
+        scalars.losses[member] = setup.forget * scalars.losses[member] + (
+            0.0 if math.isnan(loss) else loss
+        )
         penalty = _MULTIPLES[member] * variance if math.isnan(setup.penalty) else setup.penalty
         penalty = max(penalty, _PRECISION * setup.experts * largest)
         if penalty > 0.0:
-            _solve(setup, own.by_pair, penalty, moments, own.by_expert[member])
+            _solve(rows.factor[: setup.experts], own.pairs, penalty, moments, rows.shifts[member])
     return 0.0
 
 
@@ -101,15 +114,15 @@ def _fill_in(values: Floats, presence: Floats, filled: Floats) -> float:
 @any_order
 def _dot(first: Floats, second: Floats) -> float:
     total = 0.0
-    for place in range(len(first)):
-        total += first[place] * second[place]
+    for index in range(len(first)):
+        total += first[index] * second[index]
     return total
 
 
 @kernel
-def _solve(setup: Setup, products: Floats, penalty: float, right: Floats, result: Floats) -> None:
+def _solve(factor: Floats, products: Floats, penalty: float, right: Floats, result: Floats) -> None:
     """Solve (products + penalty I) result = right by Cholesky; LAPACK's wrappers would allocate."""
-    factor, size = setup.scratch[_FACTOR:], setup.experts
+    size = len(factor)
     for row in range(size):
         line = factor[row]
         for column in range(row):
@@ -127,10 +140,10 @@ def _solve(setup: Setup, products: Floats, penalty: float, right: Floats, result
 RULE = Rule(
     predict,
     update,
-    shared=_COUNT + 1,
-    by_expert=_MEMBERS + 1,
-    by_pair=True,
+    scalars=_SCALARS,
+    rows=_MEMBERS + 1,
+    pairs=True,
     memo_by_component=_MEMBERS,
-    scratch=_FACTOR,
+    scratch=1,
     corrects=True,
 )

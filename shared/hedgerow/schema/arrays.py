@@ -19,6 +19,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = Any
 Record: TypeAlias = Any
 
+LANES = 8  # The floats in one vector instruction. Rows of experts are padded to a multiple.
 _CACHE_LINE = 64
 
 
@@ -51,3 +52,18 @@ def check_outcomes(outcomes: Floats) -> None:
     """Refuse infinite and huge outcomes. NaN stands for one that is not known."""
     if len(wild := np.flatnonzero((outcomes > limits.MAGNITUDE) | (outcomes < -limits.MAGNITUDE))):
         raise InputError(f"outcome {wild[0]} is not a finite number within ±{limits.MAGNITUDE:g}")
+
+
+def float_fields(*names: str | tuple[str, int]) -> np.dtype[Any]:
+    """A record of floats, which names the numbers in a row. A (name, size) is a run of them."""
+    return np.dtype([(n, "<f8") if isinstance(n, str) else (n[0], "<f8", (n[1],)) for n in names])
+
+
+def as_records(array: Floats, fields: np.dtype[Any]) -> Records:
+    """A view in which the last axis is one record."""
+    return array.view(fields)[..., 0]
+
+
+def size_of(fields: np.dtype[Any]) -> int:
+    """The count of 64-bit numbers in a record."""
+    return fields.itemsize // 8

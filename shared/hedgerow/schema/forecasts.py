@@ -62,7 +62,7 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
         )
 
 
-class Entry(NamedTuple):
+class OutputEntry(NamedTuple):
     """An entry for the forecasts stream."""
 
     field: bytes

@@ -7,7 +7,7 @@ import msgspec
 
 from hedgerow.errors import InputError
 from hedgerow.schema.rule_catalog import RULES
-from hedgerow.schema.settings import OWN_LOSS, Settings, make_settings
+from hedgerow.schema.settings import CUSTOM_LOSS, Settings, make_settings
 
 _OF_SOME_RULES = tuple(dict.fromkeys(name for rule in RULES.values() for name in rule.settings))
 _OF_EVERY_RULE = ("gradient", "forget", "prior", "pool", "convex", "max_experts", "table_bytes")
@@ -40,7 +40,7 @@ def _options(settings: Settings, changes: Mapping[str, Any], *, keeps_rule: bool
     for name in changes:
         if name not in CHANGEABLE:
             raise InputError(f"{name} cannot be changed; these can: {', '.join(CHANGEABLE)}")
-    if changes.get("loss") == OWN_LOSS:
+    if changes.get("loss") == CUSTOM_LOSS:
         raise InputError("a loss of your own works only in the Python library")
     options = msgspec.structs.asdict(settings)
     dropped = ["level"] if changes.get("loss", settings.loss) != settings.loss else []

@@ -12,7 +12,7 @@ from hedgerow.schema.events import Name, check_name
 from hedgerow.schema.rule_catalog import DEFAULT_RULE, KINDS, RULES
 from hedgerow.schema.setting_values import plain_options
 
-OWN_LOSS = "custom"  # Stands in the settings for functions that the caller holds.
+CUSTOM_LOSS = "custom"  # Stands in the settings for functions that the caller holds.
 
 # The first of each kind is its default.
 LOSSES = {
@@ -117,14 +117,14 @@ def make_settings(**options: Any) -> Settings:
 
 
 def _settle_kind_and_loss(options: dict[str, Any]) -> None:
-    if "loss" in options and options["loss"] != OWN_LOSS:
+    if "loss" in options and options["loss"] != CUSTOM_LOSS:
         _check_choice("loss", options["loss"], dict.fromkeys(sum(LOSSES.values(), ())))
     implied = [_ONLY_FOR[name] for name in ("classes", "levels") if name in options]
     implied += [kind for kind, losses in LOSSES.items() if options.get("loss") in losses]
     kind = options.setdefault("kind", implied[0] if implied else "point")
     _check_choice("kind", kind, KINDS)
     loss = options.setdefault("loss", LOSSES[kind][0])
-    if loss not in LOSSES[kind] and (loss, kind) != (OWN_LOSS, "point"):
+    if loss not in LOSSES[kind] and (loss, kind) != (CUSTOM_LOSS, "point"):
         raise InputError(
             f"the {loss} loss does not suit kind {kind}; choose from {', '.join(LOSSES[kind])}"
         )

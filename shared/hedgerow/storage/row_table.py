@@ -70,7 +70,7 @@ class RowTable:
         self,
         columns: dict[str, NDArray[Any]],
         fills: Mapping[str, Fill] | None = None,
-        vacant: Callable[[Ints], Flags] | None = None,
+        vacant: Callable[[Any], Flags] | None = None,
     ) -> None:
         self.columns = columns
         self._fills = fills or {}
@@ -111,7 +111,7 @@ class RowTable:
             rows = np.union1d(rows, swept[self._home[swept] > 0])
         if self._vacant is None:
             return self._save(rows, self.columns)
-        vacant = self._vacant(rows)
+        vacant = self._vacant(next(iter(self.columns.values()))[rows])
         in_use = self._save(rows[~vacant], self.columns)
         return in_use | self._save(rows[vacant], list(self.columns)[:1])
 

@@ -6,17 +6,18 @@ import msgspec
 import numpy as np
 
 from hedgerow.learning.learners import Learners, rule_of
-from hedgerow.learning.metrics import scores, timeline
-from hedgerow.rules.interface import Evidence
-from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.learning.metrics.scores import OVERALL, period_sums
+from hedgerow.rules.interface import BoundInputs
+from hedgerow.schema.arrays import Floats, Ints, Records, as_records
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
+from hedgerow.storage.row_table import RowTable
 
 NAMED_EXPERTS = 8  # More colours than this cannot be told apart.
 
 
 class Curves(msgspec.Struct):
-    """At most 256 points. Like the verdict, they leave out the rounds that had a wild value."""
+    """At most 256 points. Like the verdict, they leave out the rounds that had an outlier."""
 
     rounds: list[int] = []  # Settled by the end of each point.
     loss: list[float] = []  # Summed from the start, as are the next four.
@@ -32,35 +33,33 @@ class Points(NamedTuple):
     """A learner's timeline, which this does not copy: use it before more is learnt."""
 
     settings: Settings
-    sums: Floats
+    sums: Records
     regrets: Floats
     weights: Floats
     periods: Ints  # The verdict's period that each point is in.
-    overall: Floats  # The periods' own sums.
-    by_expert: Floats
+    scores: RowTable  # The periods' own sums.
 
     @classmethod
     def of(cls, learners: Learners) -> Self:
-        clock, columns = learners.timeline_clock, learners.timeline.columns
-        count, experts = int(clock["points"]), len(learners.experts)
+        timeline, experts = learners.learning.timeline, len(learners.experts)
+        count = int(timeline.clock["points"])
         return cls(
             learners.settings,
-            columns["sums"][:count],
-            columns["regrets"][:count, :experts],
-            columns["weights"][:count, :experts],
-            np.arange(count) << clock["halvings"] >> learners.clock["merges"],
-            learners.scores.columns["overall"],
-            learners.scores.columns["by_expert"][..., :experts],
+            timeline.points[:count],
+            timeline.regrets[:count, :experts],
+            timeline.weights[:count, :experts],
+            np.arange(count) << timeline.clock["halvings"] >> learners.clock["merges"],
+            learners.scores,
         )
 
 
 def curves_of(points: Points, summary: Summary) -> Curves:
-    kept = points.sums[:, timeline.SETTLED] > 0
+    kept = points.sums["rounds"] > 0
     if not kept.any():
         return Curves()
     sums, names = points.sums[kept], list(summary.experts)
-    amounts = np.hstack([sums[:, [timeline.OUR_LOSS, timeline.MEAN_LOSS]], points.regrets[kept]])
-    _mend(amounts, sums[:, timeline.SETTLED], points.periods[kept], points)
+    amounts = np.column_stack([sums["loss"], sums["mean_loss"], points.regrets[kept]])
+    _correct_rounding(amounts, sums["rounds"], points.periods[kept], points)
     totals = amounts.cumsum(axis=0)
     loss, regrets = totals[:, 0], totals[:, 2:]
     # A regret of zero may mean that an expert has not yet joined, or that we said just what it did.
@@ -69,9 +68,9 @@ def curves_of(points: Points, summary: Summary) -> Curves:
     started[-1:] = True
     started &= rounds > 0
     regret = np.where(started.any(axis=1), regrets.max(axis=1, where=started, initial=-np.inf), 0)
-    weights, others = _heaviest(points.weights[kept], sums[:, timeline.WEIGHED], names)
+    weights, others = _heaviest(points.weights[kept], sums["weighed"], names)
     return Curves(
-        rounds=sums[:, timeline.SETTLED].cumsum().astype(np.int64).tolist(),
+        rounds=sums["rounds"].cumsum().astype(np.int64).tolist(),
         loss=loss.tolist(),
         over_mean=(totals[:, 1] - loss).tolist(),
         over_best=(-regrets[:, names.index(summary.best_expert or names[0])]).tolist(),
@@ -82,19 +81,16 @@ def curves_of(points: Points, summary: Summary) -> Curves:
     )
 
 
-def _mend(amounts: Floats, rounds: Floats, periods: Ints, points: Points) -> None:
+def _correct_rounding(amounts: Floats, rounds: Floats, periods: Ints, points: Points) -> None:
     """Where a huge loss was added and taken back, spread the period's exact sums over its points.
 
     The scores keep their rounding errors for that case. Points do not, which halves their cost.
     """
     starts = np.flatnonzero(np.diff(periods, prepend=-1))
-    overall = points.overall[periods[starts]].sum(axis=1)
-    by_expert = points.by_expert[periods[starts]].sum(axis=2)
-    ours, theirs = (
-        by_expert[:, scores.OURS] + overall[:, [scores.OURS]],
-        by_expert[:, scores.THEIRS],
-    )
-    losses = overall[:, [scores.ALL_OURS, scores.MEAN]]
+    overall, by_expert = period_sums(points.scores, points.regrets.shape[1])
+    ours, theirs = by_expert.our_loss[periods[starts]], by_expert.loss[periods[starts]]
+    sums = as_records(overall[periods[starts]], OVERALL)
+    losses = np.column_stack([sums["loss"], sums["mean_loss"]])
     exact, scale = np.hstack([losses, ours - theirs]), np.hstack([losses, abs(ours) + abs(theirs)])
     wrong = abs(np.add.reduceat(amounts, starts) - exact) > 1e-6 * abs(scale)
     if wrong.any():
@@ -119,15 +115,15 @@ def _heaviest(
 
 
 def _bounds(
-    settings: Settings, summary: Summary, sums: Floats, best_losses: Floats
+    settings: Settings, summary: Summary, sums: Records, best_losses: Floats
 ) -> list[float] | None:
     """A bound that holds now has held all along."""
     bound = rule_of(settings).regret_bound
     if bound is None or summary.regret_bound is None:
         return None
     experts = sum(record.rounds > 0 for record in summary.experts.values())
-    evidence = sums[:, [timeline.LARGEST_LOSS, timeline.LEARNERS, timeline.SLACK]].tolist()
+    inputs = sums[["largest_loss", "learners", "slack"]].tolist()
     return [
-        float(bound(settings, Evidence(best, 0.0, largest, experts, int(learners), slack)))
-        for best, (largest, learners, slack) in zip(best_losses.tolist(), evidence, strict=True)
+        float(bound(settings, BoundInputs(best, 0.0, largest, experts, int(learners), slack)))
+        for best, (largest, learners, slack) in zip(best_losses.tolist(), inputs, strict=True)
     ]

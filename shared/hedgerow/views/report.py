@@ -31,12 +31,12 @@ class Report(msgspec.Struct):
 def report_of(ledger: Ledger) -> Report:
     """The ledger must be drained, and should have been restored with `explains`."""
     store, summary, viewer = ledger.store, ledger.summary(), Viewer(ledger)
-    series, components = len(store.names.lanes) - 1, store.learners.components
+    series, components = len(store.symbols.keys) - 1, store.learners.components
     taking_part = sum(each.coverage for each in summary.experts.values()) or len(summary.experts)
     rounds = _NUMBERS / (8 + components + taking_part * (3 + components))
     count = round(min(max(rounds / max(1, series), min(rounds, _FEWEST_ROUNDS), 1), MOST_ROUNDS))
     usual = max(1, min(count, (summary.rounds + summary.open_rounds) / max(1, series)))
-    lanes = min(series, _MOST_TRACKS, max(1, round(rounds / usual)))
-    tracks = viewer.explained_tracks(list(range(1, lanes + 1)), count)
+    keys = min(series, _MOST_TRACKS, max(1, round(rounds / usual)))
+    tracks = viewer.explained_tracks(list(range(1, keys + 1)), count)
     settings = msgspec.structs.asdict(store.settings)
     return Report(settings, summary, most_trusted(summary), viewer.curves(), tracks, series)

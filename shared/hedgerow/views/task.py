@@ -4,19 +4,20 @@ from itertools import islice
 from weakref import WeakKeyDictionary
 
 import msgspec
+import numpy as np
 
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.reading import RoundArrays, find_round, open_items, read_rounds
 from hedgerow.schema.queries import MOST_ROUNDS
-from hedgerow.views import rounds
 from hedgerow.views.curves import Curves, Points, curves_of
-from hedgerow.views.scan import Scan
-from hedgerow.views.series import Track, explained_track, track_of
+from hedgerow.views.latest import LatestParts, latest_rounds
+from hedgerow.views.series import Track, explained_track, recall_weights, track_of
 
 _MATCHES = 50
 _SCANS_KEPT = 16
 
-# Each ledger's scans by lane, the least recently used first. They go when the ledger does.
-_scans: WeakKeyDictionary[Ledger, dict[int, Scan]] = WeakKeyDictionary()
+# Each ledger's scans by key, the least recently used first. They go when the ledger does.
+_scans: WeakKeyDictionary[Ledger, dict[int, LatestParts]] = WeakKeyDictionary()
 
 
 class Matches(msgspec.Struct):
@@ -40,67 +41,48 @@ class Viewer:
 
     def search(self, text: str) -> Matches:
         """Those with the text, in any case, in "series horizon". That very series comes first."""
-        names, wanted = self._store.names, text.casefold()
-        exact = [(text, horizon) for horizon in names.horizons if names.lane_of(text, horizon)]
-        exact.sort(key=lambda key: names.lane_of(*key))
-        lanes = islice(names.lanes, 1, None)
-        others = (key for key in lanes if wanted in " ".join(key).casefold() and key[0] != text)
+        symbols, wanted = self._store.symbols, text.casefold()
+        exact = [(text, horizon) for horizon in symbols.horizons if symbols.key_of(text, horizon)]
+        exact.sort(key=lambda key: symbols.key_of(*key))
+        keys = islice(symbols.keys, 1, None)
+        others = (key for key in keys if wanted in " ".join(key).casefold() and key[0] != text)
         found = exact + list(islice(others, _MATCHES + 1))
-        return Matches(found[:_MATCHES], len(found) > _MATCHES, len(names.lanes) - 1)
+        return Matches(found[:_MATCHES], len(found) > _MATCHES, len(symbols.keys) - 1)
 
     def track(self, series: str, horizon: str, count: int) -> Track | None:
-        """The last `count` filed rounds, and up to half as many open ones."""
-        if not (lane := self._lane(series, horizon)):
+        """The last `count` rounds of the history, and up to half as many open ones."""
+        store = self._store
+        if not (key := store.symbols.key_of(series, horizon)):
             return None
-        whole = self._store.settings.kind == "actions"
-        latest = self._latest([lane], self._scan(lane), count, whole=whole)
-        return track_of(self._store, lane, latest[lane])
+        parts = self._scans.pop(key, None) or LatestParts([key], 2 * MOST_ROUNDS)
+        self._scans[key] = parts
+        if len(self._scans) > _SCANS_KEPT:
+            del self._scans[next(iter(self._scans))]
+        parts.advance(store.state.history)
+        whole, waiting = store.settings.kind == "actions", open_items(store, [key])
+        return track_of(store, key, latest_rounds(store, parts, key, waiting, count, whole=whole))
 
     def round(self, series: str, horizon: str, name: str) -> Track | None:
         """A track of one round, with its breakdown."""
-        if not (lane := self._lane(series, horizon)):
-            return None
-        found = rounds.one_round(self._ledger, lane, name)
-        return self._explained({lane: found})[0] if found.ids else None
-
-    def explained_tracks(self, lanes: list[int], count: int) -> list[Track]:
-        """`track` for many lanes in one pass, with every round's breakdown."""
-        scan = Scan(lanes, 2 * count)
-        scan.advance(self._store.history.history)
-        return self._explained(self._latest(lanes, scan, count, whole=True)) if lanes else []
-
-    def _latest(
-        self, lanes: list[int], scan: Scan, count: int, *, whole: bool
-    ) -> dict[int, rounds.Rounds]:
-        store, latest = self._store, {}
-        for lane, rows in rounds.open_rows(store, lanes).items():
-            # Twice as many, since a revised round is in the history twice.
-            places = scan.latest(store.history.history, lane, 2 * count)
-            rows = rows[-max(1, count - len(places), count // 2) :]
-            both = rounds.in_order(
-                rounds.filed_rounds(store, places, whole=whole),
-                rounds.open_rounds(store, rows, whole=whole),
-            )
-            filed = [row for row, state in enumerate(both.states) if state == rounds.FILED]
-            first = filed[-count] if len(filed) > count else 0
-            latest[lane] = both.pick(list(range(first, len(both.ids))))
-        return latest
-
-    def _explained(self, by_lane: dict[int, rounds.Rounds]) -> list[Track]:
         store = self._store
-        if store.settings.kind != "actions":  # Those have their weights in the history.
-            rounds.recall_weights(store, by_lane)
-        return [explained_track(store, lane, found) for lane, found in by_lane.items()]
+        if not (key := store.symbols.key_of(series, horizon)):
+            return None
+        items, _ = find_round(store, store.symbols.series_numbers[series], name)
+        found = read_rounds(store, items[items["key"] == key], predictions=True, weights=True)
+        return self._explained({key: found})[0] if found.ids else None
 
-    def _lane(self, series: str, horizon: str) -> int:
-        """0 if there is none."""
-        self._store.fit()
-        return self._store.names.lane_of(series, horizon)
+    def explained_tracks(self, keys: list[int], count: int) -> list[Track]:
+        """`track` for many keys in one pass, with every round's breakdown."""
+        store, parts, latest = self._store, LatestParts(keys, 2 * count), {}
+        parts.advance(store.state.history)
+        waiting = open_items(store, keys)
+        waiting = waiting[np.argsort(waiting["key"], kind="stable")]
+        bounds = np.searchsorted(waiting["key"], np.add.outer(keys, (0, 1)))
+        for key, (start, stop) in zip(keys, bounds, strict=True):
+            latest[key] = latest_rounds(store, parts, key, waiting[start:stop], count, whole=True)
+        return self._explained(latest) if keys else []
 
-    def _scan(self, lane: int) -> Scan:
-        scan = self._scans.pop(lane) if lane in self._scans else Scan([lane], 2 * MOST_ROUNDS)
-        self._scans[lane] = scan
-        if len(self._scans) > _SCANS_KEPT:
-            del self._scans[next(iter(self._scans))]
-        scan.advance(self._store.history.history)
-        return scan
+    def _explained(self, by_key: dict[int, RoundArrays]) -> list[Track]:
+        if self._store.settings.kind != "actions":  # Those have their weights in the history.
+            recall_weights(self._store, by_key)
+        return [explained_track(self._store, key, found) for key, found in by_key.items()]

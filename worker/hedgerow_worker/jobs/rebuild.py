@@ -45,7 +45,7 @@ def relearn(work: Work) -> Relearner:
     store = ledger_of(snapshots.take()).store
     settings = changed_settings(store.settings, work.options)
     if work.options.keys() & {"prior", "lower", "upper"}:
-        settings.check_experts(store.names.experts)
+        settings.check_experts(store.symbols.experts)
     relearner = Relearner(store, settings)
     settled, _ = relearner.catch_up(
         store, progress=lambda done: work.progress(0.1 + 0.8 * done, "relearning")

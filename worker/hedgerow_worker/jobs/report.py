@@ -1,7 +1,7 @@
 """A task's page as a document: as it is, or as other settings would have made it."""
 
-from hedgerow.backtest.replay import replay_with_report
-from hedgerow.ledger.history.scan import settled_items
+from hedgerow.backtest.engine import replay_with_report
+from hedgerow.ledger.reading import settled_items
 from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.views.report import Report, report_of
 from hedgerow_worker.jobs.running import Work

@@ -28,10 +28,10 @@ def read_ledger(work: Work) -> Ledger:
 def covered_table(work: Work, store: Store) -> Table:
     """The corrected history. The job's record says what that covers."""
     from hedgerow.backtest.from_history import (
-        past_of,  # Loads polars, which a rebuild does without.
+        history_table,  # Loads polars, which a rebuild does without.
     )
 
-    past = past_of(store)
+    past = history_table(store)
     if not len(past.settled):
         raise InputError(f"task {work.task!r} has no settled round in its history")
     work.cover(covered_by(store, past.settled))

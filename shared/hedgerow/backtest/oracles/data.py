@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.learning.array_losses import Scorer
-from hedgerow.rules.custom_loss import OwnLoss
+from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import Flags, Floats, Ints
 from hedgerow.schema.schedule import final_outcomes, issued_rows, settling_rows
 from hedgerow.schema.settings import Settings
@@ -17,8 +17,10 @@ from hedgerow.schema.table import Table
 class Past:
     """Each series and horizon in turn, with its rounds in the order in which they were forecast."""
 
-    def __init__(self, table: Table, settings: Settings, own_loss: OwnLoss | None = None) -> None:
-        self.settings, self.scorer = settings, Scorer(settings, own_loss)
+    def __init__(
+        self, table: Table, settings: Settings, custom_loss: CustomLoss | None = None
+    ) -> None:
+        self.settings, self.scorer = settings, Scorer(settings, custom_loss)
         rows, lanes = issued_rows(table)
         by_lane = np.argsort(lanes, kind="stable")
         rows, lanes = rows[by_lane], lanes[by_lane]

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry
+from hedgerow.jit import entry
 from hedgerow.schema.arrays import Flags, Floats, Ints
 
 

@@ -4,38 +4,34 @@ The history keeps none for blocks, which it would slow. These stay in memory, an
 """
 
 import mmap
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.jit.simd import across
-from hedgerow.jit.structs import by_reference
-from hedgerow.rules.interface import STEP, Round
-from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.jit import Struct, across, inlined
+from hedgerow.rules.interface import Round
+from hedgerow.schema.arrays import Ints, Records, float_fields
 
 RECENT_BYTES = 16 * 2**20
-LANE_AT, STEP_AT, FORECAST_AT, _TAGS = range(4)
+_TAG = float_fields("key", "step", "forecast")  # What the history also knows of the round.
 
 
-@by_reference
-class Recent(NamedTuple):
+class RecentWeights(Struct):
     """A ring of rows. With no rows it is switched off."""
 
     cursor: Ints  # The next row to write, and how many have been written.
-    tags: Floats  # [rows, tags]; what the history also knows of the round
+    tags: Records
     weights: NDArray[np.float32]  # [rows, columns]
 
 
-def new_recent(size: int, width: int, before: Recent | None = None) -> Recent:
+def new_recent(size: int, width: int, before: RecentWeights | None = None) -> RecentWeights:
     """A ring of this many bytes, with as much of a narrower one as fits."""
-    rows = size // (8 * _TAGS + 4 * width)
+    rows = size // (_TAG.itemsize + 4 * width)
     # Unlike numpy's, these zeros take up memory a small page at a time.
     memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if size else bytearray()
-    tags = np.frombuffer(memory, np.float64, rows * _TAGS).reshape(rows, _TAGS)
+    tags = np.frombuffer(memory, _TAG, rows)
     weights = np.frombuffer(memory, np.float32, rows * width, tags.nbytes).reshape(rows, width)
-    recent = Recent(np.zeros(2, np.int64), tags, weights)
+    recent = RecentWeights(np.zeros(2, np.int64), tags, weights)
     if before is not None and (count := min(rows, int(before.cursor[1]))):
         kept = (before.cursor[0] - count + np.arange(count)) % len(before.tags)
         tags[:count] = before.tags[kept]
@@ -45,12 +41,12 @@ def new_recent(size: int, width: int, before: Recent | None = None) -> Recent:
 
 
 @inlined
-def remember(recent: Recent, lane: int, round: Round) -> None:
+def remember(recent: RecentWeights, key: int, round: Round) -> None:
     if not len(recent.tags):
         return
     cursor = recent.cursor
-    tags, weights, given = recent.tags[cursor[0]], recent.weights[cursor[0]], round.weights
-    tags[LANE_AT], tags[STEP_AT], tags[FORECAST_AT] = lane, round.notes[STEP], round.forecast[0]
+    tag, weights, given = recent.tags[cursor[0]], recent.weights[cursor[0]], round.weights
+    tag.key, tag.step, tag.forecast = key, round.extras.step, round.forecast[0]
     for expert in across(given):
         weights[expert] = given[expert]
     cursor[1] = max(cursor[1], cursor[0] + 1)

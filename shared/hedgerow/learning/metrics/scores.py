@@ -1,126 +1,155 @@
-"""Sums of losses, kept for each of a few periods so that their scatter can be judged.
+"""Sums of losses, kept for each of a few periods so that their scatter can be estimated.
 
 Time goes in steps: a step ends when a series is settled a second time. Periods are equal runs of
-steps, and when they run out they are merged in pairs.
+steps, and when they run out they are merged in pairs. Each sum is kept with its rounding error, so
+that a huge loss can be taken back out.
 """
 
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit.decorators import entry, inlined, kernel
-from hedgerow.jit.simd import across
-from hedgerow.jit.structs import by_reference, pinned
-from hedgerow.schema.arrays import Flags, Floats, Record, aligned_zeros, new_record
+from hedgerow.jit import Struct, across, inlined, kernel, named_rows
+from hedgerow.schema.arrays import (
+    Flags,
+    Floats,
+    Record,
+    Records,
+    aligned_zeros,
+    as_records,
+    float_fields,
+    size_of,
+)
 from hedgerow.storage.row_table import RowTable
 
-PERIODS: Final = 16  # One more row holds the rounds that had a wild value.
+PERIODS: Final = 16  # One more row holds the rounds that had an outlier.
 SET_ASIDE: Final = 0  # Their step.
-
-# The sums for each expert, on the rounds that it took part in. FIELD is the average expert's loss.
-OURS, FIELD, ROUNDS, THEIRS = range(4)
-# The overall sums begin with the first three of those, for the rounds that everyone took part in.
-ALL_OURS, ALL_ROUNDS, MEAN, INTERVALS, COVERED, _OVERALL = range(THEIRS, THEIRS + 6)
 
 CLOCK = np.dtype([("step", "<i8"), ("merges", "<i8")])
 
 
-@by_reference
-class Scores(NamedTuple):
-    """Each sum is followed by its rounding error, so that a wild loss can be taken back out."""
+class ExpertSums(NamedTuple):
+    """For each expert, on the rounds that it took part in."""
+
+    our_loss: Floats
+    average_loss: Floats  # Of the experts who were awake.
+    rounds: Floats
+    loss: Floats
+
+
+# When everyone takes part, the first three of those are the same for all, and are added only here.
+_SHARED = ("shared_our_loss", "shared_average_loss", "shared_rounds")
+OVERALL = float_fields(*_SHARED, "loss", "rounds", "mean_loss", "intervals", "covered")
+
+
+class Scores(Struct):
+    """The axis of length two has the sums, and then their rounding errors."""
 
     clock: Record
-    overall: Floats  # [periods, 2, sums]
-    by_expert: Floats  # [periods, sums, 2, columns]
+    overall: Records  # [periods, 2]
+    overall_numbers: Floats  # The same memory, for merging.
+    by_expert: Floats  # [periods, ExpertSums, 2, columns]
     changed: Flags
 
 
-class Tally(NamedTuple):
+class RoundSums(NamedTuple):
     """The sums over one round or several."""
 
     rounds: int
-    ours: float
-    of_mean: float
+    loss: float
+    mean_loss: float
     intervals: int
     covered: int
 
 
 def new_score_table(width: int) -> RowTable:
-    rows = PERIODS + 1
+    by_expert = aligned_zeros((PERIODS + 1, len(ExpertSums._fields), 2, width))
     return RowTable(
-        {"overall": np.zeros((rows, 2, _OVERALL)), "by_expert": aligned_zeros((rows, 4, 2, width))}
+        {"overall": np.zeros((PERIODS + 1, 2, size_of(OVERALL))), "by_expert": by_expert}
     )
 
 
-def hand_out(table: RowTable, experts: int) -> None:
+def scores_in(table: RowTable, clock: Record) -> Scores:
+    overall, by_expert = table.columns.values()
+    return Scores(clock, as_records(overall, OVERALL), overall, by_expert, table.changed)
+
+
+def period_sums(table: RowTable, experts: int) -> tuple[Floats, ExpertSums]:
+    """For each period, a row of OVERALL sums and each expert's, with rounding errors added."""
+    overall = table.columns["overall"].sum(axis=1)
+    by_expert = table.columns["by_expert"][..., :experts].sum(axis=2)
+    by_expert[:, : len(_SHARED)] += overall[:, : len(_SHARED), np.newaxis]
+    return overall, ExpertSums(*by_expert.swapaxes(0, 1))
+
+
+def split_shared(table: RowTable, experts: int) -> None:
     """Move the sums that all these experts share into their columns, before another joins."""
-    scores = Scores(new_record(CLOCK), changed=table.changed, **table.columns)
-    _hand_out(pinned(scores), experts)
-
-
-@entry
-def _hand_out(scores: Scores, experts: int) -> None:
-    for period in range(PERIODS + 1):
-        overall = scores.overall[period]
-        for which in range(THEIRS):
-            if overall[0, which] or overall[1, which]:
-                scores.changed[period] = True
-                for expert in range(experts):
-                    _add(scores.by_expert[period, which], expert, overall[0, which])
-                    scores.by_expert[period, which, 1, expert] += overall[1, which]
-                overall[0, which] = overall[1, which] = 0.0
+    shared = table.columns["overall"][..., : len(_SHARED), np.newaxis]
+    own = table.columns["by_expert"][:, : len(_SHARED), :, :experts]
+    own[:, :, 0], lost = _two_sum(own[:, :, 0], own[:, :, 1], shared[:, 0])
+    own[:, :, 1] = lost + shared[:, 1]
+    table.changed |= shared.any(axis=(1, 2, 3))
+    shared.fill(0.0)
 
 
 @inlined
-def next_step(scores: Scores, lane: Record) -> int:
+def next_step(scores: Scores, key: Record) -> int:
     """The step in which this series is being settled."""
     clock = scores.clock
-    if lane.step == clock.step:
+    if key.step == clock.step:
         clock.step += 1
         if (clock.step - 1) >> clock.merges == PERIODS:
-            _merge_periods(scores)
-    lane.step = step = clock.step
+            merge_periods(scores)
+    key.step = step = clock.step
     return int(step)
-
-
-@inlined
-def period_of(scores: Scores, step: int) -> int:
-    """The row for this step, which the caller is about to change."""
-    period: int = PERIODS if step == SET_ASIDE else (step - 1) >> scores.clock.merges
-    scores.changed[period] = True
-    return period
 
 
 @inlined
 def add_rounds(
     scores: Scores,
-    period: int,
+    step: int,
     sign: int,
-    tally: Tally,
-    field: float,
+    new: RoundSums,
+    average: float,
     theirs: Floats,
     presence: Floats,
     everyone: bool,
 ) -> None:
-    """`field` is the average expert's loss."""
-    overall, sums = scores.overall[period], scores.by_expert[period]
-    rounds, ours, field = float(sign * tally.rounds), sign * tally.ours, sign * field
-    _add(overall, ALL_OURS, ours)
-    _add(overall, MEAN, sign * tally.of_mean)
-    overall[0, ALL_ROUNDS] += rounds
-    overall[0, INTERVALS] += sign * tally.intervals
-    overall[0, COVERED] += sign * tally.covered
-    their_sums = sums[THEIRS]
+    """`average` is the average expert's loss."""
+    period = PERIODS if step == SET_ASIDE else (step - 1) >> scores.clock.merges
+    scores.changed[period] = True
+    sums, lost = scores.overall[period, 0], scores.overall[period, 1]
+    by_expert = named_rows(ExpertSums, scores.by_expert[period])
+    rounds, ours, average = float(sign * new.rounds), sign * new.loss, sign * average
+    sums.loss, lost.loss = _two_sum(sums.loss, lost.loss, ours)
+    sums.mean_loss, lost.mean_loss = _two_sum(sums.mean_loss, lost.mean_loss, sign * new.mean_loss)
+    sums.rounds += rounds
+    sums.intervals += sign * new.intervals
+    sums.covered += sign * new.covered
     for expert in across(theirs):
-        _add(their_sums, expert, sign * theirs[expert])
+        _add(by_expert.loss, expert, sign * theirs[expert])
     if everyone:
-        _add(overall, OURS, ours)
-        _add(overall, FIELD, field)
-        overall[0, ROUNDS] += rounds
+        sums.shared_our_loss, lost.shared_our_loss = _two_sum(
+            sums.shared_our_loss, lost.shared_our_loss, ours
+        )
+        sums.shared_average_loss, lost.shared_average_loss = _two_sum(
+            sums.shared_average_loss, lost.shared_average_loss, average
+        )
+        sums.shared_rounds += rounds
     else:
-        _add_if_awake(sums[OURS], presence, ours)
-        _add_if_awake(sums[FIELD], presence, field)
-        _add_if_awake(sums[ROUNDS], presence, rounds)
+        _add_if_awake(by_expert.our_loss, presence, ours)
+        _add_if_awake(by_expert.average_loss, presence, average)
+        _add_if_awake(by_expert.rounds, presence, rounds)
+
+
+@kernel
+def merge_periods(scores: Scores) -> None:
+    scores.clock.merges += 1
+    for period in range(1, PERIODS):
+        scores.changed[period] = scores.changed[period // 2] = True
+        _move(scores.overall_numbers[period], scores.overall_numbers[period // 2])
+        for which in range(scores.by_expert.shape[1]):
+            _move(scores.by_expert[period, which], scores.by_expert[period // 2, which])
 
 
 @inlined
@@ -130,28 +159,21 @@ def _add_if_awake(sums: Floats, presence: Floats, amount: float) -> None:
 
 
 @kernel
-def _merge_periods(scores: Scores) -> None:
-    scores.clock.merges += 1
-    for period in range(1, PERIODS):
-        scores.changed[period] = scores.changed[period // 2] = True
-        _move(scores.overall[period], scores.overall[period // 2])
-        for which in range(scores.by_expert.shape[1]):
-            _move(scores.by_expert[period, which], scores.by_expert[period // 2, which])
-
-
-@kernel
 def _move(source: Floats, target: Floats) -> None:
-    for place in range(source.shape[1]):
-        _add(target, place, source[0, place])
-        target[1, place] += source[1, place]
-        source[0, place] = source[1, place] = 0.0
+    for index in range(source.shape[1]):
+        _add(target, index, source[0, index])
+        target[1, index] += source[1, index]
+        source[0, index] = source[1, index] = 0.0
 
 
 @inlined
-def _add(sums: Floats, place: int, amount: float) -> None:
-    """Knuth's two-sum: add the amount, and keep what rounding lost."""
-    before = sums[0, place]
-    after = before + amount
-    taken = after - before
-    sums[0, place] = after
-    sums[1, place] += (before - (after - taken)) + (amount - taken)
+def _add(sums: Floats, index: int, amount: float) -> None:
+    sums[0, index], sums[1, index] = _two_sum(sums[0, index], sums[1, index], amount)
+
+
+@inlined
+def _two_sum(total: Any, lost: Any, amount: Any) -> tuple[Any, Any]:
+    """Knuth's two-sum, on numbers or arrays: add the amount, and add what rounding loses apart."""
+    after = total + amount
+    taken = after - total
+    return after, lost + ((total - (after - taken)) + (amount - taken))

@@ -4,43 +4,54 @@ A point holds the sums of an equal run of the steps that `scores` counts, and po
 pairs when they run out. A revision changes the point in which its round was first scored.
 """
 
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import Struct, across, inlined, kernel
 from hedgerow.jit.rowops import add_into, fill
-from hedgerow.jit.simd import across
-from hedgerow.jit.structs import by_reference
-from hedgerow.learning.metrics.scores import Tally
-from hedgerow.schema.arrays import Flags, Floats, Record, aligned_zeros
+from hedgerow.learning.metrics.scores import RoundSums
+from hedgerow.schema.arrays import (
+    Flags,
+    Floats,
+    Record,
+    Records,
+    aligned_zeros,
+    as_records,
+    float_fields,
+    size_of,
+)
 from hedgerow.storage.row_table import RowTable
 
 POINTS: Final = 256
 _WEIGHED_STEPS = 32  # A longer point takes its weights from its first steps alone.
 
-# A point's sums. WEIGHED counts the rounds whose weights it holds.
-SETTLED, OUR_LOSS, MEAN_LOSS, WEIGHED = range(4)
-# Then what a regret bound depends on, as it stood at the point's end.
-SLACK, LARGEST_LOSS, LEARNERS, _PLACES = range(4, 8)
-
+_POINT = float_fields(
+    *("rounds", "loss", "mean_loss"),
+    "weighed",  # The count of the rounds whose weights it holds.
+    *("slack", "largest_loss", "learners"),  # For a regret bound, as they stood at the point's end.
+)
 TIMELINE_CLOCK = np.dtype([("points", "<i8"), ("halvings", "<i8"), ("last_full_step", "<i8")])
 
 
-@by_reference
-class Timeline(NamedTuple):
+class Timeline(Struct):
     """Rows past `clock.points` hold leftovers, so that a merge saves only half of the table."""
 
     clock: Record
-    sums: Floats  # [points, places]
+    points: Records
     regrets: Floats  # [points, columns]
     weights: Floats  # [points, columns]
     changed: Flags
 
 
 def new_timeline_table(width: int) -> RowTable:
-    sizes = {"sums": _PLACES, "regrets": width, "weights": width}
+    sizes = {"sums": size_of(_POINT), "regrets": width, "weights": width}
     return RowTable({name: aligned_zeros((POINTS, size)) for name, size in sizes.items()})
+
+
+def timeline_in(table: RowTable, clock: Record) -> Timeline:
+    sums, regrets, weights = table.columns.values()
+    return Timeline(clock, as_records(sums, _POINT), regrets, weights, table.changed)
 
 
 @inlined
@@ -48,9 +59,9 @@ def point_of(timeline: Timeline, step: int) -> int:
     """The row for this step, which the caller is about to change."""
     if (step - 1) >> timeline.clock.halvings >= timeline.clock.points:
         _extend(timeline, step)
-    point: int = (step - 1) >> timeline.clock.halvings
-    timeline.changed[point] = True
-    return point
+    row: int = (step - 1) >> timeline.clock.halvings
+    timeline.changed[row] = True
+    return row
 
 
 @inlined
@@ -61,33 +72,30 @@ def ends_point(timeline: Timeline, step: int) -> bool:
 
 @inlined
 def add_losses(
-    timeline: Timeline,
-    point: int,
-    sign: int,
-    tally: Tally,
-    theirs: Floats,
-    presence: Floats,
+    timeline: Timeline, step: int, sign: int, new: RoundSums, theirs: Floats, presence: Floats
 ) -> None:
-    sums, regrets, ours = timeline.sums[point], timeline.regrets[point], tally.ours
-    sums[SETTLED] += sign * tally.rounds
-    sums[OUR_LOSS] += sign * ours
-    sums[MEAN_LOSS] += sign * tally.of_mean
+    row = point_of(timeline, step)
+    point, regrets = timeline.points[row], timeline.regrets[row]
+    point.rounds += sign * new.rounds
+    point.loss += sign * new.loss
+    point.mean_loss += sign * new.mean_loss
     for expert in across(theirs):
-        regrets[expert] += sign * ((ours if presence[expert] > 0.0 else 0.0) - theirs[expert])
+        regrets[expert] += sign * ((new.loss if presence[expert] > 0.0 else 0.0) - theirs[expert])
 
 
 @inlined
-def add_weights_used(timeline: Timeline, point: int, step: int, weights: Floats) -> None:
-    if step - (point << timeline.clock.halvings) <= _WEIGHED_STEPS:
-        timeline.sums[point, WEIGHED] += 1.0
-        add_into(weights, timeline.weights[point])
+def add_weights_used(timeline: Timeline, step: int, weights: Floats) -> None:
+    row = point_of(timeline, step)
+    if step - (row << timeline.clock.halvings) <= _WEIGHED_STEPS:
+        timeline.points[row].weighed += 1.0
+        add_into(weights, timeline.weights[row])
 
 
 @inlined
-def note_evidence(timeline: Timeline, point: int, totals: Record) -> None:
-    sums = timeline.sums[point]
-    sums[SLACK], sums[LEARNERS] = totals.slack, totals.learners
-    sums[LARGEST_LOSS] = totals.largest_loss
+def save_bound_inputs(timeline: Timeline, step: int, totals: Record) -> None:
+    point = timeline.points[point_of(timeline, step)]
+    point.slack, point.learners = totals.slack, totals.learners
+    point.largest_loss = totals.largest_loss
 
 
 @kernel
@@ -103,25 +111,27 @@ def _extend(timeline: Timeline, step: int) -> None:
 
 @kernel
 def _halve(timeline: Timeline) -> None:
-    sums = timeline.sums
-    for point in range(1, POINTS):
-        target = point // 2
-        if point % 2 == 0:
-            _clear(timeline, target)
-        for place in range(SLACK):
-            sums[target, place] += sums[point, place]
-        for place in range(SLACK, _PLACES):
-            sums[target, place] = max(sums[target, place], sums[point, place])
-        add_into(timeline.regrets[point], timeline.regrets[target])
-        add_into(timeline.weights[point], timeline.weights[target])
+    for row in range(1, POINTS):
+        if row % 2 == 0:
+            _clear(timeline, row // 2)
+        point, merged = timeline.points[row], timeline.points[row // 2]
+        merged.rounds += point.rounds
+        merged.loss += point.loss
+        merged.mean_loss += point.mean_loss
+        merged.weighed += point.weighed
+        merged.slack = max(merged.slack, point.slack)
+        merged.largest_loss = max(merged.largest_loss, point.largest_loss)
+        merged.learners = max(merged.learners, point.learners)
+        add_into(timeline.regrets[row], timeline.regrets[row // 2])
+        add_into(timeline.weights[row], timeline.weights[row // 2])
     timeline.changed[0] = True
     timeline.clock.points = POINTS // 2
     timeline.clock.halvings += 1
 
 
 @kernel
-def _clear(timeline: Timeline, point: int) -> None:
-    fill(timeline.sums[point], 0.0)
-    fill(timeline.regrets[point], 0.0)
-    fill(timeline.weights[point], 0.0)
-    timeline.changed[point] = True
+def _clear(timeline: Timeline, row: int) -> None:
+    fill(timeline.points[row : row + 1].view(np.float64), 0.0)
+    fill(timeline.regrets[row], 0.0)
+    fill(timeline.weights[row], 0.0)
+    timeline.changed[row] = True

@@ -16,8 +16,8 @@ _NEGLIGIBLE = 0.001  # A smaller gain is no reason to prefer either, however sur
 _NORMAL = 1.959964  # Leaves 2.5% on either side.
 
 
-def judge(
-    ours: Sequence[float], theirs: Sequence[float], rounds: Sequence[float], steps: int
+def compare_losses(
+    steps: int, ours: Sequence[float], theirs: Sequence[float], rounds: Sequence[float]
 ) -> Gain | None:
     """From each period's two losses and its count of rounds. None if the rival lost nothing."""
     periods = [(b - a, abs(b)) for a, b, some in zip(ours, theirs, rounds, strict=True) if some]

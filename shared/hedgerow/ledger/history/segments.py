@@ -3,13 +3,13 @@
 import mmap
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from hedgerow.errors import StateError
-from hedgerow.jit.structs import pinned
-from hedgerow.ledger.history.records import LOG, History, count_records, reindex
-from hedgerow.ledger.round_id import new_key
+from hedgerow.ledger.history.records import LOG, LOOK_AHEAD, History, count_records, reindex
+from hedgerow.ledger.round_id import new_round_id
 from hedgerow.schema.arrays import Ints, new_record
 
 # Smaller chunks are joined once they add up to this, so that a slow feed loads as fast as any.
@@ -17,7 +17,7 @@ _CHUNK_WORDS = 8192
 _SMALL_WORDS, _LARGE_WORDS = 2**16, 2**25
 
 
-class HistoryLog:
+class HistoryBuffer:
     """Grows on demand, up to about one and a half times the limit plus the index."""
 
     def __init__(self, limit_bytes: int, *, keeps_weights: bool) -> None:
@@ -28,6 +28,7 @@ class HistoryLog:
             words,
             words.view(np.float64),
             np.zeros(64, np.int64),
+            np.zeros(LOOK_AHEAD, np.int64),
             limit_bytes // 8,
             components=1,
             keeps_weights=keeps_weights,
@@ -52,7 +53,7 @@ class HistoryLog:
                 buffer = _untouched(max(size, needed) * 3 // 2)
             buffer[: len(live)] = live
             self.log["base"] = tail
-            self.history = self.history._replace(words=buffer, numbers=buffer.view(np.float64))
+            self.history = replace(self.history, words=buffer, numbers=buffer.view(np.float64))
         if 4 * (self.log["slots_used"] + records) > 3 * len(self.history.slots):
             self._reindex(records)
 
@@ -101,13 +102,13 @@ class HistoryLog:
 
     def _reindex(self, coming: int) -> None:
         """Fill the index afresh, which also clears the slots of forgotten records."""
-        records = count_records(pinned(self.history)) + coming
+        records = count_records(self.history) + coming
         slots = 1 << max(6, (3 * records).bit_length())
         if slots > len(self.history.slots):
-            self.history = self.history._replace(slots=np.zeros(slots, np.int64))
+            self.history = replace(self.history, slots=np.zeros(slots, np.int64))
         else:
             self.history.slots.fill(0)
-        reindex(pinned(self.history), pinned(new_key()))
+        reindex(self.history, new_round_id())
 
 
 def _untouched(words: int) -> Ints:

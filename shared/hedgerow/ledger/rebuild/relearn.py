@@ -12,18 +12,18 @@ import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.jit.decorators import entry, kernel
+from hedgerow.jit import entry, kernel
 from hedgerow.jit.rowops import copy
-from hedgerow.jit.structs import pinned
 from hedgerow.learning.learners import Learners
+from hedgerow.learning.rounds import ROUND_FILLS, round_at
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import issue, settle
-from hedgerow.ledger.history.records import History
-from hedgerow.ledger.history.scan import open_items, read_item, settled_items
-from hedgerow.ledger.open_rounds import OpenRounds
+from hedgerow.ledger.reading import open_items, round_of, settled_items
 from hedgerow.ledger.rebuild.rescore import rescore
-from hedgerow.ledger.shadow_rounds import Shadows, new_shadow_table, shadow_at, shadows_in
+from hedgerow.ledger.shadow_rounds import Shadows, new_shadow_table, shadows_in
+from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.store import Store
+from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Ints, Record, Records, new_record
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.storage.envelope import seal, unseal
@@ -31,7 +31,7 @@ from hedgerow.storage.row_table import RowTable
 
 _CURSOR = np.dtype([(name, "<i8") for name in ("issued", "settled", "free", "experts")])
 _NO_SLOT = -1
-_SEAL_WORDS = 64
+_LAST_WORDS = 64
 # This much goes as one value, and up to twice it in one commit. Redis takes 512 MiB and 1 GiB.
 _MOST_BYTES, _ROW_OVERHEAD = 480 * 2**20, 128
 _STRIDE = 50_000  # Rounds between reports of progress.
@@ -42,7 +42,7 @@ class _Packed(msgspec.Struct):
     settings: Settings
     start: int
     position: int
-    seal: bytes
+    last_words: bytes = msgspec.field(name="seal")
     labels: tuple[str, ...]
     experts: int
     scored_experts: int
@@ -56,8 +56,8 @@ class Relearner:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.before, self.settings = store.settings, settings
         self._start = self._position = int(store.history.log["tail"])
-        self._seal = b""  # The history's last words, by which the next pass knows its task.
-        self._shape(store.names.labels.names)
+        self._last_words = b""  # Of the history, by which the next pass knows its task.
+        self._shape(store.symbols.labels.names)
 
     def catch_up(
         self,
@@ -68,12 +68,12 @@ class Relearner:
     ) -> tuple[Records, Records]:
         """Learn what the store has settled since. Returns those items, and the open ones.
 
-        After the `last` pass, each open item has the shadow in its own place.
+        After the `last` pass, each open item has the shadow in its own position.
         """
         self._check_history(store)
         self._check_size(store)
-        if store.names.labels.names != self.learners.labels:  # So nothing was ever predicted.
-            self._shape(store.names.labels.names)
+        if store.symbols.labels.names != self.learners.labels:  # So nothing was ever predicted.
+            self._shape(store.symbols.labels.names)
         head, settled = int(store.history.log["head"]), settled_items(store, self._position)
         waiting = open_items(store)
         if not last:  # The others could get a new prediction and still seem to be of this time.
@@ -81,7 +81,7 @@ class Relearner:
         self._run(store, np.concatenate([settled, waiting]), len(settled), progress)
         if self.scorer:
             rescore(self.scorer, store, self._start, self._position)
-        self._position, self._seal = head, _words_before(store, head)
+        self._position, self._last_words = head, _words_before(store, head)
         return settled, waiting
 
     def pack(self) -> bytes:
@@ -92,7 +92,7 @@ class Relearner:
                 self.settings,
                 self._start,
                 self._position,
-                self._seal,
+                self._last_words,
                 self.learners.labels,
                 len(self.learners.experts),
                 len(self.scorer.experts) if self.scorer else 0,
@@ -111,12 +111,16 @@ class Relearner:
             if store.settings not in (packed.before, self.settings):
                 raise InputError("another rebuild changed the settings meanwhile; run it again")
             self.before = packed.before
-            self._start, self._position, self._seal = packed.start, packed.position, packed.seal
+            self._start, self._position, self._last_words = (
+                packed.start,
+                packed.position,
+                packed.last_words,
+            )
             self._check_history(store)
             self._shape(packed.labels)
-            self.learners.reserve(0, store.names.experts[: packed.experts])
+            self.learners.reserve(0, store.symbols.experts[: packed.experts])
             if self.scorer:
-                self.scorer.reserve(0, store.names.experts[: packed.scored_experts])
+                self.scorer.reserve(0, store.symbols.experts[: packed.scored_experts])
             for (table, _), segment in zip(self._tables(), packed.tables, strict=True):
                 table.restore({1: segment} if segment else {})
             for record, stored in zip(self._records(), packed.numbers, strict=True):
@@ -130,14 +134,14 @@ class Relearner:
     def _shape(self, labels: tuple[str, ...]) -> None:
         settings, before = self.settings, self.before
         self.learners = Learners(settings, labels)
-        self.shadows = new_shadow_table(self.learners.learning.spare)
+        self.shadows = new_shadow_table(self.learners)
         same_loss = (settings.loss, settings.level) == (before.loss, before.level)
         self.scorer = None if same_loss else Learners(settings, labels)
 
     def _tables(self) -> list[tuple[RowTable, int]]:
         """Each with the number of its rows in use."""
         learners, scorer = self.learners, self.scorer
-        whole = [learners.pooled, learners.lanes, self.shadows]
+        whole = [learners.pooled, learners.keys, self.shadows]
         whole += [scorer.scores, scorer.timeline] if scorer else []
         return [(learners.table, learners.count), *((table, len(table)) for table in whole)]
 
@@ -147,10 +151,10 @@ class Relearner:
         return [self.learners.totals, *of_scorer]
 
     def _check_size(self, store: Store) -> None:
-        of_learners, of_a_round = store.names.check_settings(self.settings)
-        of_a_round += _ROW_OVERHEAD + store.open.open.rounds[0].nbytes
+        of_learners, of_a_round = store.symbols.check_settings(self.settings)
+        of_a_round += _ROW_OVERHEAD + store.state.open.ids[0].nbytes
         of_open = int(store.open.queue["count"]) * of_a_round  # Their shadows take as much again.
-        if of_learners + of_open + _ROW_OVERHEAD * len(store.names.lanes) > _MOST_BYTES:
+        if of_learners + of_open + _ROW_OVERHEAD * len(store.symbols.keys) > _MOST_BYTES:
             raise InputError(
                 f"the weights would take {of_learners >> 20:,} MiB and the open rounds"
                 f" {of_open >> 20:,}, and a rebuild swaps in at most {_MOST_BYTES >> 20}; try a"
@@ -164,15 +168,15 @@ class Relearner:
                 " task is less busy"
             )
         beyond = self._position > store.history.log["head"]
-        if beyond or not self._seal.endswith(_words_before(store, self._position)):
+        if beyond or not self._last_words.endswith(_words_before(store, self._position)):
             raise InputError("the task was replaced while the rebuild ran")
 
     def _run(
         self, store: Store, items: Records, settled: int, progress: Callable[[float], None]
     ) -> None:
         """The settled items come first."""
-        learners, lanes = self.learners, len(store.names.lanes)
-        learners.reserve(lanes, learners.experts)
+        learners, keys = self.learners, len(store.symbols.keys)
+        learners.reserve(keys, learners.experts)
         slots = self._slots_held(items)
         fresh = np.flatnonzero(slots == _NO_SLOT)
         times = np.maximum(items["issued"][fresh], self._position)
@@ -182,16 +186,16 @@ class Relearner:
         self.shadows.reserve(held + int((np.arange(1, len(due) + 1) - due).max(initial=0)))
         free, cursor = np.arange(len(self.shadows))[::-1].copy(), new_record(_CURSOR)
         cursor["free"] = len(self.shadows) - held
-        fixed = pinned(store.history.history), pinned(store.open.open), items, fresh[order], due
+        fixed = store.state, items, fresh[order], due
         while True:
-            shadows = pinned(shadows_in(self.shadows, learners.width))
-            if _relearn(learners.pinned, shadows, *fixed, settled, slots, free, cursor):
+            shadows = shadows_in(self.shadows, learners.width)
+            if _relearn(learners.learning, shadows, *fixed, settled, slots, free, cursor):
                 break
             if cursor["experts"] > len(learners.experts):
-                learners.reserve(lanes, store.names.experts[: cursor["experts"]])
+                learners.reserve(keys, store.symbols.experts[: cursor["experts"]])
             progress(int(cursor["settled"]) / max(1, settled))
         kept = {name: column[slots[settled:]] for name, column in self.shadows.columns.items()}
-        self.shadows = RowTable(kept, {"predictions": np.nan})
+        self.shadows = RowTable(kept, ROUND_FILLS)
 
     def _slots_held(self, items: Records) -> Ints:
         """Where each item's shadow is, if an earlier pass made one that still stands."""
@@ -206,7 +210,7 @@ class Relearner:
 
 def _words_before(store: Store, position: int) -> bytes:
     log = store.history.log
-    start = max(position - _SEAL_WORDS, log["tail"])
+    start = max(position - _LAST_WORDS, log["tail"])
     return store.history.history.words[start - log["base"] : position - log["base"]].tobytes()
 
 
@@ -214,8 +218,7 @@ def _words_before(store: Store, position: int) -> bytes:
 def _relearn(
     learning: Learning,
     shadows: Shadows,
-    history: History,
-    open: OpenRounds,
+    state: LedgerState,
     items: Records,
     to_issue: Ints,
     due: Ints,
@@ -229,43 +232,38 @@ def _relearn(
         issuing = cursor.issued < len(to_issue) and due[cursor.issued] <= cursor.settled
         if not issuing and cursor.settled == settled:
             return True
-        place = to_issue[cursor.issued] if issuing else cursor.settled
-        item = items[place]
+        index = to_issue[cursor.issued] if issuing else cursor.settled
+        item = items[index]
         cursor.experts = item.experts_at_issue if issuing else item.experts_at_outcome
         if cursor.experts > learning.setup.experts:
             return False
         if issuing:
             cursor.free -= 1
-            slots[place] = free[cursor.free]
-            _issue(learning, shadows, history, open, items, place, slots[place])
+            slots[index] = free[cursor.free]
+            _issue(learning, state, item, round_at(shadows.rounds, slots[index]))
+            shadows.tags[slots[index]] = item.tag
+            shadows.issued_learnt[slots[index]] = learning.totals.learnt
             cursor.issued += 1
         else:
-            round = shadow_at(shadows, slots[place], learning.spare.presence)
+            round = round_at(shadows.rounds, slots[index])
             if learning.setup.loss.given:
-                read_item(history, open, items, place, learning.spare)
-                copy(learning.spare.predictions[0], learning.revealed)
-            settle(learning, item.lane, round, item.outcome, 1, shadows.issued_learnt[slots[place]])
-            free[cursor.free] = slots[place]
+                losses = round_of(state, item).predictions[0]
+                copy(losses[: len(learning.revealed)], learning.revealed)
+            settle(learning, item.key, round, item.outcome, 1, shadows.issued_learnt[slots[index]])
+            free[cursor.free] = slots[index]
             cursor.free += 1
             cursor.settled += 1
     return False
 
 
 @kernel
-def _issue(
-    learning: Learning,
-    shadows: Shadows,
-    history: History,
-    open: OpenRounds,
-    items: Records,
-    place: int,
-    slot: int,
-) -> None:
-    round = shadow_at(shadows, slot, learning.spare.presence)
-    read_item(history, open, items, place, round)
+def _issue(learning: Learning, state: LedgerState, item: Record, round: Round) -> None:
+    """Forecast the item afresh in `round`, which may have fewer columns than the task's."""
+    given, width = round_of(state, item).predictions, len(round.weights)
+    for component in range(len(given)):
+        copy(given[component, :width], round.predictions[component])
     if learning.setup.loss.given:  # Only which actions were available, and not their losses.
-        for action in range(len(round.weights)):
+        for action in range(width):
             if not math.isnan(round.predictions[0, action]):
                 round.predictions[0, action] = 0.0
-    issue(learning, items[place].lane, round)
-    shadows.tags[slot], shadows.issued_learnt[slot] = items[place].tag, learning.totals.learnt
+    issue(learning, item.key, round)

@@ -2,33 +2,37 @@
 
 import math
 
-from hedgerow.jit.decorators import entry, kernel
-from hedgerow.jit.structs import pinned
+from hedgerow.jit import entry, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics import scores, timeline
+from hedgerow.learning.rounds import round_at
 from hedgerow.learning.state import Learning
-from hedgerow.learning.steps import score
+from hedgerow.learning.steps import score_only
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import History
+from hedgerow.ledger.history.scan import scan
 from hedgerow.ledger.shadow_rounds import score_in_its_step
 from hedgerow.ledger.store import Store
+from hedgerow.schema.arrays import Records
 
 
 def rescore(scorer: Learners, store: Store, start: int, since: int) -> None:
     """`scorer` has the scores of the history from `start` to `since`. Add the rest."""
-    scorer.reserve(0, store.names.experts)
-    _advance(scorer.pinned, int(store.learners.clock["step"]))
-    _rescore(scorer.pinned, pinned(store.history.history), start, since)
+    scorer.reserve(0, store.symbols.experts)
+    _advance(scorer.learning, int(store.learners.clock["step"]))
+    for items in scan(store.state.history, since):
+        _rescore(scorer.learning, store.state.history, items, start)
 
 
 def take_scores(learners: Learners, scorer: Learners) -> None:
     """Replace the sums of losses. The timeline keeps the weights that were used."""
-    _advance(learners.pinned, int(learners.clock["step"]))
+    _advance(learners.learning, int(learners.clock["step"]))
     for name, column in scorer.scores.columns.items():
         learners.scores.columns[name][...] = column
-    ours, theirs = learners.timeline.columns, scorer.timeline.columns
-    ours["sums"][:, : timeline.WEIGHED] = theirs["sums"][:, : timeline.WEIGHED]
-    ours["regrets"][...] = theirs["regrets"]
+    ours, theirs = learners.learning.timeline, scorer.learning.timeline
+    for name in ("rounds", "loss", "mean_loss"):
+        ours.points[name] = theirs.points[name]
+    ours.regrets[...] = theirs.regrets
     learners.scores.changed[:] = learners.timeline.changed[:] = True
     for name in ("rounds", "unscored"):
         learners.totals[name] = scorer.totals[name]
@@ -41,31 +45,29 @@ def _advance(learning: Learning, step: int) -> None:
     clock.step = step
     if step:
         while (step - 1) >> clock.merges >= scores.PERIODS:
-            scores._merge_periods(learning.scores)
+            scores.merge_periods(learning.scores)
         timeline.point_of(learning.timeline, step)
 
 
 @entry
-def _rescore(learning: Learning, history: History, start: int, since: int) -> None:
-    base = history.log.base
-    record = since - base
-    while record < history.log.head - base:
-        if not log.is_mark(history, record):
-            previous = log.previous_version(history, record)
-            if previous < start:
-                _score_record(learning, history, record, True)
-            elif previous >= history.log.tail:  # Or else it can no longer be taken back.
-                _score_record(learning, history, previous - base, False)
-                _score_record(learning, history, record, True)
-        record = log.end_of(history, record)
+def _rescore(learning: Learning, history: History, items: Records, start: int) -> None:
+    """Each version of a round replaces the scores of the one before, if that was scored."""
+    for index in range(len(items)):
+        record = items[index].record
+        previous = log.previous_version(history, record)
+        # A version that has been forgotten can no longer be taken back.
+        if items[index].part == 0 and not start <= previous < history.log.tail:
+            if previous >= start:
+                _score_record(learning, history, previous - history.log.base, False)
+            _score_record(learning, history, record, True)
 
 
 @kernel
 def _score_record(learning: Learning, history: History, record: int, adding: bool) -> None:
-    outcome, round = log.outcome_of(history, record), learning.spare
+    outcome, round = log.outcome_of(history, record), round_at(learning.spare, 0)
     for number in range(0 if math.isnan(outcome) else log.part_count(history, record)):
         log.read_part(history, record, log.part_at(history, record, number), round)
         if adding:
             score_in_its_step(learning, round, outcome)
         else:
-            score(learning, round, outcome, -1)
+            score_only(learning, round, outcome, -1)

@@ -8,18 +8,17 @@ from hedgerow.ledger.open_rounds import FREE, OpenTable
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.rescore import take_scores
 from hedgerow.ledger.store import Store
-from hedgerow.rules.interface import WILD_PREDICTIONS
+from hedgerow.rules.interface import OUTLIERS
 from hedgerow.schema.arrays import Records
 from hedgerow.storage.row_table import RowTable
 
-_OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections", "stretch")
+_OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections", "multiplier")
 
 
-def adopt(ledger: Ledger, document: bytes) -> None:
+def swap_in(ledger: Ledger, document: bytes) -> None:
     """Take what `Relearner.pack` gave, or raise InputError having changed nothing."""
     ledger.run_queue()
     store = ledger.store
-    store.fit()
     relearner = Relearner.unpack(document, store)
     _, waiting = relearner.catch_up(store, last=True)
     learners = _learners(store, relearner)
@@ -31,17 +30,25 @@ def adopt(ledger: Ledger, document: bytes) -> None:
 
 def _learners(store: Store, relearner: Relearner) -> Learners:
     """The rebuilt rule, with the task's own scores."""
-    old, rebuilt, names = store.learners, relearner.learners, store.names
+    old, rebuilt, names = store.learners, relearner.learners, store.symbols
     new = Learners(relearner.settings, old.labels, recent_bytes=store.recent_bytes)
     for learners in (new, rebuilt):
-        learners.reserve(len(names.lanes), names.experts)
+        learners.reserve(len(names.keys), names.experts)
     _copy_rows(rebuilt.table, new.table, new.count)
     _copy_rows(rebuilt.pooled, new.pooled, 1)
-    _copy_rows(rebuilt.lanes, new.lanes, lanes := len(names.lanes))
-    new.lanes.columns["lanes"]["step"][:lanes] = old.lanes.columns["lanes"]["step"][:lanes]
-    for name in ("scores", "timeline", "clock", "timeline_clock", "totals", "tallies", "recent"):
+    _copy_rows(rebuilt.keys, new.keys, keys := len(names.keys))
+    new.keys.columns["lanes"]["step"][:keys] = old.keys.columns["lanes"]["step"][:keys]
+    for name in (
+        "scores",
+        "timeline",
+        "clock",
+        "timeline_clock",
+        "totals",
+        "expert_counts",
+        "recent",
+    ):
         setattr(new, name, getattr(old, name))
-    new.reserve(len(names.lanes), names.experts)
+    new.reserve(len(names.keys), names.experts)
     for name in _OF_THE_RULE:
         new.totals[name] = rebuilt.totals[name]
     if relearner.scorer:
@@ -51,15 +58,15 @@ def _learners(store: Store, relearner: Relearner) -> Learners:
 
 def _open_rounds(store: Store, learners: Learners, waiting: Records) -> OpenTable:
     """The same rows, shaped for the new rule, each with its shadow."""
-    old, new = store.open.open, OpenTable(learners.learning.spare)
+    old, new = store.open.open, OpenTable(learners)
     size = len(old.rows)
     new.table.reserve(size)
-    new.reserve(learners.width, old.rounds.shape[1])
+    new.reserve(learners.width, old.ids.shape[1])
     columns = new.table.columns
     for name in ("rows", "rounds", "predictions", "weights", "forecast", "notes"):
-        columns[name][:size] = getattr(old, name)
-    if learners.rule.guards and store.learners.rule.guards:
-        columns["marks"][:size, WILD_PREDICTIONS] = old.marks[:, WILD_PREDICTIONS]
+        columns[name][:size] = store.open.table.columns[name]
+    if learners.rule.finds_outliers and store.learners.rule.finds_outliers:
+        new.open.rounds.expert_memo[:size, OUTLIERS] = old.rounds.expert_memo[:, OUTLIERS]
     columns["rows"]["shadow"][waiting["row"]] = np.arange(1, len(waiting) + 1)
     new.table.changed[:] = columns["rows"]["state"] != FREE
     new.relink()

@@ -1,4 +1,4 @@
-"""The default rule: a guard, a blend of five weightings, and then a blend of three corrections.
+"""The default rule: set outliers aside, blend five weightings, then blend three corrections.
 
 Regrets are measured in the series' own typical loss, so units do not matter and every series
 counts alike in what is pooled. docs/rules.md explains the whole.
@@ -6,68 +6,68 @@ counts alike in what is pooled. docs/rules.md explains the whole.
 
 import math
 
-from hedgerow.jit.decorators import inlined
-from hedgerow.rules.auto import corrections, gates, outliers, weightings
-from hedgerow.rules.auto import state as at
+from hedgerow.jit import inlined
+from hedgerow.jit.rowops import copy
+from hedgerow.rules.auto import corrections, gates, outliers, state, weightings
+from hedgerow.rules.auto.state import LONG, MEAN, MEDIUM, MEMBERS, TINY, WEIGHTINGS
 from hedgerow.rules.blending import blend
-from hedgerow.rules.interface import WILD_PREDICTIONS, Lesson, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 
 
 @inlined
 def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
-    outliers.screen(setup, own.shared, round)
-    outliers.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
-    gates.open_gates(own.shared, pooled.shared, round.memo, setup.scratch[at.SHARES])
-    weightings.weigh(setup, own, pooled, round)
+    auto = state.by_name(setup, own, pooled, round)
+    outliers.mark(setup, auto, round)
+    outliers.leave_out(auto, round.presence)
+    gates.weigh(auto)
+    weightings.weigh(auto, round)
     blend(round)
-    round.memo[at.BLEND] = round.memo[at.ISSUED] = round.forecast[len(round.forecast) // 2]
-    for component in range(len(round.forecast)):
-        round.memo[at.value(round, at.WEIGHTINGS, component)] = round.forecast[component]
+    auto.memo.blend = auto.memo.issued = round.forecast[len(round.forecast) // 2]
+    copy(round.forecast, auto.forecasts[state.forecast_index(auto, state.BLEND, 0) :])
     if _corrects(setup):
-        corrections.correct(setup, own, pooled, round)
+        corrections.correct(auto, round)
     return 0.0
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson) -> float:
-    mine, all_series = own.shared, pooled.shared
-    outliers.trust(round.presence, round.marks[WILD_PREDICTIONS], setup.scratch[at.TRUSTED])
-    if lesson.addendum:
-        weightings.learn_of_latecomers(setup, own, pooled, lesson)
+def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+    auto, outcome = state.by_name(setup, own, pooled, round), feedback.outcome
+    series, losses, gains = auto.series, auto.scratch.losses, auto.scratch.gains
+    outliers.leave_out(auto, round.presence)
+    if feedback.backfill:
+        weightings.learn_backfill(auto, feedback)
         return 0.0
-    losses, gains = setup.scratch[at.LOSSES], setup.scratch[at.GAINS]
-    weightings.assess(setup, round, lesson, losses, gains)
+    weightings.score(setup.loss, auto, feedback)
     if _corrects(setup):
-        corrections.assess(setup.loss, round.memo, lesson.outcome, losses, gains)
-    if setup.loss.own_value and math.isnan(losses[at.MEMBERS - 1] + gains[at.WEIGHTINGS - 1]):
+        corrections.score(setup.loss, auto.memo, outcome, losses, gains)
+    if setup.loss.custom and math.isnan(losses[MEMBERS - 1] + gains[WEIGHTINGS - 1]):
         return 0.0  # A user's function has failed.
-    admitted = outliers.admit(setup, own, round, lesson.outcome)
-    if admitted != outliers.NOTHING:
-        all_series[at.SERIES] += 1.0 - mine[at.STARTED]
-        mine[at.STARTED] = 1.0
-    if admitted == outliers.WEIGHTS:
-        weightings.learn(setup, own, pooled, round, lesson, 1.0 / (losses[at.MEAN] + at.TINY), 1.0)
-    if admitted != outliers.EVERYTHING:
+    learnable = outliers.check_outcome(setup, own, auto, round, outcome)
+    if learnable != outliers.NOTHING:
+        auto.pooled.series += 1.0 - series.started
+        series.started = 1.0
+    if learnable == outliers.WEIGHTS:
+        weightings.learn(setup.loss, auto, round, feedback, 1.0 / (losses[MEAN] + TINY), 1.0)
+    if learnable != outliers.EVERYTHING:
         return 0.0
 
-    mine[at.COUNT] += 1.0
-    # The pool forgets by the round, however many series there are.
-    keep = 1.0 - max(at.LONG, 1.0 - setup.forget) / all_series[at.SERIES]
-    rate = max(1.0 / mine[at.COUNT], at.MEDIUM)
-    mine[at.SCALE] += rate * (losses[at.MEAN] - mine[at.SCALE])
-    mine[at.ERROR] += rate * (abs(round.memo[at.BLEND] - lesson.outcome) - mine[at.ERROR])
-    unit = 1.0 / (mine[at.SCALE] + at.TINY)
+    series.count += 1.0
+    # The pooled state forgets at the same rate a round, however many series there are.
+    keep = 1.0 - max(LONG, 1.0 - setup.forget) / auto.pooled.series
+    rate = max(1.0 / series.count, MEDIUM)
+    series.scale += rate * (losses[MEAN] - series.scale)
+    series.error += rate * (abs(auto.memo.blend - outcome) - series.error)
+    unit = 1.0 / (series.scale + TINY)
 
     # A series' first round had no corrections to compare.
-    compared = at.MEMBERS if _corrects(setup) and mine[at.COUNT] > 1.0 else at.WEIGHTINGS
-    gates.credit(mine, all_series, round.memo, losses, gains, compared, unit, keep)
-    weightings.learn(setup, own, pooled, round, lesson, unit, keep)
+    gates.learn(
+        auto, MEMBERS if _corrects(setup) and series.count > 1.0 else WEIGHTINGS, unit, keep
+    )
+    weightings.learn(setup.loss, auto, round, feedback, unit, keep)
     if _corrects(setup):
-        corrections.learn_debiased(setup, own, pooled, round, lesson.outcome, unit, keep)
-        corrections.learn_fitted(
-            setup.loss, mine, all_series, round.memo, lesson.outcome, rate, keep
-        )
-    mine[at.LAST] = lesson.outcome
+        corrections.learn_debiased(setup.loss, auto, round.predictions[0], outcome, unit, keep)
+        corrections.learn_fitted(setup.loss, series, auto.pooled, auto.memo, outcome, rate, keep)
+    series.last = outcome
     return 0.0
 
 
@@ -79,14 +79,14 @@ def _corrects(setup: Setup) -> bool:
 RULE = Rule(
     predict,
     update,
-    shared=at.OWN_SIZE,
-    by_expert=at.OWN_ROWS,
-    pooled=at.POOLED_SIZE,
-    pooled_by_expert=at.POOLED_ROWS,
-    memo=at.VALUES,
-    memo_by_component=at.WEIGHTINGS + 1,
-    marks=at.MARKS,
-    scratch=at.SCRATCH_ROWS,
-    guards=True,
+    scalars=state.SERIES,
+    rows=len(state.SeriesRows._fields),
+    pooled_scalars=state.POOLED,
+    pooled_rows=state.POOLED_ROWS,
+    memo=state.MEMO,
+    memo_by_component=WEIGHTINGS + 1,
+    expert_memo=len(state.ExpertMemo._fields),
+    scratch=WEIGHTINGS + len(state.Scratch._fields),
+    finds_outliers=True,
     corrects=True,
 )

@@ -3,22 +3,31 @@
 NONE      leaves the blend alone
 DEBIASED  takes off each expert's own recent bias, and weighs what is left afresh by pooled MLpol
 FITTED    adds the blend's recent and lasting bias, and a pooled ridge regression on how far the
-          last outcome (U) and the recent level (V) lie from the blend
+          last outcome (u) and the recent level (v) lie from the blend
 
 FITTED follows the loss's slope, so under the pinball loss it moves the forecast to its level.
 """
 
 import math
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import across, inlined, kernel
 from hedgerow.jit.rowops import copy, sum_of
-from hedgerow.jit.simd import across
-from hedgerow.rules.auto import state as at
-from hedgerow.rules.auto.weightings import polynomial, teach_pooled
+from hedgerow.rules.auto.state import (
+    DEBIASED,
+    FITTED,
+    MEDIUM,
+    MEMBERS,
+    NONE,
+    OUTLYING,
+    SHORT,
+    TINY,
+    Auto,
+)
+from hedgerow.rules.auto.weightings import learn_pooled, polynomial
 from hedgerow.rules.blending import blend
-from hedgerow.rules.interface import CORRECTION, Round, Setup, State
+from hedgerow.rules.interface import Round
 from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, Record
 
 _PENALTY = 2000.0  # Heavy, so that no one round sways the ridge. Many series soon outweigh it.
 _EXPERT_BIAS_RATE = 0.05
@@ -26,101 +35,111 @@ _LARGEST_STEP = 2.0  # In typical errors, for what is meant to follow quickly.
 
 
 @inlined
-def correct(setup: Setup, own: State, pooled: State, round: Round) -> None:
-    """Move the round's weights and forecast from the blend to the members' blend."""
-    memo, shares, mine = round.memo, setup.scratch[at.SHARES], own.shared
-    values, biases, before = round.predictions[0], round.marks[at.ISSUED_BIASES], memo[at.BLEND]
-    trusted, weights = setup.scratch[at.TRUSTED], setup.scratch[at.WORK]
-    copy(own.by_expert[at.BIASES], biases)
-    polynomial(pooled, at.DEBIASED_ROWS, at.DEBIASED_PEAK, trusted, weights)
-    total, offset, bias = sum_of(weights), 0.0, 0.0
+def correct(auto: Auto, round: Round) -> None:
+    """Move the round's weights and forecast from the blend to the corrections' blend."""
+    memo, series, trusted, shares = auto.memo, auto.series, auto.trusted, auto.scratch.shares
+    values, biases, weights = round.predictions[0], auto.expert_memo.biases, auto.scratch.work
+    copy(auto.rows.biases, biases)
+    polynomial(auto.debiased, auto.pooled.debiased_peak, trusted, weights)
+    total, offset, bias, before = sum_of(weights), 0.0, 0.0, memo.blend
     for expert in across(weights):
         gap = values[expert] - before
         offset += weights[expert] * (gap if trusted[expert] > 0.0 else 0.0)
         bias += weights[expert] * biases[expert]
-    fitted = _fit(mine, pooled.shared, memo) + 0.5 * (mine[at.SLOW_BIAS] + mine[at.FAST_BIAS])
-    memo[at.SHIFTS + at.NONE], memo[at.SHIFTS + at.FITTED] = 0.0, fitted
-    memo[at.SHIFTS + at.DEBIASED] = (offset + bias) / total
-    if mine[at.COUNT]:
-        all_shares = shares[at.NONE] + shares[at.DEBIASED] + shares[at.FITTED]
-        share = shares[at.DEBIASED] / all_shares
+    memo.no_shift, memo.debiased_shift = 0.0, (offset + bias) / total
+    memo.fitted_shift = _fit(series, auto.pooled, memo) + 0.5 * (
+        series.slow_bias + series.fast_bias
+    )
+    if series.count:
+        all_shares = shares[NONE] + shares[DEBIASED] + shares[FITTED]
+        share = shares[DEBIASED] / all_shares
         for expert in across(weights):
             round.weights[expert] += share * (weights[expert] / total - round.weights[expert])
         blend(round)
-        round.notes[CORRECTION] = share * bias / total + shares[at.FITTED] / all_shares * fitted
-        round.forecast[0] += round.notes[CORRECTION]
-    memo[at.ISSUED] = round.forecast[0]
+        fitted = shares[FITTED] / all_shares * memo.fitted_shift
+        round.extras.correction = share * bias / total + fitted
+        round.forecast[0] += round.extras.correction
+    memo.issued = round.forecast[0]
 
 
 @kernel
-def assess(loss: Loss, memo: Floats, outcome: float, losses: Floats, gains: Floats) -> None:
+def score(loss: Loss, memo: Record, outcome: float, losses: Floats, gains: Floats) -> None:
     """Write each correction's loss, and its gain over their blend."""
-    least, issued = least_loss(loss, outcome), loss_of(loss, 0, memo[at.ISSUED], outcome)
-    for member in range(at.NONE, at.MEMBERS):
-        own = loss_of(loss, 0, memo[at.BLEND] + memo[at.SHIFTS + member], outcome)
+    least, issued = least_loss(loss, outcome), loss_of(loss, 0, memo.issued, outcome)
+    shifts = memo.no_shift, memo.debiased_shift, memo.fitted_shift
+    for member in range(NONE, MEMBERS):
+        own = loss_of(loss, 0, memo.blend + shifts[member - NONE], outcome)
         losses[member], gains[member] = abs(own - least), issued - own
 
 
 @inlined
 def learn_debiased(
-    setup: Setup, own: State, pooled: State, round: Round, outcome: float, unit: float, keep: float
+    loss: Loss, auto: Auto, values: Floats, outcome: float, unit: float, keep: float
 ) -> None:
-    trusted, costs = setup.scratch[at.TRUSTED], setup.scratch[at.CENTRAL]
-    values, issued, biases = (
-        round.predictions[0],
-        round.marks[at.ISSUED_BIASES],
-        own.by_expert[at.BIASES],
+    costs, issued, biases, pooled = (
+        auto.costs,
+        auto.expert_memo.biases,
+        auto.rows.biases,
+        auto.pooled,
     )
-    forecast = round.memo[at.BLEND] + round.memo[at.SHIFTS + at.DEBIASED]
-    slope, rate = slope_of(setup.loss, 0, forecast, outcome), _young(own.shared, _EXPERT_BIAS_RATE)
+    forecast = auto.memo.blend + auto.memo.debiased_shift
+    slope, rate = slope_of(loss, 0, forecast, outcome), _bias_rate(auto.series, _EXPERT_BIAS_RATE)
     for expert in across(costs):
         costs[expert] = slope * (values[expert] + issued[expert] - forecast)
-    if own.shared[at.COUNT] > 1.0 and not math.isnan(slope):
-        teach_pooled(setup, pooled, at.DEBIASED_ROWS, at.DEBIASED_PEAK, 0.0, costs, unit, keep)
+    if auto.series.count > 1.0 and not math.isnan(slope):
+        peak = pooled.debiased_peak
+        pooled.debiased_peak = learn_pooled(auto, auto.debiased, peak, 0.0, costs, unit, keep)
     for expert in across(costs):
         step = rate * (outcome - values[expert] - biases[expert])
-        biases[expert] += step if trusted[expert] > 0.0 else 0.0
+        biases[expert] += step if auto.trusted[expert] > 0.0 else 0.0
 
 
 @kernel
 def learn_fitted(
-    loss: Loss, own: Floats, pooled: Floats, memo: Floats, outcome: float, rate: float, keep: float
+    loss: Loss,
+    series: Record,
+    pooled: Record,
+    memo: Record,
+    outcome: float,
+    rate: float,
+    keep: float,
 ) -> None:
-    before = memo[at.BLEND]
-    at_blend = slope_of(loss, 0, before, outcome)
-    at_slow = slope_of(loss, 0, before + own[at.SLOW_BIAS], outcome)
-    at_fast = slope_of(loss, 0, before + own[at.FAST_BIAS], outcome)
-    at_fitted = slope_of(loss, 0, before + memo[at.SHIFTS + at.FITTED], outcome)
+    at_blend = slope_of(loss, 0, memo.blend, outcome)
+    at_slow = slope_of(loss, 0, memo.blend + series.slow_bias, outcome)
+    at_fast = slope_of(loss, 0, memo.blend + series.fast_bias, outcome)
+    at_fitted = slope_of(loss, 0, memo.blend + memo.fitted_shift, outcome)
     if math.isnan(at_fitted):  # A user's function has failed.
         return
     # `step` turns a slope into a distance. Under the square loss that distance is the error.
-    own[at.SLOPE] += rate * (abs(at_blend) - own[at.SLOPE])
-    step = own[at.ERROR] / own[at.SLOPE] if own[at.SLOPE] > 1e-150 else 0.0
-    most = _LARGEST_STEP * own[at.ERROR]
-    own[at.SLOW_BIAS] -= _young(own, at.MEDIUM) * step * at_slow
-    own[at.FAST_BIAS] -= _young(own, at.SHORT) * min(max(step * at_fast, -most), most)
-    own[at.LEVEL] += max(at.SHORT, 1.0 / own[at.COUNT]) * (outcome - own[at.LEVEL])
+    series.slope += rate * (abs(at_blend) - series.slope)
+    step = series.error / series.slope if series.slope > 1e-150 else 0.0
+    most = _LARGEST_STEP * series.error
+    series.slow_bias -= _bias_rate(series, MEDIUM) * step * at_slow
+    series.fast_bias -= _bias_rate(series, SHORT) * min(max(step * at_fast, -most), most)
+    series.level += max(SHORT, 1.0 / series.count) * (outcome - series.level)
 
-    u, v, z = memo[at.U], memo[at.V], memo[at.FIT] - min(max(step * at_fitted, -most), most)
-    # So weighted, no round can outweigh the rest.
-    weight = 1.0 / (own[at.ERROR] ** 2 + (u * u + v * v + z * z) / at.WILD**2 + at.TINY)
-    for place, product in enumerate((u * u, u * v, v * v, u * z, v * z)):
-        pooled[at.UU + place] = keep * pooled[at.UU + place] + weight * product
+    u, v, z = memo.u, memo.v, memo.fit - min(max(step * at_fitted, -most), most)
+    # This weight keeps any one round from outweighing the rest.
+    weight = 1.0 / (series.error**2 + (u * u + v * v + z * z) / OUTLYING**2 + TINY)
+    pooled.uu = keep * pooled.uu + weight * (u * u)
+    pooled.uv = keep * pooled.uv + weight * (u * v)
+    pooled.vv = keep * pooled.vv + weight * (v * v)
+    pooled.uz = keep * pooled.uz + weight * (u * z)
+    pooled.vz = keep * pooled.vz + weight * (v * z)
 
 
 @inlined
-def _fit(own: Floats, pooled: Floats, memo: Floats) -> float:
-    known, before = own[at.COUNT] > 0.0, memo[at.BLEND]
-    u, v = (own[at.LAST] - before, own[at.LEVEL] - before) if known else (0.0, 0.0)
-    uu, uv, vv = pooled[at.UU] + _PENALTY, pooled[at.UV], pooled[at.VV] + _PENALTY
-    on_u, on_v = vv * pooled[at.UZ] - uv * pooled[at.VZ], uu * pooled[at.VZ] - uv * pooled[at.UZ]
+def _fit(series: Record, pooled: Record, memo: Record) -> float:
+    u, v = (series.last - memo.blend, series.level - memo.blend) if series.count else (0.0, 0.0)
+    uu, uv, vv = pooled.uu + _PENALTY, pooled.uv, pooled.vv + _PENALTY
+    on_u, on_v = vv * pooled.uz - uv * pooled.vz, uu * pooled.vz - uv * pooled.uz
     fit: float = (on_u * u + on_v * v) / (uu * vv - uv * uv)
-    memo[at.U], memo[at.V], memo[at.FIT] = u, v, fit
+    memo.u, memo.v, memo.fit = u, v, fit
     return fit
 
 
 @inlined
-def _young(own: Floats, rate: float) -> float:
-    """A new series' bias is shrunk towards zero. After a shift it is taken at face value."""
-    early: float = 1.0 / (own[at.COUNT] + 1.0 - own[at.SHIFTED])
+def _bias_rate(series: Record, rate: float) -> float:
+    """Early on a bias is a plain average: shrunk towards zero, unless the level has shifted."""
+    early: float = 1.0 / (series.count + 1.0 - series.shifted)
     return max(rate, early)

@@ -9,16 +9,27 @@ RECENT   exponential weights on the series' last ten or so rounds
 
 import math
 
-from hedgerow.jit.decorators import inlined, kernel
+from hedgerow.jit import across, inlined, kernel
 from hedgerow.jit.rowops import fill, sum_of
 from hedgerow.jit.scalars import FAR, larger, smaller
-from hedgerow.jit.simd import across
 from hedgerow.rules import mlpol
-from hedgerow.rules.auto import state as at
 from hedgerow.rules.auto.gates import clip
+from hedgerow.rules.auto.state import (
+    BLEND,
+    CENTRAL,
+    LEADER,
+    MEMBERS,
+    POLY,
+    RECENT,
+    SHORT,
+    TINY,
+    WEIGHTINGS,
+    Auto,
+    forecast_index,
+)
 from hedgerow.rules.blending import exponential_weights, highest, kept
-from hedgerow.rules.interface import Lesson, Round, Setup, State
-from hedgerow.rules.losses import least_loss, loss_of, slope_of, tangent_losses
+from hedgerow.rules.interface import Feedback, Round
+from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of, tangent_losses
 from hedgerow.schema.arrays import Floats
 
 _RECENT_RATE = 0.5
@@ -26,28 +37,25 @@ _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the wei
 
 
 @inlined
-def weigh(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def weigh(auto: Auto, round: Round) -> None:
     """Write each weighting's forecast in the memo, and their blend in the round's weights."""
-    rows = setup.scratch
-    trusted, scores = rows[at.TRUSTED], rows[at.WORK]
-    _central(round.predictions, trusted, rows[at.CENTRAL])
-    polynomial(pooled, at.POLY_ROWS, at.POLY_PEAK, trusted, rows[at.POLY])
-    regret, squares = pooled.by_expert[at.LEADER_ROWS], pooled.by_expert[at.LEADER_ROWS + 1]
-    peak = pooled.shared[at.LEADER_PEAK] + _ROUNDING
+    weights, trusted, scores = auto.weights, auto.trusted, auto.scratch.work
+    _central(round.predictions, trusted, weights[CENTRAL])
+    polynomial(auto.poly, auto.pooled.poly_peak, trusted, weights[POLY])
+    peak = auto.pooled.leader_peak + _ROUNDING
     for expert in across(trusted):
-        scores[expert] = regret[expert] / math.sqrt(squares[expert] + peak)
-    exponential_weights(1.0, scores, trusted, rows[at.LEADER])
-    exponential_weights(_RECENT_RATE, own.by_expert[at.RECENT_REGRETS], trusted, rows[at.RECENT])
+        scores[expert] = auto.leader.regret[expert] / math.sqrt(auto.leader.squares[expert] + peak)
+    exponential_weights(1.0, scores, trusted, weights[LEADER])
+    exponential_weights(_RECENT_RATE, auto.rows.recent_regrets, trusted, weights[RECENT])
 
     fill(round.weights, 0.0)
     for component in range(len(round.forecast)):
-        _forecast(setup, round, component)
+        _forecast(auto, round.predictions[component], component, round.weights)
 
 
 @inlined
-def polynomial(pooled: State, rows: int, peak: int, trusted: Floats, weights: Floats) -> None:
-    largest = pooled.shared[peak] + _ROUNDING
-    mlpol.weigh(pooled.by_expert[rows:], largest, _ROUNDING, trusted, weights)
+def polynomial(rows: mlpol.Rows, peak: float, trusted: Floats, weights: Floats) -> None:
+    mlpol.weigh(rows, peak + _ROUNDING, _ROUNDING, trusted, weights)
 
 
 @inlined
@@ -66,114 +74,95 @@ def _central(predictions: Floats, trusted: Floats, weights: Floats) -> None:
             gap, earlier, prior = abs(values[expert] - mean), weights[expert], trusted[expert]
             weights[expert] = (earlier if component else 0.0) + (gap if prior > 0.0 else 0.0)
             typical += prior * weights[expert]
-    scale = all_trust / (typical + at.TINY)
+    scale = all_trust / (typical + TINY)
     for expert in across(weights):
         gap = weights[expert] * scale
         weights[expert] = trusted[expert] / (1.0 + gap * gap)
 
 
 @inlined
-def _forecast(setup: Setup, round: Round, component: int) -> None:
+def _forecast(auto: Auto, values: Floats, component: int, blended: Floats) -> None:
     """Means are taken about one of the values, so that they are exact when all agree."""
-    values, trusted, offsets = (
-        round.predictions[component],
-        setup.scratch[at.TRUSTED],
-        setup.scratch[at.WORK],
-    )
+    trusted, offsets = auto.trusted, auto.scratch.work
     origin, all_trust = highest(values, trusted), sum_of(trusted)
     for expert in across(values):
         offset = values[expert] - origin
         offsets[expert] = offset if trusted[expert] > 0.0 else 0.0
-    for weighting in range(at.WEIGHTINGS):
-        weights, total, summed = setup.scratch[weighting], 0.0, 0.0
+    for weighting in range(WEIGHTINGS):
+        weights, total, summed = auto.weights[weighting], 0.0, 0.0
         for expert in across(values):
             total += weights[expert]
             summed += weights[expert] * offsets[expert]
-        round.memo[at.value(round, weighting, component)] = origin + summed / total
-        share = setup.scratch[at.SHARES, weighting] * (all_trust / total)
+        auto.forecasts[forecast_index(auto, weighting, component)] = origin + summed / total
+        share = auto.scratch.shares[weighting] * (all_trust / total)
         if not component:
             for expert in across(values):
-                round.weights[expert] += share * weights[expert]
+                blended[expert] += share * weights[expert]
 
 
 @inlined
-def assess(setup: Setup, round: Round, lesson: Lesson, losses: Floats, gains: Floats) -> None:
+def score(loss: Loss, auto: Auto, feedback: Feedback) -> None:
     """Write each weighting's loss, and its gain over their blend on the loss's tangent there."""
-    loss, memo, outcome = setup.loss, round.memo, lesson.outcome
-    least = least_loss(loss, outcome)
+    losses, gains, outcome = auto.scratch.losses, auto.scratch.gains, feedback.outcome
+    least, blend = least_loss(loss, outcome), auto.forecasts[forecast_index(auto, BLEND, 0) :]
     # This floor keeps a blend that is right but for rounding from setting the scale.
-    floor = 1e-9 * (highest(lesson.losses, setup.scratch[at.TRUSTED]) - least)
-    for member in range(at.MEMBERS):
+    floor = 1e-9 * (highest(feedback.losses, auto.trusted) - least)
+    for member in range(MEMBERS):
         losses[member], gains[member] = floor - least, 0.0
-    for component in range(len(round.forecast)):
-        blend = memo[at.value(round, at.WEIGHTINGS, component)]
-        slope = slope_of(loss, component, blend, outcome)
-        for weighting in range(at.WEIGHTINGS):
-            value = memo[at.value(round, weighting, component)]
+    for component in range(len(blend)):
+        slope = slope_of(loss, component, blend[component], outcome)
+        for weighting in range(WEIGHTINGS):
+            value = auto.forecasts[forecast_index(auto, weighting, component)]
             losses[weighting] += loss_of(loss, component, value, outcome)
-            gains[weighting] += slope * (blend - value)
-    for weighting in range(at.WEIGHTINGS):
+            gains[weighting] += slope * (blend[component] - value)
+    for weighting in range(WEIGHTINGS):
         losses[weighting] = abs(losses[weighting])
 
 
 @inlined
 def learn(
-    setup: Setup, own: State, pooled: State, round: Round, lesson: Lesson, unit: float, keep: float
+    loss: Loss, auto: Auto, round: Round, feedback: Feedback, unit: float, keep: float
 ) -> None:
     """Each weighting learns from the experts' regrets against its own forecast."""
-    losses, trusted, costs = (
-        setup.scratch[at.LOSSES],
-        setup.scratch[at.TRUSTED],
-        setup.scratch[at.CENTRAL],
-    )
-    least, theirs = least_loss(setup.loss, lesson.outcome), lesson.losses
-    if setup.loss.gradient:
-        forecast = round.memo[at.value(round, at.POLY, 0) : at.value(round, at.POLY + 1, 0)]
-        tangent_losses(setup.loss, round.predictions, trusted, forecast, lesson.outcome, costs)
-    if setup.loss.own_value and math.isnan(least + sum_of(costs)):
+    losses, costs, pooled = auto.scratch.losses, auto.costs, auto.pooled
+    least, theirs = least_loss(loss, feedback.outcome), feedback.losses
+    if loss.gradient:
+        forecast = auto.forecasts[forecast_index(auto, POLY, 0) : forecast_index(auto, POLY + 1, 0)]
+        tangent_losses(loss, round.predictions, auto.trusted, forecast, feedback.outcome, costs)
+    if loss.custom and math.isnan(least + sum_of(costs)):
         return
-    ours, against = (0.0, costs) if setup.loss.gradient else (losses[at.POLY] + least, theirs)
-    teach_pooled(setup, pooled, at.POLY_ROWS, at.POLY_PEAK, ours, against, unit, keep)
-    ours = losses[at.LEADER] + least
-    teach_pooled(setup, pooled, at.LEADER_ROWS, at.LEADER_PEAK, ours, theirs, unit, keep)
-    _teach_recent(
-        own.by_expert[at.RECENT_REGRETS], trusted, losses[at.RECENT] + least, theirs, unit
-    )
+    ours, against = (0.0, costs) if loss.gradient else (losses[POLY] + least, theirs)
+    pooled.poly_peak = learn_pooled(auto, auto.poly, pooled.poly_peak, ours, against, unit, keep)
+    ours, peak = losses[LEADER] + least, pooled.leader_peak
+    pooled.leader_peak = learn_pooled(auto, auto.leader, peak, ours, theirs, unit, keep)
+    _learn_recent(auto.rows.recent_regrets, auto.trusted, losses[RECENT] + least, theirs, unit)
 
 
 @kernel
-def learn_of_latecomers(setup: Setup, own: State, pooled: State, lesson: Lesson) -> None:
+def learn_backfill(auto: Auto, feedback: Feedback) -> None:
     """The members have had this round already, so the issued forecast stands in for theirs."""
-    if own.shared[at.SCALE] > 0.0:
-        ours, costs, unit = lesson.own_cost, lesson.costs, 1.0 / own.shared[at.SCALE]
-        teach_pooled(setup, pooled, at.POLY_ROWS, at.POLY_PEAK, ours, costs, unit, 1.0)
-        teach_pooled(setup, pooled, at.LEADER_ROWS, at.LEADER_PEAK, ours, costs, unit, 1.0)
-        _teach_recent(
-            own.by_expert[at.RECENT_REGRETS], setup.scratch[at.TRUSTED], ours, costs, unit
-        )
+    if auto.series.scale > 0.0:
+        ours, costs, unit = feedback.own_cost, feedback.costs, 1.0 / auto.series.scale
+        pooled, peak = auto.pooled, auto.pooled.leader_peak
+        pooled.poly_peak = learn_pooled(auto, auto.poly, pooled.poly_peak, ours, costs, unit, 1.0)
+        pooled.leader_peak = learn_pooled(auto, auto.leader, peak, ours, costs, unit, 1.0)
+        _learn_recent(auto.rows.recent_regrets, auto.trusted, ours, costs, unit)
 
 
 @inlined
-def teach_pooled(
-    setup: Setup,
-    pooled: State,
-    rows: int,
-    peak: int,
-    ours: float,
-    costs: Floats,
-    unit: float,
-    keep: float,
-) -> None:
-    trusted, excess = setup.scratch[at.TRUSTED], setup.scratch[at.WORK]
+def learn_pooled(
+    auto: Auto, rows: mlpol.Rows, peak: float, ours: float, costs: Floats, unit: float, keep: float
+) -> float:
+    """A step of MLpol on regrets in typical losses, clipped. Returns the new peak."""
+    trusted, excess = auto.trusted, auto.scratch.work
     for expert in across(excess):
         clipped = clip((costs[expert] - ours) * unit)
         excess[expert] = clipped if trusted[expert] > 0.0 else 0.0
-    sums = pooled.by_expert[rows:]
-    pooled.shared[peak] = mlpol.learn(sums, pooled.shared[peak], keep, trusted, 0.0, excess)
+    return mlpol.learn(rows, peak, keep, trusted, 0.0, excess)
 
 
 @inlined
-def _teach_recent(sums: Floats, trusted: Floats, ours: float, costs: Floats, unit: float) -> None:
+def _learn_recent(sums: Floats, trusted: Floats, ours: float, costs: Floats, unit: float) -> None:
     for expert in across(sums):
         regret, prior = clip((ours - costs[expert]) * unit), trusted[expert]
-        sums[expert] = kept(1.0 - at.SHORT, prior) * sums[expert] + (regret if prior > 0.0 else 0.0)
+        sums[expert] = kept(1.0 - SHORT, prior) * sums[expert] + (regret if prior > 0.0 else 0.0)

@@ -19,7 +19,7 @@ from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import infer_global
 from numba.extending import models, register_model
 
-from hedgerow.jit.simd import ColumnLoops, fixed_columns
+from hedgerow.jit.fast.simd import VectorLoops
 
 
 class _Part(JITCodeLibrary):  # type: ignore[misc]
@@ -37,14 +37,11 @@ class _Part(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Program(JITCodeLibrary):  # type: ignore[misc]
-    columns: int
-
     def finalize(self) -> None:
         module = self._final_module
         exported = {function.name for function in self.get_defined_functions()}
         for library in reversed(_all_below(self, {})):
             module.link_in(library._get_module_for_linking(), preserve=True)
-        module.link_in(fixed_columns(self.columns))
         for function in module.functions:
             if not (function.is_declaration or function.name in exported):
                 function.linkage = "internal"
@@ -62,45 +59,20 @@ def _all_below(library: Any, found: dict[Any, None]) -> dict[Any, None]:
     return found
 
 
-class _Lower(ColumnLoops):
-    """Arrays take no negative index, since allowing for one costs more than the access itself."""
-
-    def lower_getitem(self, kind: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
-        return super().lower_getitem(kind, expr, array, index, _from_the_start(signature))
-
-    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
-        return super().lower_setitem(array, index, value, _from_the_start(signature))
-
-
-def _from_the_start(signature: Any) -> Any:
-    array, index, *rest = signature.args
-    if not isinstance(array, types.Array):
-        return signature
-    return signature.replace(args=(array, _unsigned(index), *rest))
-
-
-def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple):
-        return types.Tuple(list(map(_unsigned, index)))
-    return types.uintp if isinstance(index, types.Integer) else index
-
-
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(NativeLowering):  # type: ignore[misc]
     _name = "hedgerow_lowering"
-    lowering_class = _Lower
+    lowering_class = VectorLoops
 
 
-class _ProgramCompiler(compiler.CompilerBase):  # type: ignore[misc]
+class ProgramCompiler(compiler.CompilerBase):  # type: ignore[misc]
     """For a kernel that is called from Python, or by its address."""
 
     library: type = _Program
-    columns = 0
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
         state.library = self.library(state.targetctx.codegen(), state.func_id.func_qualname)
-        state.library.columns = self.columns
         state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
         pipeline.passes = [
@@ -110,11 +82,7 @@ class _ProgramCompiler(compiler.CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
 
-def program_compiler(columns: int = 0) -> type:
-    return type("ProgramCompiler", (_ProgramCompiler,), {"columns": columns})
-
-
-class _PartCompiler(_ProgramCompiler):
+class _PartCompiler(ProgramCompiler):
     """For a kernel that only other kernels call."""
 
     library = _Part

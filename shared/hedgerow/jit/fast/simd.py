@@ -1,0 +1,112 @@
+"""Makes each loop `across` a row into vector instructions and nothing else.
+
+Left to itself LLVM wraps each loop in checks for overlap, an unrolled copy and a remainder. With
+a dozen experts those cost several times what the arithmetic does.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, lowering
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.ir_utils import get_definition, guard
+from numba.extending import intrinsic
+
+from hedgerow.schema.arrays import LANES
+
+
+class VectorLoops(lowering.Lower):  # type: ignore[misc]
+    """Tells LLVM what `across` promises."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self._loops = [
+            loop
+            for loop in compute_cfg_from_blocks(self.blocks).loops().values()
+            for step in self.blocks[loop.header].find_exprs("iternext")
+            if self._is_across(step.value)
+        ]
+        self._looping = {id(self.blocks[label]) for loop in self._loops for label in loop.body}
+        self._lowered: dict[int, list[ir.Block]] = {}  # What each of numba's blocks became.
+
+    def _is_across(self, iterator: Any) -> bool:
+        made = guard(get_definition, self.func_ir, iterator)
+        call = made and guard(get_definition, self.func_ir, made.value)
+        called = getattr(call, "op", None) == "call" and self.typeof(call.func.name).name
+        return called == "hedgerow.jit.rowops.across"
+
+    def lower_block(self, block: Any) -> None:
+        first, before = self.builder.block, len(self.function.blocks)
+        self._in_loop = id(block) in self._looping
+        super().lower_block(block)
+        self._lowered[id(block)] = [first, *self.function.blocks[before:]]
+
+    def lower_expr(self, kind: Any, expression: Any) -> Any:
+        value = super().lower_expr(kind, expression)
+        if self._in_loop and expression.op == "inplace_binop" and value.opname == "fadd":
+            value.flags += ["reassoc", "nsz"]
+        return value
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        for loop in self._loops:
+            body = [each for label in loop.body for each in self._lowered[id(self.blocks[label])]]
+            _mark(self.module, self.blkmap[loop.header], body)
+
+
+def _mark(module: ir.Module, header: ir.Block, body: list[ir.Block]) -> None:
+    accesses, loop = _Distinct(module), _Distinct(module)
+
+    def hint(name: str, *values: Any) -> Any:
+        return module.add_metadata([f"llvm.loop.{name}", *values])
+
+    loop.operands = (
+        loop,
+        hint("parallel_accesses", accesses),
+        hint("vectorize.width", ir.IntType(32)(LANES)),
+        hint("interleave.count", ir.IntType(32)(1)),
+        # A loop of fixed length is to be unrolled after it is vectorised, and not before.
+        hint("unroll.disable"),
+        hint(
+            "vectorize.followup_all",
+            hint("isvectorized", ir.IntType(32)(1)),
+            hint("unroll.runtime.disable"),
+        ),
+    )
+    for block in body:
+        for instruction in block.instructions:
+            if isinstance(instruction, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
+                instruction.set_metadata("llvm.access.group", accesses)
+        if header in block.terminator.operands:
+            block.terminator.set_metadata("llvm.loop", loop)
+
+
+class _Distinct(ir.MDValue):  # type: ignore[misc]
+    """Metadata that equals only itself."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, module: ir.Module) -> None:
+        super().__init__(module, (), name=str(len(module.metadata)))
+
+    def descr(self, pieces: list[str]) -> None:
+        pieces.append("distinct ")
+        super().descr(pieces)
+
+
+def _extremum(name: str) -> Any:
+    """LLVM vectorises a running maximum only if it is told that there is no NaN."""
+
+    def typed(_context: Any, first: Any, second: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.f64")
+            return builder.call(function, values, fastmath=("nnan", "nsz"))
+
+        return types.float64(types.float64, types.float64), generate
+
+    return intrinsic(typed)
+
+
+larger, smaller = _extremum("maxnum"), _extremum("minnum")

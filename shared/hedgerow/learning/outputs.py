@@ -1,0 +1,52 @@
+"""A forecast as one row of numbers, on its way from the kernels to Python.
+
+A row has the radius and the correction, then the components, then the weights if there is room.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+from hedgerow.jit import inlined, kernel, named_fields
+from hedgerow.jit.rowops import copy
+from hedgerow.learning.state import Learning
+from hedgerow.learning.validation import usable
+from hedgerow.rules.interface import OUTLIERS, Round
+from hedgerow.schema.arrays import Floats, as_records, float_fields, size_of
+
+_HEAD = float_fields("radius", "correction")
+HEAD_SIZE: Final = size_of(_HEAD)
+OUTLIER_WEIGHT: Final = -math.inf  # For an expert who was set aside. One who was asleep has NaN.
+
+
+class Outputs(NamedTuple):
+    """Views of the parts of some rows."""
+
+    radii: Floats
+    corrections: Floats
+    values: Floats  # [rows, components]
+    weights: Floats  # [rows, experts], or no columns
+
+
+def split_outputs(rows: Floats, components: int) -> Outputs:
+    heads, rest = as_records(rows[:, :HEAD_SIZE], _HEAD), rows[:, HEAD_SIZE:]
+    return Outputs(heads["radius"], heads["correction"], rest[:, :components], rest[:, components:])
+
+
+@inlined
+def write_output(learning: Learning, round: Round, output: Floats) -> None:
+    head, size = named_fields(_HEAD, output), HEAD_SIZE + len(round.forecast)
+    head.radius, head.correction = round.extras.radius, round.extras.correction
+    copy(round.forecast, output[HEAD_SIZE:])
+    if len(output) > size:
+        _write_weights(learning, round, output[size:])
+
+
+@kernel
+def _write_weights(learning: Learning, round: Round, weights: Floats) -> None:
+    for expert in range(len(weights)):
+        value, weight = round.predictions[0, expert], round.weights[expert]
+        # An action stays in the distribution even if its loss never came.
+        weights[expert] = weight if usable(value) or weight > 0.0 else math.nan
+    for expert in range(len(weights) if learning.finds_outliers else 0):
+        if round.expert_memo[OUTLIERS, expert] and usable(round.predictions[0, expert]):
+            weights[expert] = OUTLIER_WEIGHT

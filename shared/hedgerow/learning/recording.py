@@ -1,0 +1,59 @@
+"""Adds scored rounds to the scores, the timeline and each expert's counts."""
+
+from hedgerow.jit import across, inlined
+from hedgerow.jit.rowops import sum_of
+from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds
+from hedgerow.learning.metrics.timeline import add_losses, add_weights_used, save_bound_inputs
+from hedgerow.learning.state import Learning, learner_of
+from hedgerow.learning.validation import NOT_FINITE, VALID
+from hedgerow.schema.arrays import Floats
+
+
+@inlined
+def record_losses(
+    learning: Learning,
+    step: int,
+    sign: int,
+    sums: RoundSums,
+    theirs: Floats,
+    presence: Floats,
+    count: int,
+) -> None:
+    """The rounds must share the step's point of the timeline, and have the same `count` awake."""
+    learning.totals.rounds += sign * sums.rounds
+    average, everyone = sum_of(theirs) / count, count == learning.setup.experts
+    add_rounds(learning.scores, step, sign, sums, average, theirs, presence, everyone)
+    if step != SET_ASIDE:
+        add_losses(learning.timeline, step, sign, sums, theirs, presence)
+
+
+@inlined
+def record_weights(learning: Learning, step: int, weights: Floats) -> None:
+    if step != SET_ASIDE:
+        add_weights_used(learning.timeline, step, weights)
+
+
+@inlined
+def record_bound(learning: Learning, step: int) -> None:
+    if learning.has_bound and step != SET_ASIDE:
+        save_bound_inputs(learning.timeline, step, learning.totals)
+
+
+@inlined
+def record_presence(learning: Learning, key: int, step: int, presence: Floats, count: int) -> None:
+    seen, last_steps = learning.seen[learner_of(learning, key)], learning.expert_counts.last_step
+    for expert in across(seen):
+        seen[expert] |= presence[expert] > 0.0
+    if count == learning.setup.experts:
+        clock = learning.timeline.clock
+        clock.last_full_step = max(clock.last_full_step, step)
+    else:
+        for expert in across(presence):
+            earlier = last_steps[expert]
+            last_steps[expert] = step if presence[expert] > 0.0 else earlier
+
+
+@inlined
+def record_fault(learning: Learning, expert: int, fault: int) -> None:
+    learning.expert_counts.unusable[expert] += 1
+    learning.expert_counts.last_fault[expert] = fault if fault != VALID else NOT_FINITE

@@ -1,0 +1,73 @@
+"""Tables of rounds that have been forecast. The open rounds are one; a rebuild keeps another."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.jit import Struct, expanded, kernel
+from hedgerow.jit.rowops import fill
+from hedgerow.rules.interface import EXTRAS, Round, Rule
+from hedgerow.schema.arrays import Floats, Records, aligned_zeros, as_records, size_of
+from hedgerow.storage.row_table import RowTable
+
+ROUND_FILLS = {"predictions": np.nan}
+
+
+class Rounds(Struct):
+    """A `Round` for each row. They share `presence`, which each step works out afresh."""
+
+    predictions: Floats
+    presence: Floats
+    weights: Floats
+    forecast: Floats
+    extras: Records
+    memo: Floats
+    expert_memo: Floats
+
+
+def round_columns(rule: Rule, components: int, width: int, rows: int) -> dict[str, NDArray[Any]]:
+    """Columns for a `RowTable`, under their stored names."""
+    shapes = {
+        "predictions": (components, width),
+        "weights": (width,),
+        "forecast": (components,),
+        "notes": (size_of(EXTRAS),),
+        "memo": (rule.memo_size(components),),
+        "marks": (rule.expert_memo, width),
+    }
+    return {name: aligned_zeros((rows, *shape)) for name, shape in shapes.items()}
+
+
+def rounds_in(table: RowTable, width: int) -> Rounds:
+    """The table's rounds, widened to this many columns of experts."""
+    table.widen(width, "predictions", "weights", "marks")
+    columns = table.columns
+    return Rounds(
+        predictions=columns["predictions"],
+        presence=aligned_zeros((width,)),
+        weights=columns["weights"],
+        forecast=columns["forecast"],
+        extras=as_records(columns["notes"], EXTRAS),
+        memo=columns["memo"],
+        expert_memo=columns["marks"],
+    )
+
+
+@expanded
+def round_at(rounds: Rounds, row: int) -> Round:
+    return Round(
+        rounds.predictions[row],
+        rounds.presence,
+        rounds.weights[row],
+        rounds.forecast[row],
+        rounds.extras[row],
+        rounds.memo[row],
+        rounds.expert_memo[row],
+    )
+
+
+@kernel
+def clear_predictions(predictions: Floats) -> None:
+    for component in range(len(predictions)):
+        fill(predictions[component], np.nan)

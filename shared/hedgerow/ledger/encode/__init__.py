@@ -1,0 +1,4 @@
+"""Three encoders make an `EventBatch`: from JSON events, from a block, and from one call.
+
+Each takes its names through `Store`, which admits those that are new.
+"""

@@ -1,0 +1,84 @@
+"""Encodes a block's rows as events, a column at a time."""
+
+from operator import getitem
+
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, EventBatch, new_batch
+from hedgerow.ledger.store import Store
+from hedgerow.ledger.symbols import KEY_SHIFT, Symbols
+from hedgerow.schema import limits
+from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.blocks import PREDICT, Block, has_line
+from hedgerow.schema.labels import Labels
+
+
+def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
+    """The batch has an output for each row. Raises InputError if the block does not suit."""
+    kind = store.settings.kind
+    if block.kind != kind and (block.kind, kind) != ("point", "probabilities"):
+        raise InputError(f"the block is of kind {block.kind}, and the task of kind {kind}")
+    _check_numbers(block, store.symbols)
+    with store.admitting() as symbols:
+        values, outcomes = _relabelled(block, symbols.labels)
+        codes = _codes(block, symbols)
+        symbols.add_experts(block.experts)
+    events = np.zeros(len(block.steps), EVENT)
+    events["step"] = block.steps | (CLOSE | SILENT | PADDED)
+    events["series"], events["key"] = codes & (2**KEY_SHIFT - 1), codes >> KEY_SHIFT
+    events["count"] = has_line(kind, block.steps) * len(block.experts)
+    events["time_ms"], events["outcome"] = time_ms, outcomes
+    columns = np.array([symbols.columns[name] for name in block.experts], np.uint32)
+    learners = store.learners
+    return new_batch(
+        events, block.ids, columns, values, learners.components, learners.output_size()
+    )
+
+
+def _check_numbers(block: Block, symbols: Symbols) -> None:
+    """A block may name few of the task's labels or actions, and is then spelt out with them all."""
+    components = symbols.labels.components
+    widest = len({*symbols.experts, *block.experts}) if block.kind == "actions" else components
+    numbers = max(
+        len(block.steps) * widest, len(block.predictions) * len(block.experts) * components
+    )
+    if numbers > limits.NUMBERS_AT_ONCE:
+        raise InputError(
+            f"in this task the block comes to {numbers:,} numbers, and may come to"
+            f" {limits.NUMBERS_AT_ONCE:,}; split it"
+        )
+
+
+def _relabelled(block: Block, labels: Labels) -> tuple[Floats, Floats]:
+    """The block's predictions, which the kernels may change, and outcomes, by the task's labels."""
+    places = labels.places_of(block.labels)
+    if not places:
+        copy = None if labels.kind == "point" and block.predictions.flags.writeable else True
+        return np.array(block.predictions, np.float64, copy=copy, order="C"), block.outcomes
+    values = np.full((*block.predictions.shape[:2], labels.components), np.nan)
+    for given, place in enumerate(places):
+        if place is not None:
+            values[..., place] = block.predictions[..., given]
+    if labels.kind != "probabilities":
+        return values, block.outcomes
+    known = np.isin(block.outcomes, range(len(places)))
+    numbers = np.array(places, np.float64)[np.where(known, block.outcomes, 0).astype(np.int64)]
+    return values, np.where(known, numbers, np.nan)
+
+
+def _codes(block: Block, symbols: Symbols) -> Ints:
+    """One for each row, or one for all. Adds the keys that are new."""
+    series, horizons = [""], [""]
+    if block.series is not None or block.horizons is not None:
+        series, given = (
+            block.series or [""] * len(block.steps),
+            np.array(block.horizons or "", object),
+        )
+        horizons = np.where(block.steps & PREDICT, given, np.array(None)).tolist()
+    try:
+        codes = map(getitem, map(symbols.codes.__getitem__, horizons), series)
+        return np.fromiter(codes, np.int64, len(series))
+    except KeyError:
+        symbols.add_keys(zip(series, horizons, strict=True))
+        return _codes(block, symbols)

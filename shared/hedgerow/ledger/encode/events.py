@@ -1,0 +1,161 @@
+"""Encodes JSON events, which wait in a queue to be run as one batch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from struct import Struct
+from struct import error as StructError
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hedgerow.errors import InputError
+from hedgerow.ledger.batch import CLOSE, EVENT, PACKED_EVENT, VOID, EventBatch, new_batch
+from hedgerow.ledger.store import Store
+from hedgerow.ledger.symbols import Symbols
+from hedgerow.schema import limits
+from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
+from hedgerow.schema.events import (
+    Choose,
+    Event,
+    Losses,
+    Malformed,
+    Outcome,
+    Prediction,
+    Predictions,
+    Tick,
+    Void,
+    check_name,
+)
+from hedgerow.schema.ids import join_ids
+
+# An event, the log's time at it, and the entry that it came in.
+Logged: TypeAlias = tuple[Event | Malformed, int, str]
+
+_ALL_AT_ONCE, _REVISION = PREDICT | CLOSE, SETTLE | REVISE
+
+
+class EventQueue:
+    """Its lists are emptied in place, so that `extend` can hold them in local variables."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.events: list[Event] = []
+        self._sources: list[str] = []
+        self._packed: list[bytes] = []
+        self._rounds: list[str] = []
+        self._values: list[bytes] = []
+        self._columns: list[int] = []
+        self._numbers = 0
+        # Where in `_columns` these experts are, and what packs their values.
+        self._layouts: dict[tuple[str, ...], tuple[int, Callable[..., bytes]]] = {}
+
+    def extend(
+        self,
+        events: Iterable[Logged],
+        run: Callable[[], None],
+        reject: Callable[[Logged, str], None],
+    ) -> None:
+        """Queue each event, or `reject` it with a reason. `run` must `take` and run the queue.
+
+        That happens when it is full, and before an expert joins, whom earlier events must not see.
+        """
+        symbols, code_of, pack_event = self._store.symbols, self._store.code_of, PACKED_EVENT.pack
+        known, no_horizon, labels = (
+            symbols.series_numbers,
+            symbols.codes.get("", {}),
+            symbols.labels,
+        )
+        queued, packed, rounds, values = self.events, self._packed, self._rounds, self._values
+        layouts, sources = self._layouts, self._sources
+        actions, plain = labels.kind == "actions", labels.kind in ("point", "quantiles")
+        # Only with labels or actions can a short event stand for many numbers.
+        may_swell = labels.kind != "point"
+        event: Any
+        for event, time_ms, source in events:
+            kind = type(event)
+            try:
+                if kind is Malformed:
+                    raise InputError(event.reason)
+                round = "" if kind is Tick else f"{event.round}"
+                series = "" if kind is Tick or event.series is None else f"{event.series}"
+                if "\0" in round:
+                    check_name("round", round)
+                if kind is Tick:
+                    fields = pack_event(0, 0, 0, 0, time_ms, 0.0)
+                elif kind is Outcome or kind is Void:
+                    step = VOID if kind is Void else _REVISION if event.revise else SETTLE
+                    outcome = 0.0 if kind is Void else event.value
+                    if kind is Outcome and not (plain and type(outcome) is float):
+                        outcome = labels.outcome(outcome)
+                    code = known[series] if series in known else code_of(series, None)
+                    fields = pack_event(step, code, 0, 0, time_ms, outcome)
+                else:
+                    if actions or not (kind is Predictions or kind is Prediction):
+                        step, horizon, given = _of_action(event, symbols)
+                    else:
+                        step = _ALL_AT_ONCE if kind is Predictions else PREDICT
+                        horizon = "" if event.horizon is None else f"{event.horizon}"
+                        given = event.values if kind is Predictions else {event.expert: event.value}
+                    first, pack = layouts.get(tuple(given)) or self._lay_out(given, run)
+                    try:
+                        numbers = pack(*(labels.flatten(given) if labels.names else given.values()))
+                    except StructError:
+                        numbers = pack(*labels.flatten(given))
+                    code = (horizon == "" and no_horizon.get(series)) or code_of(series, horizon)
+                    fields = pack_event(step, code, first, len(given), time_ms, 0.0)
+                    values.append(numbers)
+                    if may_swell:
+                        self._numbers += len(numbers) // 8
+            except InputError as error:
+                reject((event, time_ms, source), str(error))
+                continue
+            queued.append(event)
+            sources.append(source)
+            packed.append(fields)
+            rounds.append(round)
+            if may_swell and self._numbers >= limits.NUMBERS_AT_ONCE:
+                run()
+
+    def take(self) -> tuple[EventBatch, list[Event], list[str]]:
+        """The batch, and its events with the entry that each came in."""
+        values = np.frombuffer(bytearray().join(self._values), np.float64)
+        packed = np.frombuffer(bytearray().join(self._packed), EVENT)
+        columns, components = np.array(self._columns, np.uint32), self._store.learners.components
+        batch = new_batch(packed, join_ids(self._rounds), columns, values, components, 0)
+        taken = batch, self.events[:], self._sources[:]
+        for held in (self.events, self._sources, self._packed, self._rounds, self._values):
+            held.clear()
+        self._columns, self._numbers = [], 0
+        self._layouts.clear()
+        return taken
+
+    def _lay_out(
+        self, given: Mapping[str, Any], run: Callable[[], None]
+    ) -> tuple[int, Callable[..., bytes]]:
+        columns = self._store.columns_of(given, before_adding=run)
+        pack = packer(len(given) * self._store.learners.components).pack
+        layout = self._layouts[tuple(given)] = len(self._columns), pack
+        self._columns += columns
+        return layout
+
+
+@lru_cache(maxsize=1024)
+def packer(numbers: int) -> Struct:
+    return Struct(f"{numbers}d")
+
+
+def available(actions: Iterable[str] | None, symbols: Symbols) -> dict[str, float]:
+    """A choice, as predictions: a zero for each action that is available."""
+    if not (offered := dict.fromkeys(symbols.experts if actions is None else actions, 0.0)):
+        raise InputError("no action is known yet; list them here, or as the task's experts")
+    return offered
+
+
+def _of_action(event: Event, symbols: Symbols) -> tuple[int, str | None, Mapping[str, Any]]:
+    """The step, horizon and values of a `choose` or `losses` event."""
+    kind = symbols.labels.kind
+    if kind == "actions" and isinstance(event, Choose):
+        return _ALL_AT_ONCE, "", available(event.actions, symbols)
+    if kind == "actions" and isinstance(event, Losses):
+        return _REVISION if event.revise else SETTLE, None, event.values
+    raise InputError(f"a task of kind {kind} takes no {type(event).__name__.lower()} event")

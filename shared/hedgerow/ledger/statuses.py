@@ -1,0 +1,62 @@
+"""What can become of an event. The numbers are stored."""
+
+from typing import Any, Final
+
+from hedgerow.schema import limits
+from hedgerow.schema.summary import Notice
+
+NOTHING: Final = 0
+APPLIED: Final = 1
+REPEAT: Final = 2
+LATE: Final = 3  # This one and those after it are shown to the user.
+UNMATCHED: Final = 4
+OUTLYING_PREDICTION: Final = 5  # These two were applied, but the rule set a value aside.
+OUTLYING_OUTCOME: Final = 6
+CONFLICT: Final = 7  # This one and the next two are rejections.
+NOTHING_TO_VOID: Final = 8
+BAD_OUTCOME: Final = 9
+STATUSES: Final = 10
+
+# An annotation's code is a status, or one of these.
+REFUSED: Final = 10  # Rejected before it reached the kernels.
+REPLACED: Final = 11
+REVISED: Final = 12
+VOIDED: Final = 13
+
+NOTICES_OF_A_KIND = 3
+SHOWN_BYTES = 300  # Of a reason, or of the event that it is about.
+
+# The kind that each is listed under, and its reason.
+_WORDS = {
+    LATE: ("late", "the round had closed, or its outcome was known"),
+    UNMATCHED: ("unmatched", "no prediction has this series and round"),
+    OUTLYING_PREDICTION: ("wild", "a prediction for this round was far out, and was set aside"),
+    OUTLYING_OUTCOME: (
+        "wild",
+        "this outcome was far from every prediction, and was not learnt from",
+    ),
+    CONFLICT: ("rejected", "the round already has a different outcome; set revise to replace it"),
+    NOTHING_TO_VOID: ("rejected", "the round has no outcome to withdraw"),
+    BAD_OUTCOME: ("rejected", f"an outcome must be a finite number within ±{limits.MAGNITUDE:g}"),
+    REPLACED: ("replaced", "the expert sent a newer prediction before the round closed"),
+    REVISED: ("revised", "a revision took the place of the outcome"),
+    VOIDED: ("voided", "the outcome was withdrawn"),
+}
+_BAD_OUTCOMES = {
+    "probabilities": "an outcome must be one of the classes, or from 0 to 1 if there are none",
+    "actions": "the losses must include a finite number",
+}
+
+
+def describe(status: int, task_kind: str) -> tuple[Any, str]:
+    """The kind of notice or note that a status is, and its reason in a task of this kind."""
+    kind, reason = _WORDS[status]
+    return kind, _BAD_OUTCOMES.get(task_kind, reason) if status == BAD_OUTCOME else reason
+
+
+def with_notice(notices: list[Notice], kind: str, reason: str, event: bytes) -> list[Notice]:
+    """Only the last few of each kind are kept."""
+    earlier = [notice for notice in notices if notice.kind == kind]
+    dropped = earlier[0] if len(earlier) == NOTICES_OF_A_KIND else None
+    notice = Notice(kind, reason[:SHOWN_BYTES], event[:SHOWN_BYTES].decode(errors="replace"))
+    return [other for other in notices if other is not dropped] + [notice]
