@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hedgerow.backtest.compare import compare_table
-from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.oracles import OracleData, hindsight
 from hedgerow.backtest.oracles.minimax import BySeries
 from hedgerow.schema.table import Table
 from hedgerow.tables import settings_for
@@ -33,8 +33,8 @@ def make_table(series=4, rounds=60, asleep=0.0, kind="point"):
 
 
 def solve(table, **options):
-    past = Past(table, settings_for(table, options))
-    return hindsight(past), BySeries(past)
+    data = OracleData(table, settings_for(table, options))
+    return hindsight(data), BySeries(data)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError
-from hedgerow.backtest.oracles import Past, hindsight, lp
+from hedgerow.backtest.oracles import OracleData, hindsight, solvers
 from hedgerow.backtest.oracles.switching import best_switching, forced_switches
 from hedgerow.schema.table import Table
 from hedgerow.tables import read_table, settings_for
@@ -54,7 +54,7 @@ def oracles(values, outcomes, options, switches=None, **keys):
     table = Table(
         names, rounds, values, outcomes, kind=options.get("kind", kind), labels=labels, **keys
     )
-    return hindsight(Past(table, settings_for(table, options)), switches)
+    return hindsight(OracleData(table, settings_for(table, options)), switches)
 
 
 def blends(values, weights):
@@ -67,8 +67,8 @@ def test_operas_oracles(shared, name):
     folder = shared / "reference"
     expected = json.loads((folder / "index.json").read_text())[name]["oracles"]
     table = read_table(folder / f"{name}.csv").table
-    past, rounds = Past(table, settings_for(table, {})), len(table.rounds)
-    found = hindsight(past)
+    data, rounds = OracleData(table, settings_for(table, {})), len(table.rounds)
+    found = hindsight(data)
     for oracle, reference in expected.items():
         if "mean_loss" in reference:
             assert found[oracle].loss / rounds == pytest.approx(reference["mean_loss"], rel=1e-6)
@@ -76,7 +76,7 @@ def test_operas_oracles(shared, name):
             assert weights == pytest.approx(reference["coefficients"], abs=1e-3)
     by_switches = expected.get("shifting", {}).get("mean_loss_by_max_switches", [])
     for switches, loss in enumerate(by_switches):
-        assert best_switching(past.losses, past.lanes, switches) / rounds == pytest.approx(loss)
+        assert best_switching(data.losses, data.keys, switches) / rounds == pytest.approx(loss)
 
 
 @pytest.mark.parametrize("asleep", [0, 0.3])
@@ -99,7 +99,7 @@ def test_the_best_expert_and_linear_blend_give_a_sleeper_the_mean(case):
     found = oracles(values, outcomes, options)
     filled = np.where(np.isnan(values), np.nanmean(values, axis=1, keepdims=True), values)[:, :, 0]
     assert found["expert"].loss == pytest.approx(loss(filled.T[..., None]).sum(axis=1).min())
-    # A kinked loss is least where the blend passes through three of the outcomes.
+    # A piecewise-linear loss is least where the blend passes through three of the outcomes.
     fits = [*map(list, itertools.combinations(range(14), 3)), slice(None)]
     weights = np.array([np.linalg.lstsq(filled[rows], outcomes[rows])[0] for rows in fits])
     totals = loss((weights @ filled.T)[..., None]).sum(axis=1)
@@ -125,22 +125,22 @@ def test_switching_against_every_sequence(seed):
 @pytest.mark.parametrize("switches", [0, 1, 5, 40])
 def test_switching_past_many_absences(switches):
     values, _, _, loss = make_case("square", rounds=300, asleep=0.2)
-    losses, lanes = loss(values.transpose(1, 0, 2)).T, np.repeat([0, 1], [200, 100])
-    switches += forced_switches(losses, lanes)
+    losses, keys = loss(values.transpose(1, 0, 2)).T, np.repeat([0, 1], [200, 100])
+    switches += forced_switches(losses, keys)
     total = 0
-    for lane in np.split(np.nan_to_num(losses, nan=np.inf), [200]):
+    for of_key in np.split(np.nan_to_num(losses, nan=np.inf), [200]):
         least = np.zeros((switches + 1, 3))
-        for row in lane:
+        for row in of_key:
             least = row + np.minimum(least, np.append(np.inf, least[:-1].min(axis=1))[:, None])
         total += least.min()
-    assert best_switching(losses, lanes, switches) == pytest.approx(total)
+    assert best_switching(losses, keys, switches) == pytest.approx(total)
 
 
 @pytest.mark.parametrize("case", ["absolute", "percentage", "pinball", "quantiles"])
 def test_merging_a_programs_terms_changes_no_oracle(case, monkeypatch):
     values, outcomes, options, _ = make_case(case, rounds=1000)
     whole = oracles(values, outcomes, options)
-    monkeypatch.setattr(lp, "_FEW_TERMS", 0)
+    monkeypatch.setattr(solvers, "_FEW_TERMS", 0)
     for name, oracle in oracles(values, outcomes, options).items():
         assert oracle.loss == pytest.approx(whole[name].loss, rel=1e-9)
 

@@ -1,4 +1,4 @@
-"""The rounds that were scored, as the oracles need them."""
+"""The scored rounds of a table, as the arrays that every oracle works on."""
 
 import copy
 from typing import Any, Self
@@ -14,14 +14,14 @@ from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 
 
-class Past:
-    """Each series and horizon in turn, with its rounds in the order in which they were forecast."""
+class OracleData:
+    """Rounds sorted by key (a series and horizon), and within a key in forecast order."""
 
     def __init__(self, table: Table, settings: Settings, own_loss: OwnLoss | None = None) -> None:
         self.settings, self.scorer = settings, Scorer(settings, own_loss)
-        rows, lanes = issued_rows(table)
-        by_lane = np.argsort(lanes, kind="stable")
-        rows, lanes = rows[by_lane], lanes[by_lane]
+        rows, keys = issued_rows(table)
+        by_key = np.argsort(keys, kind="stable")
+        rows, keys = rows[by_key], keys[by_key]
         outcomes = final_outcomes(table)[rows]
         if table.kind == "actions":  # Losses are outcomes, so a revision replaces them.
             rows = settling_rows(table)[rows]
@@ -33,7 +33,7 @@ class Past:
             raise InputError("no round has both a usable prediction and an outcome to score it by")
 
         self.experts = [table.experts[place] for place in np.flatnonzero(present)]
-        self.lanes, self.outcomes = lanes[scored], outcomes[scored]
+        self.keys, self.outcomes = keys[scored], outcomes[scored]
         self._table, self._rows = table, rows[scored]
         kept = np.ix_(scored, present)
         self.awake, self.losses = awake[kept], losses[kept]
@@ -44,19 +44,17 @@ class Past:
         self._stacked = self.values.reshape(-1, len(self.experts))
 
     def series(self) -> tuple[list[str], Ints]:
-        """Their names, and the number of each round's."""
+        """The names of the series, and each round's index into them."""
         names = self._table.series or [""] * len(self._table.rounds)
-        _, firsts, lanes = np.unique(self.lanes, return_index=True, return_inverse=True)
+        _, firsts, keys = np.unique(self.keys, return_index=True, return_inverse=True)
         numbers: dict[str, int] = {}
-        by_lane = [
-            numbers.setdefault(name, len(numbers))
-            for name in map(names.__getitem__, self._rows[firsts].tolist())
-        ]
-        return list(numbers), np.array(by_lane)[lanes]
+        rows = self._rows[firsts].tolist()
+        by_key = [numbers.setdefault(names[row], len(numbers)) for row in rows]
+        return list(numbers), np.array(by_key)[keys]
 
-    def only(self, rounds: Flags) -> Self:
+    def subset(self, rounds: Flags) -> Self:
         part = copy.copy(self)
-        for name in ("lanes", "outcomes", "awake", "losses", "values", "_presence", "_rows"):
+        for name in ("keys", "outcomes", "awake", "losses", "values", "_presence", "_rows"):
             setattr(part, name, getattr(self, name)[rounds])
         part._stacked = part.values.reshape(-1, len(self.experts))
         return part
@@ -72,12 +70,12 @@ class Past:
         return self.scorer.slopes(forecasts, self.outcomes)
 
     def blend(self, weights: Floats) -> Floats:
-        """The forecasts of fixed weights, scaled in each round to sum to 1 over those awake."""
+        """The forecasts of fixed weights, renormalised in each round over the awake experts."""
         sums = (self._stacked @ weights).reshape(len(self.outcomes), -1)
         return sums / (self._presence @ weights)[:, np.newaxis]
 
     def gradient(self, weights: Floats, forecasts: Floats, slopes: Floats) -> Floats:
-        """Of a loss by the weights, given its slopes at their blend."""
+        """The loss's gradient in the weights, given its slopes at the blended forecasts."""
         slopes = slopes / (self._presence @ weights)[:, np.newaxis]
         toward: Floats = slopes.ravel() @ self._stacked
         away: Floats = (slopes * forecasts).sum(axis=1) @ self._presence
@@ -90,7 +88,7 @@ class Past:
         toward -= (slopes * forecasts).sum(axis=1)[:, np.newaxis] * self._presence
         return np.asarray(sums @ toward)
 
-    def filled(self) -> Floats:
-        """By round, expert and component, with a sleeper given the mean of those awake."""
+    def imputed(self) -> Floats:
+        """Predictions by round, expert and component. A sleeper gets the awake experts' mean."""
         mean = self.blend(np.ones(len(self.experts)))[:, np.newaxis]
         return np.where(self.awake[:, :, np.newaxis], self.values.transpose(0, 2, 1), mean)

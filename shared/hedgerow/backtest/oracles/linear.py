@@ -1,30 +1,34 @@
-"""The best fixed weights of any sign and sum, with no intercept."""
+"""The linear oracle: the best fixed weights of any sign and sum, with no intercept."""
 
 import numpy as np
 
-from hedgerow.backtest.oracles.data import Past
-from hedgerow.backtest.oracles.gradient import descend
-from hedgerow.backtest.oracles.piecewise_linear import KINKED_LOSSES, Kinks
+from hedgerow.backtest.oracles.data import OracleData
+from hedgerow.backtest.oracles.solvers import (
+    PIECEWISE_LINEAR,
+    PiecewiseLinear,
+    minimise_smooth,
+    minimise_unconstrained,
+)
 from hedgerow.schema.arrays import Floats
 
 _STEPS = 1000
 
 
-def best_linear(past: Past, predictions: Floats) -> tuple[Floats, Floats]:
+def best_linear(data: OracleData, predictions: Floats) -> tuple[Floats, Floats]:
     """The forecasts and the weights, for point predictions with no gaps."""
-    kinks = Kinks(past) if past.settings.loss in KINKED_LOSSES else None
-    emphasis = kinks.sharpness[:, 0] if kinks else np.ones(len(predictions))
+    piecewise = PiecewiseLinear(data) if data.settings.loss in PIECEWISE_LINEAR else None
+    emphasis = piecewise.jump[:, 0] if piecewise else np.ones(len(predictions))
     basis, to_weights = _orthonormal(predictions * emphasis[:, np.newaxis])
-    targets = past.outcomes * emphasis
+    targets = data.outcomes * emphasis
     fit = basis.T @ targets / len(targets)
     # Other losses correct the least-squares fit, in units of its residuals.
     residuals = targets - basis @ fit
     unit = float(np.abs(residuals).mean())
-    if unit and len(fit) and past.settings.loss != "square":
-        if kinks:
-            fit += unit * kinks.best_fit(basis, residuals / unit)
+    if unit and len(fit) and data.settings.loss != "square":
+        if piecewise:
+            fit += unit * minimise_unconstrained(piecewise.terms(basis, residuals / unit))
         else:
-            fit += unit * _search(past, basis @ fit, unit * basis)
+            fit += unit * _search(data, basis @ fit, unit * basis)
     return basis @ fit / emphasis, to_weights @ fit
 
 
@@ -38,9 +42,9 @@ def _orthonormal(columns: Floats) -> tuple[Floats, Floats]:
     return left[:, kept] * length, right[kept].T / singular[kept] / sizes[:, np.newaxis] * length
 
 
-def _search(past: Past, forecasts: Floats, directions: Floats) -> Floats:
+def _search(data: OracleData, forecasts: Floats, directions: Floats) -> Floats:
     def objective(move: Floats) -> tuple[float, Floats]:
         moved = (forecasts + directions @ move)[:, np.newaxis]
-        return past.loss(moved), past.slopes(moved)[:, 0] @ directions
+        return data.loss(moved), data.slopes(moved)[:, 0] @ directions
 
-    return descend(objective, np.zeros(directions.shape[1]), _STEPS)
+    return minimise_smooth(objective, np.zeros(directions.shape[1]), _STEPS)

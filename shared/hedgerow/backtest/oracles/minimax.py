@@ -1,38 +1,40 @@
-"""The fixed convex weights whose worst series loses least a round.
+"""The minimax oracle: the fixed convex weights whose worst series has the least mean loss.
 
-This is a game against an opponent who picks the series. Only a few series matter at its solution,
-so it is solved against those that have done worst so far, until no other does worse still.
+Only a few series matter at the solution, so this uses constraint generation: solve for the worst
+series so far, add any that then do worse, and repeat.
 """
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import TypeAlias
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from hedgerow.backtest.oracles.data import Past
-from hedgerow.backtest.oracles.piecewise_linear import KINKED_LOSSES, Kinks
+from hedgerow.backtest.oracles.data import OracleData
+from hedgerow.backtest.oracles.solvers import (
+    PIECEWISE_LINEAR,
+    SmoothLoss,
+    smooth_losses,
+)
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.comparison import Worst
 
-_Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]  # Of forecasts: by round, and slopes.
-
-_KINK_WIDTHS = (1e-2, 1e-4, 1e-6)  # As shares of the worst series' loss a round.
-_LEAST_WEIGHT = 1e-12
+_SMOOTHING_WIDTHS = (1e-2, 1e-4, 1e-6)  # Smoothing, as shares of the worst series' mean loss.
+_MIN_WEIGHT = 1e-12
 _STEPS, _PASSES, _FIRST_SERIES = 100, 30, 30
 _CLOSE = 1e-7
 
 
 class BySeries:
-    def __init__(self, past: Past) -> None:
-        self.past = past
-        self.names, self.numbers = past.series()
+    """The mean loss of fixed weights in each series."""
+
+    def __init__(self, data: OracleData) -> None:
+        self.data = data
+        self.names, self.numbers = data.series()
         self._rounds = np.bincount(self.numbers)
 
     def losses(self, weights: Floats) -> Floats:
-        by_round = self.past.loss_by_round(self.past.blend(weights))
+        by_round = self.data.loss_by_round(self.data.blend(weights))
         return np.bincount(self.numbers, by_round) / self._rounds
 
     def worst(self, weights: Floats) -> Worst:
@@ -42,92 +44,90 @@ class BySeries:
 
 def best_minimax(by_series: BySeries, starts: list[Floats]) -> Floats:
     """With sleepers the problem is not convex, and this is the best found from these starts."""
-    starts = [_positive(start) for start in starts]
-    found = [
-        _descend(by_series, one) for one in starts[: 1 if by_series.past.awake.all() else None]
-    ]
+    starts = starts[:1] if by_series.data.awake.all() else starts
+    found = [_generate_constraints(by_series, _positive(start)) for start in starts]
     return min(found, key=lambda weights: by_series.losses(weights).max())
 
 
-def _descend(by_series: BySeries, weights: Floats) -> Floats:
+def _generate_constraints(by_series: BySeries, weights: Floats) -> Floats:
     losses = by_series.losses(weights)
     best, least = weights, losses.max()
     more = _FIRST_SERIES + len(weights)
-    watched = np.zeros(len(losses), bool)
+    active = np.zeros(len(losses), bool)
     for _ in range(_PASSES):
-        watched[np.argsort(np.where(watched, np.inf, -losses))[:more]] = True
-        rounds = watched[by_series.numbers]
-        weights = _against(by_series.past.only(rounds), by_series.numbers[rounds], best, least)
+        active[np.argsort(np.where(active, np.inf, -losses))[:more]] = True
+        rounds = active[by_series.numbers]
+        weights = _solve_for_series(
+            by_series.data.subset(rounds), by_series.numbers[rounds], best, least
+        )
         losses = by_series.losses(weights)
         gain = least - losses.max()
         if gain > 0:
             best, least = weights, losses.max()
-        # Starting afresh also helps when the search's idea of the curvature has gone stale.
-        if not (
-            losses.max() - losses[watched].max() > _CLOSE * abs(least) or gain > abs(least) / 2
-        ):
+        # After a large gain, a restart also clears SLSQP's stale Hessian estimate.
+        missed = losses.max() - losses[active].max() > _CLOSE * abs(least)
+        if not (missed or gain > abs(least) / 2):
             break
     return best
 
 
-def _against(past: Past, series: Ints, weights: Floats, worst: float) -> Floats:
+def _solve_for_series(data: OracleData, series: Ints, weights: Floats, worst: float) -> Floats:
     _, series, counts = np.unique(series, return_inverse=True, return_counts=True)
     unit = abs(worst) or 1.0
     means = csr_array((1 / counts[series] / unit, (series, np.arange(len(series)))))
-    if past.settings.loss in KINKED_LOSSES and past.settings.kind != "actions":
-        rounded = Kinks(past).rounded_by_round
-        losses: list[_Loss] = [partial(rounded, width=unit * width) for width in _KINK_WIDTHS]
-    else:
-        losses = [lambda forecasts: (past.loss_by_round(forecasts), past.slopes(forecasts))]
-    for loss in losses:
-        weights = _solve(past, loss, means, weights, _scales(past, unit))
+    smoothed = data.settings.loss in PIECEWISE_LINEAR and data.settings.kind != "actions"
+    for loss in smooth_losses(data, [unit * width for width in _SMOOTHING_WIDTHS if smoothed]):
+        weights = _solve(data, loss, means, weights, _scales(data, unit))
     return weights
 
 
-def _scales(past: Past, unit: float) -> Floats:
-    """How much weight each expert could bear, so that a wild one costs no accuracy."""
-    own = np.abs(np.nansum(past.losses, axis=0)) / past.awake.sum(axis=0).clip(1)
-    power = 0.5 if past.settings.loss in ("square", "brier") else 1.0
+def _scales(data: OracleData, unit: float) -> Floats:
+    """A scale for each expert's weight, so that a terrible expert costs no accuracy."""
+    own = np.abs(np.nansum(data.losses, axis=0)) / data.awake.sum(axis=0).clip(1)
+    power = 0.5 if data.settings.loss in ("square", "brier") else 1.0
     return np.asarray((unit / np.maximum(own, unit)) ** power)
 
 
-def _solve(past: Past, loss: _Loss, means: csr_array, start: Floats, scales: Floats) -> Floats:
-    """Minimise a ceiling over every series' loss. The ceiling is the last variable."""
+def _solve(
+    data: OracleData, loss: SmoothLoss, means: csr_array, start: Floats, scales: Floats
+) -> Floats:
+    """Minimise an upper bound on every series' loss. That bound is the last variable."""
 
     @lru_cache(1)
     def evaluated(point: bytes) -> tuple[Floats, Floats, Floats, Floats]:
-        weights = np.frombuffer(point)[:-1].clip(_LEAST_WEIGHT) * scales
-        forecasts = past.blend(weights)
+        weights = np.frombuffer(point)[:-1].clip(_MIN_WEIGHT) * scales
+        forecasts = data.blend(weights)
         return weights, forecasts, *loss(forecasts)
 
-    def room(point: Floats) -> Floats:
-        return np.asarray(point[-1] - means @ evaluated(point.tobytes())[2])
+    def slack(point: Floats) -> Floats:
+        _, _, losses, _ = evaluated(point.tobytes())
+        return np.asarray(point[-1] - means @ losses)
 
-    def room_gradients(point: Floats) -> Floats:
+    def slack_gradients(point: Floats) -> Floats:
         weights, forecasts, _, slopes = evaluated(point.tobytes())
-        gradients = past.gradients(weights, forecasts, slopes, means) * scales
+        gradients = data.gradients(weights, forecasts, slopes, means) * scales
         return np.column_stack([-gradients, np.ones(len(gradients))])
 
-    point = np.append((start / scales).clip(_LEAST_WEIGHT), 0)
-    point[-1] = -room(point).min()
+    point = np.append((start / scales).clip(_MIN_WEIGHT), 0)
+    point[-1] = -slack(point).min()
     ceiling, total = np.append(np.zeros(len(start)), 1), np.append(scales, 0)
     result = minimize(
         lambda point: (point[-1], ceiling.copy()),
         point,
         jac=True,
         method="SLSQP",
-        bounds=[(_LEAST_WEIGHT, None)] * len(start) + [(None, None)],
+        bounds=[(_MIN_WEIGHT, None)] * len(start) + [(None, None)],
         constraints=[
-            {"type": "ineq", "fun": room, "jac": room_gradients},
+            {"type": "ineq", "fun": slack, "jac": slack_gradients},
             {"type": "eq", "fun": lambda point: total @ point - 1, "jac": lambda _: total},
         ],
         options={"maxiter": _STEPS, "ftol": 1e-10},
     )
-    found = result.x[:-1].clip(_LEAST_WEIGHT) * scales
+    found = result.x[:-1].clip(_MIN_WEIGHT) * scales
     return _positive(found) if np.isfinite(found).all() else start
 
 
 def _positive(weights: Floats) -> Floats:
-    """A round in which only weightless experts are awake would have no forecast."""
+    """Keeps weights above zero, or a round with only those experts awake has no forecast."""
     weights = weights.clip(1e-100)
     return weights / float(weights.sum())
