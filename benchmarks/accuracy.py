@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.oracles import OracleData, hindsight
 from hedgerow.backtest.replay import replay_table
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import final_outcomes
@@ -40,7 +40,7 @@ def ratio(table, **options):
 
 
 def best_expert_ratio(table):
-    past = Past(table, settings_for(table, {}))
+    past = OracleData(table, settings_for(table, {}))
     return hindsight(past)["expert"].loss / run(table, rule="mean").summary.mean_loss
 
 

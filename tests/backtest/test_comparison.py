@@ -4,7 +4,7 @@ import pytest
 
 from hedgerow import InputError, compare, replay
 from hedgerow.backtest.compare import compare_table
-from hedgerow.backtest.oracles import Past
+from hedgerow.backtest.oracles import OracleData
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.tables import read_table, settings_for
 from support.helpers import make_data
@@ -55,7 +55,7 @@ def test_the_oracles_are_scored_on_the_replays_rounds_and_revised_outcomes(tmp_p
     ]
     (tmp_path / "in.csv").write_text("\n".join(lines))
     table, options = read_table(tmp_path / "in.csv").table, {"loss": "percentage"}
-    result, past = compare_table(table, options), Past(table, settings_for(table, options))
+    result, past = compare_table(table, options), OracleData(table, settings_for(table, options))
     assert result.rounds == len(past.outcomes) == 2
     assert result.mean_loss == pytest.approx(past.loss(past.blend(np.ones(2))))
     assert result.oracles["expert"].loss == pytest.approx(17 / 20 + 1 / 4)

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from hedgerow.backtest.engine import replay_quickly
-from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.oracles import OracleData, hindsight
 from hedgerow.backtest.replay import Advance
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import LossOption, OwnLoss, split_loss
@@ -68,7 +68,7 @@ def compare_table(
     # What the mean refuses is the table's fault, and not a rule's.
     of_mean = replay_quickly(table, settings, own_loss, advance_rule)
     mean = of_mean.summary
-    past = Past(table, settings, own_loss)
+    past = OracleData(table, settings, own_loss)
 
     rules, curves = {}, {}
     for name, own in by_rule.items():
