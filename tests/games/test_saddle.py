@@ -42,9 +42,11 @@ def test_projections_are_nearest_points_and_falls_are_attained(name):
     domain = DOMAINS[name]
     for point in 3 * np.random.default_rng(1).normal(size=(20, 5)):
         nearest = domain.project(point)
-        assert domain.fall(nearest, nearest - point) == pytest.approx(0, abs=1e-9)
+        assert domain.linear_gap(nearest, nearest - point) == pytest.approx(0, abs=1e-9)
         farthest = domain.project(-1e7 * point)
-        assert domain.fall(nearest, point) == pytest.approx(point @ (nearest - farthest), abs=1e-5)
+        assert domain.linear_gap(nearest, point) == pytest.approx(
+            point @ (nearest - farthest), abs=1e-5
+        )
 
 
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e5])

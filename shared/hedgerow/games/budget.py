@@ -1,10 +1,10 @@
-"""How much work a solver may do, and the record of how its gap fell."""
+"""A solver's limits on iterations and time, and the trace of its gap."""
 
 import math
 import time
 import warnings
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from hedgerow.games.payoffs import check_count, check_positive
 
@@ -12,7 +12,7 @@ Progress: TypeAlias = Callable[[int, float], object]  # Is given the iterations 
 Status: TypeAlias = Literal["solved", "out of iterations", "out of time", "out of precision"]
 
 DEFAULT_TOLERANCE = 1e-6
-DEFAULT_ITERATIONS = 100_000  # For the methods that have nothing exact to finish with.
+DEFAULT_ITERATIONS = 100_000  # For the methods that have no exact solver to fall back on.
 _TRACE_GROWTH = 1.05  # Keeps a trace of a million iterations to a few hundred points.
 
 
@@ -20,8 +20,8 @@ class UnsolvedWarning(RuntimeWarning):
     """A solver stopped short of the tolerance. The result's `status` says why."""
 
 
-class Effort:
-    """The clock only ever cuts the work short, so without a time limit results repeat exactly."""
+class Budget:
+    """One solve's limits and progress. Without a time limit, results repeat exactly."""
 
     def __init__(
         self, max_iterations: int | None, max_seconds: float | None, progress: Progress | None
@@ -37,10 +37,15 @@ class Effort:
         return max(0.0, self._deadline - time.monotonic())
 
     @property
-    def spent(self) -> bool:
-        return self.iterations >= self.max_iterations or not self.seconds_left
+    def iterations_left(self) -> float:
+        return self.max_iterations - self.iterations
 
-    def note(self, gap: float, *, always: bool = False) -> None:
+    @property
+    def exhausted(self) -> bool:
+        return self.iterations_left <= 0 or not self.seconds_left
+
+    def record(self, gap: float, *, always: bool = False) -> None:
+        """Add a point to the trace, which is thinned unless `always` is set."""
         point = (self.iterations, gap)
         if self.trace and point == self.trace[-1]:
             return
@@ -49,16 +54,15 @@ class Effort:
             if self._progress:
                 self._progress(*point)
 
-    def verdict(self, solved: bool, gap: float) -> Status:
-        """Also warns the solver's caller, who may not look at the status."""
-        self.note(gap, always=True)
-        if solved:
-            return "solved"
-        status: Status = "out of precision"
-        if self.spent:
-            status = "out of iterations" if self.seconds_left else "out of time"
-        warnings.warn(shortfall(status, gap), UnsolvedWarning, stacklevel=3)
-        return status
+    def finish(self, solved: bool, gap: float) -> dict[str, Any]:
+        """The fields that every result has. Warns if unsolved, as the caller may not check."""
+        self.record(gap, always=True)
+        status: Status = "solved" if solved else "out of precision"
+        if not solved:
+            if self.exhausted:
+                status = "out of iterations" if self.seconds_left else "out of time"
+            warnings.warn(shortfall(status, gap), UnsolvedWarning, stacklevel=3)
+        return {"status": status, "iterations": self.iterations, "trace": self.trace}
 
 
 def shortfall(status: str, gap: float) -> str:
@@ -66,7 +70,7 @@ def shortfall(status: str, gap: float) -> str:
 
 
 def share_done(tolerance: float | None) -> Callable[[float], float]:
-    """For a progress bar: from each gap in turn, how much of the way down it is, in digits."""
+    """For a progress bar: maps each gap to how far it has fallen to the tolerance, in logs."""
     first, done = 0.0, 0.0
 
     def measure(gap: float) -> float:

@@ -1,13 +1,16 @@
-"""Reads a game's payoff matrix, with or without labels."""
+"""Reads a game's payoff matrix, with or without labels, from a file of any format."""
 
+import csv
 import io
 import re
 import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -15,13 +18,17 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.games.payoffs import Matrix, as_matrix
+from hedgerow.schema.arrays import Flags, Floats, Ints
 from hedgerow.schema.events import check_name
 from hedgerow.tables.options import Reading
+from hedgerow.tables.parse import numbers
+from hedgerow.tables.parse.cells import shown
+from hedgerow.tables.parse.columns import any_has
 from hedgerow.tables.parse.header import plain
+from hedgerow.tables.sources.csv import ONE_COLUMN, UNDECODED, undecodable
 from hedgerow.tables.sources.detect import PARQUET, WORKBOOKS, opened, parquet_pieces
 from hedgerow.tables.sources.excel import read_sheet
-from hedgerow.tables.sources.grids import Grid, is_number, is_word, sheet_grid, text_grid
-from hedgerow.tables.sources.raw import naming
+from hedgerow.tables.sources.raw import Raw, naming
 
 # For each choice: whether the first row holds labels, and whether the first column does.
 LABELS = {
@@ -32,6 +39,8 @@ LABELS = {
 }
 _CORNERS = {"action", "id", "index", "label", "model", "move", "name", "row", "strategy"}
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 12, 300
+_COMMENT = re.compile(r"#(?:\s|$)")
 
 
 class Payoffs(NamedTuple):
@@ -40,8 +49,51 @@ class Payoffs(NamedTuple):
     columns: list[str] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class _Grid:
+    """A rectangle of text. `index` points into `cells`, whose last item is the empty cell."""
+
+    cells: pl.Series
+    index: Ints
+    places: Ints  # Each row's number in the source.
+    unit: str
+    separator: str = ""  # Empty for a workbook.
+    first_column: int = 1
+
+    def texts(self, rows: int | slice, columns: int | slice) -> pl.Series:
+        return self.cells.gather(self.index[rows, columns].ravel())
+
+    def without(self, rows: int, columns: int) -> Self:
+        """Drops this many leading rows and columns."""
+        return replace(
+            self,
+            index=self.index[rows:, columns:],
+            places=self.places[rows:],
+            first_column=self.first_column + columns,
+        )
+
+    def numbers(self, reading: Reading) -> Floats:
+        """Raises InputError for the first cell that is not a finite number."""
+        texts = self.texts(slice(None), slice(None))
+        decimal = reading.decimal or numbers.decimal_mark([texts])
+        for mark in "" if decimal else ",." if self.separator == ";" else ",":
+            if any_has(texts, f"[{mark}]") and (unsure := numbers.either_way(texts, mark)).any():
+                raise InputError(f"{self._cell(unsure.arg_true()[0], texts)} {numbers.AMBIGUOUS}")
+        values = numbers.read_numbers(texts, decimal or ".", typed=not self.separator)
+        if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
+            problem = "a number" if values[bad[0]] is None else "a finite number"
+            problem = f"is not {problem}" if texts[bad[0]] else "is empty, and needs a number"
+            raise InputError(f"{self._cell(bad[0], texts)} {problem}")
+        return values.to_numpy().reshape(self.index.shape)
+
+    def _cell(self, place: int, texts: pl.Series) -> str:
+        row, column = divmod(place, self.index.shape[1])
+        where = f"{self.unit} {self.places[row]}, column {self.first_column + column}"
+        return f"{where}: {shown(texts[place])}" if texts[place] else where
+
+
 def read_payoffs(path: Path, reading: Reading | None = None, labels: str | None = None) -> Payoffs:
-    """`labels` says which the file has, one of LABELS, where the file itself leaves that open."""
+    """`labels`, a key of LABELS, says which sides have labels when the file is ambiguous."""
     if labels is not None and labels not in LABELS:
         raise InputError(f"--labels takes {', '.join(LABELS)}")
     reading = reading or Reading()
@@ -54,7 +106,7 @@ def read_payoffs(path: Path, reading: Reading | None = None, labels: str | None 
     elif data.startswith(WORKBOOKS) and not _is_numpy_archive(data):
         raw = read_sheet(data, source, reading, headed=False)
         with naming(source := raw.source):
-            grid = sheet_grid(raw)
+            grid = _sheet_grid(raw)
     with naming(source):
         if frame is not None:
             found = _from_frame(frame)
@@ -63,13 +115,13 @@ def read_payoffs(path: Path, reading: Reading | None = None, labels: str | None 
         elif _JSON.match(data):
             found = _from_json(data, reading)
         else:
-            found = _from_grid(grid or text_grid(data, reading), reading, labels)
+            found = _from_grid(grid or _text_grid(data, reading), reading, labels)
         matrix = as_matrix(found.matrix)
         return Payoffs(matrix, _names("row", found.rows), _names("column", found.columns))
 
 
 def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
-    """The first with any labels that only the second has, and the second's matrix in its order."""
+    """The first player's payoffs with labels from either file, and the second's in that order."""
     matrix, rows, columns = second
 
     def differ(ours: list[str] | None, theirs: list[str] | None) -> bool:
@@ -78,11 +130,9 @@ def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
     if differ(first.rows, rows) and columns and not differ(first.rows, columns):
         matrix, rows, columns = matrix.T, columns, rows  # It has its own player's actions as rows.
     if matrix.shape != first.matrix.shape:
-        shapes = (" x ".join(map(str, one.shape)) for one in (first.matrix, matrix))
+        shapes = " and ".join(" x ".join(map(str, one.shape)) for one in (first.matrix, matrix))
         raise InputError(
-            "the two matrices are {} and {}; both need the row player's actions as rows".format(
-                *shapes
-            )
+            f"the two matrices are {shapes}; both need the row player's actions as rows"
         )
     for axis, (ours, theirs) in enumerate([(first.rows, rows), (first.columns, columns)]):
         if ours and theirs:
@@ -93,7 +143,7 @@ def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
     return Payoffs(first.matrix, first.rows or rows, first.columns or columns), matrix
 
 
-def _from_grid(grid: Grid, reading: Reading, labels: str | None) -> Payoffs:
+def _from_grid(grid: _Grid, reading: Reading, labels: str | None) -> Payoffs:
     top, left = LABELS[labels] if labels else _labelled_sides(grid)
     body = grid.without(top, left)
     if not body.index.size:
@@ -105,15 +155,19 @@ def _from_grid(grid: Grid, reading: Reading, labels: str | None) -> Payoffs:
     )
 
 
-def _labelled_sides(grid: Grid) -> tuple[bool, bool]:
-    """Words are labels. Numbers are too if the corner says so, and are in doubt if they count."""
+def _labelled_sides(grid: _Grid) -> tuple[bool, bool]:
+    """Whether the first row and the first column hold labels.
+
+    Words are labels. So are numbers, if the corner cell is empty or names the actions. Numbers that
+    count up could be either, so they are refused.
+    """
     first_row, first_column = grid.texts(0, slice(None)), grid.texts(slice(None), 0)
     corner, across, down = first_row[0], first_row[1:], first_column[1:]
     top, left = _are_words(across), _are_words(down)
     if not corner:
         if top or left or (_rises(across) and _rises(down)):
             return True, True
-    elif is_word(first_row[:1])[0]:
+    elif _is_word(first_row[:1])[0]:
         if not (len(across) and len(down)):  # One row or one column, after its label.
             top = top or not len(across)
             return top, left or not top
@@ -123,9 +177,9 @@ def _labelled_sides(grid: Grid) -> tuple[bool, bool]:
             _refuse_counting(down if top else across, "column" if top else "row", 3)
             return top, left
     elif top or left:
-        # An odd word among numbers is a slip, to be reported where it stands.
-        fewest = 2 if is_number(first_row[:1])[0] else 1
-        top, left = (len(one) >= fewest and bool(is_word(one).all()) for one in (across, down))
+        # A lone word among numbers is a typo, to be reported in its cell.
+        fewest = 2 if _is_number(first_row[:1])[0] else 1
+        top, left = (len(one) >= fewest and bool(_is_word(one).all()) for one in (across, down))
         return top, left
     elif len(down) and len(across):
         rest = grid.texts(slice(1, None), slice(None))
@@ -139,9 +193,9 @@ def _labelled_sides(grid: Grid) -> tuple[bool, bool]:
 
 
 def _are_words(texts: pl.Series) -> bool:
-    """Some labels may read as numbers, or as marks for a missing one."""
-    words = is_word(texts).sum()
-    return bool(words and words >= is_number(texts).sum())
+    """Mostly words is enough, since a few labels may look like numbers or NA."""
+    words = _is_word(texts).sum()
+    return bool(words and words >= _is_number(texts).sum())
 
 
 def _rises(texts: pl.Series) -> bool:
@@ -221,3 +275,106 @@ def _names(side: str, given: Iterable[str] | None) -> list[str] | None:
         if count > 1:
             raise InputError(f"{count} {side}s are labelled {name!r}")
     return names
+
+
+def _is_number(texts: pl.Series) -> Flags:
+    return numbers.with_either_mark(texts).is_not_null().to_numpy()
+
+
+def _is_word(texts: pl.Series) -> Flags:
+    """Neither a number, nor empty, nor a mark for a missing one."""
+    given: Flags = numbers.without_markers(texts, ()).is_not_null().to_numpy()
+    return given & ~_is_number(texts)
+
+
+def _text_grid(data: bytes, reading: Reading) -> _Grid:
+    text = data.decode(reading.encoding, "replace").replace("\ufeff", "")
+    if UNDECODED in text or "\0" in text:
+        raise InputError(undecodable(reading))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
+    separator = reading.separator or _separator(lines)
+    if '"' in text:
+        rows, places = _quoted_rows(lines, separator)
+        cells, widths = pl.Series(list(chain(*rows)), dtype=pl.String), list(map(len, rows))
+        return _grid(cells, np.array(widths), np.array(places), "line", separator)
+    whole = pl.Series(lines, dtype=pl.String)
+    if separator == " ":
+        whole = whole.str.strip_chars().str.replace_all(" {2,}", " ")
+    fields = whole.str.split(separator)
+    lengths = fields.list.len().to_numpy().astype(np.int64)
+    return _grid(fields.explode(), lengths, np.arange(len(lines)) + 1, "line", separator)
+
+
+def _sheet_grid(raw: Raw) -> _Grid:
+    height, width = len(raw.places), len(raw.columns)
+    texts = [one if one.dtype == pl.String else numbers.unmistakable(one) for one in raw.columns]
+    by_row = pl.concat(texts).gather(np.arange(height * width).reshape(width, height).T.ravel())
+    return _grid(by_row.fill_null(""), np.full(height, width), raw.places, raw.unit, "")
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator under which most of the last lines' cells parse as numbers."""
+    filled = [line for line in lines[-5 * _SAMPLE_LINES :] if line.strip()][-_SAMPLE_LINES:]
+    sample = [line[:_SAMPLE_CHARACTERS].strip(" ") for line in filled]
+
+    def share(mark: str) -> float:
+        rows = csv.reader(sample, delimiter=mark, skipinitialspace=True)
+        cells = pl.Series([cell.strip() for row in rows for cell in row if cell], dtype=pl.String)
+        return float(_is_number(cells).mean()) if len(cells) else 0.0
+
+    present = [mark for mark in "\t;|, " if any(mark in line for line in sample)]
+    return max([*present, ONE_COLUMN], key=share)
+
+
+def _quoted_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    stream = io.StringIO("\n".join(line.strip(" ") for line in lines))
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    rows, places = [], []
+    try:
+        for row in reader:
+            rows.append(row or [""])
+            places.append(reader.line_num)
+    except csv.Error:
+        raise InputError(
+            f"line {places[-1] + 1 if places else 1}: its quotes do not match"
+        ) from None
+    return rows, places
+
+
+def _grid(cells: pl.Series, widths: Ints, places: Ints, unit: str, separator: str) -> _Grid:
+    """Builds the grid, dropping titles, blank lines and blank margins."""
+    cells = cells.str.strip_chars().append(pl.Series([""]))
+    starts, filled = np.cumsum(widths) - widths, (cells != "").to_numpy()
+    counts = np.add.reduceat(filled, starts, dtype=np.int64)
+    rows = np.flatnonzero(counts)
+    if not len(rows):
+        raise InputError("it is empty")
+    # A title is alone on its line, and is not a header over the only column of numbers.
+    while counts[rows[0]] == 1 < counts[rows[-1]]:
+        title = cells.slice(int(starts[rows[0]]), int(widths[rows[0]]))
+        if not _is_word(title).any() or (counts[rows[-1]] == 2 and not title[0]):
+            break
+        rows = rows[1:]
+    starts, widths, places = starts[rows], widths[rows], places[rows]
+
+    # R writes no corner above the row labels.
+    cornerless = len(rows) > 1 and widths[0] + 1 == widths[1] == counts[rows[1]]
+    cornerless = cornerless and _is_word(cells.slice(int(starts[0]), int(widths[0]))).all()
+    starts[0] -= cornerless
+    widths[0] += cornerless
+    lasts = np.maximum.accumulate(np.where(filled, np.arange(len(filled)), 0))[starts + widths - 1]
+    reaches = lasts - starts + 1
+    width = int(reaches.max())
+    if widths.min() < width:
+        short, long = int(widths.argmin()), int(reaches.argmax())
+        raise InputError(
+            f"it is ragged: {unit} {places[long]} has {width:,} cells,"
+            f" but {unit} {places[short]} has {widths[short]:,}"
+        )
+    index = starts[:, np.newaxis] + np.arange(width)
+    if cornerless:
+        index[0, 0] = len(cells) - 1
+    margin = int(filled[index].any(axis=0).argmax())
+    return _Grid(cells, index, places, unit, separator).without(0, margin)

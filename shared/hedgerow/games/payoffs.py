@@ -1,4 +1,4 @@
-"""Checks a caller's payoff matrix and limits."""
+"""Payoff matrices, dense or sparse: validation, and the helpers that the solvers share."""
 
 import math
 import sys
@@ -15,11 +15,12 @@ Matrix: TypeAlias = Any  # A float64 array, or a scipy CSR array.
 LARGEST_PAYOFF = 1e300  # Differences of payoffs must stay finite.
 MOST_ACTIONS = 10_000_000
 MOST_CELLS = 400_000_000  # Of a matrix that has to be held dense.
-_FEW_CELLS = 4_000  # So few are handled more quickly dense.
+_SAMPLE = 1009
+_FEW_CELLS = 4_000  # A matrix this small is quicker dense.
 
 
 def is_sparse(matrix: object) -> bool:
-    """Without importing scipy, which takes longer than most games do."""
+    """Avoids importing scipy, which takes longer than most games do."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(matrix))
 
@@ -60,7 +61,7 @@ def dense(matrix: Matrix) -> Floats:
 
 
 def stored(matrix: Matrix) -> Floats:
-    """The entries that take memory, as a flat view."""
+    """The stored entries, as a flat view: all of a dense matrix, or a sparse one's data."""
     return np.asarray(matrix.data if is_sparse(matrix) else matrix.reshape(-1))
 
 
@@ -102,3 +103,41 @@ def _check_finite(matrix: Matrix, what: str) -> None:
         f"{what} has {values[place]} at [{row}, {column}];"
         f" payoffs must be finite, and within ±{LARGEST_PAYOFF:g}"
     )
+
+
+def pure(action: int, count: int) -> Floats:
+    strategy = np.zeros(count)
+    strategy[action] = 1
+    return strategy
+
+
+def as_strategy(weights: Floats) -> Floats:
+    """The weights as probabilities, dropping any that rounding left below zero."""
+    kept = np.where(weights > 0, weights, 0.0)
+    total = float(kept.sum())
+    return kept / total if 0 < total < math.inf else np.full(len(kept), 1 / len(kept))
+
+
+def sample_of(entries: Floats) -> Floats:
+    """A fixed sample, with a stride that does not line up with the rows."""
+    if len(entries) <= _SAMPLE:
+        return entries
+    return entries[np.arange(_SAMPLE) * 2654435761 % len(entries)]
+
+
+def quantile_of(entries: Floats, share: float = 0.5) -> float:
+    sample = np.sort(sample_of(entries))
+    return float(sample[int(len(sample) * share)])
+
+
+def balancing_rates(squares: Matrix) -> tuple[Floats, Floats]:
+    """Equilibration: each row's and column's squared scale, from the squared payoffs."""
+    rows = _inverse(squares @ np.ones(squares.shape[1], squares.dtype))
+    columns = _inverse(rows.astype(squares.dtype) @ squares)
+    return _inverse(squares @ columns.astype(squares.dtype)), columns
+
+
+def _inverse(sums: Floats) -> Floats:
+    floor = max(quantile_of(sums) * 1e-12, 1e-30)
+    filled = np.where(sums > 0, sums, sums.max()).astype(np.float64).clip(floor)
+    return np.asarray(filled.min() / filled)

@@ -1,4 +1,4 @@
-"""A question about a game and its answer, as the data that commands, jobs and reports share."""
+"""A request to solve a game, and its result: the JSON that commands, jobs and reports share."""
 
 import warnings
 from typing import Any
@@ -16,9 +16,11 @@ from hedgerow.games.zero_sum.solve import check_method, solve_game
 MINIMAX, NASH, COARSE = "minimax solution", "Nash equilibrium", "coarse correlated equilibrium"
 _SHOWN_ITERATIONS = 2_000
 _MOST_PURE = 1_000
+_LIMITS = ("max_iterations", "max_seconds")
+_RUN_FIELDS = ("solved", "status", "method", "iterations", "trace")
 
 
-class Question(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+class GameRequest(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     tolerance: float | None = None
     method: str = "auto"
     max_iterations: int | None = None
@@ -38,8 +40,8 @@ class Strategies(msgspec.Struct, kw_only=True, omit_defaults=True):
     gains: tuple[float, float] | None = None
 
 
-class Answer(Strategies, kw_only=True, omit_defaults=True):
-    """docs/games.md explains the fields."""
+class GameResult(Strategies, kw_only=True, omit_defaults=True):
+    """What `solve_request` found. docs/games.md explains the fields."""
 
     concept: str
     solved: bool
@@ -61,92 +63,74 @@ class Answer(Strategies, kw_only=True, omit_defaults=True):
     trace_method: str | None = None  # If the trace is of another method, run for the chart.
 
 
-def answer(
-    question: Question, matrix: Matrix, other: Matrix | None, progress: Progress | None = None
-) -> Answer:
+def solve_request(
+    request: GameRequest, matrix: Matrix, other: Matrix | None, progress: Progress | None = None
+) -> GameResult:
     """`other` is the column player's matrix, or None if the game is zero-sum."""
-    check(question, general=other is not None)
-    if question.losses:
+    validate_request(request, general=other is not None)
+    if request.losses:
         matrix, other = -matrix, None if other is None else -other
-    with warnings.catch_warnings(action="ignore", category=UnsolvedWarning):  # The answer says it.
-        if question.self_play:
-            found = _self_play(question, Game(matrix, other), progress)
-        elif other is not None or question.every:
-            found = _nash(question, Game(matrix, other), progress)
+    with warnings.catch_warnings(action="ignore", category=UnsolvedWarning):  # The status says so.
+        if request.self_play:
+            found = _self_play(request, Game(matrix, other), progress)
+        elif other is not None or request.every:
+            found = _nash(request, Game(matrix, other), progress)
         else:
-            found = _minimax(question, matrix, progress)
-    found.trace = found.trace if question.traced else None
-    return _as_losses(found) if question.losses else found
+            found = _minimax(request, matrix, progress)
+    found.trace = found.trace if request.traced else None
+    return _as_losses(found) if request.losses else found
 
 
-def check(question: Question, *, general: bool) -> None:
+def validate_request(request: GameRequest, *, general: bool) -> None:
     """Refuse what cannot be answered, before a matrix is read or a job is queued."""
-    check_positive("tolerance", question.tolerance)
-    check_positive("max_seconds", question.max_seconds)
-    check_count("max_iterations", question.max_iterations)
-    check_method(question.method)
-    if question.every and question.self_play:
+    check_positive("tolerance", request.tolerance)
+    check_positive("max_seconds", request.max_seconds)
+    check_count("max_iterations", request.max_iterations)
+    check_method(request.method)
+    if request.every and request.self_play:
         raise InputError("give --all or --self-play, not both")
-    tuned = question.tolerance is not None or question.method != "auto"
-    if tuned and question.self_play:
+    tuned = request.tolerance is not None or request.method != "auto"
+    if tuned and request.self_play:
         raise InputError("--self-play takes no --method or --tolerance; give it --max-iterations")
-    if question.method != "auto" and (general or question.every):
+    if request.method != "auto" and (general or request.every):
         raise InputError("--method is for one solution of a zero-sum game")
 
 
-def _minimax(question: Question, matrix: Matrix, progress: Progress | None) -> Answer:
-    found = solve_game(
-        matrix,
-        question.tolerance,
-        method=question.method,
-        max_iterations=question.max_iterations,
-        max_seconds=question.max_seconds,
-        progress=progress,
-    )
-    copied = ("value", "gap", "lower", "upper", "tolerance", "solved", "status", "method", "bound")
-    result = Answer(
+def _minimax(request: GameRequest, matrix: Matrix, progress: Progress | None) -> GameResult:
+    limits = _picked(request, "tolerance", "method", *_LIMITS)
+    found = solve_game(matrix, **limits, progress=progress)
+    result = GameResult(
         row=found.row.tolist(),
         column=found.column.tolist(),
         concept=MINIMAX,
-        iterations=found.iterations,
-        trace=found.trace,
-        **{name: getattr(found, name) for name in copied},
+        **_picked(found, "value", "gap", "lower", "upper", "tolerance", "bound", *_RUN_FIELDS),
     )
-    if question.traced and found.method == "lp" and question.method == "auto":
+    if request.traced and found.method == "lp" and request.method == "auto":
         shown = solve_game(
-            matrix, question.tolerance, method="regret", max_iterations=_SHOWN_ITERATIONS
+            matrix, request.tolerance, method="regret", max_iterations=_SHOWN_ITERATIONS
         )
         result.trace, result.trace_method = shown.trace, shown.method
     return result
 
 
-def _nash(question: Question, game: Game, progress: Progress | None) -> Answer:
-    listed = game.equilibria() if question.every else None
-    found = game.nash(
-        question.tolerance,
-        max_iterations=question.max_iterations,
-        max_seconds=question.max_seconds,
-        progress=progress,
-    )
-    return Answer(
+def _nash(request: GameRequest, game: Game, progress: Progress | None) -> GameResult:
+    listed = game.equilibria() if request.every else None
+    found = game.nash(request.tolerance, **_picked(request, *_LIMITS), progress=progress)
+    return GameResult(
         **_fields(found),
+        **_picked(found, *_RUN_FIELDS),
         concept=NASH,
-        solved=found.solved,
-        status=found.status,
-        method=found.method,
-        iterations=found.iterations,
-        trace=found.trace,
         pure_equilibria=game.pure_equilibria(_MOST_PURE),
         equilibria=[Strategies(**_fields(one)) for one in listed.profiles] if listed else None,
         degenerate=listed.degenerate if listed else None,
     )
 
 
-def _self_play(question: Question, game: Game, progress: Progress | None) -> Answer:
-    rounds = DEFAULT_ROUNDS if question.max_iterations is None else question.max_iterations
-    found = game.self_play(rounds, max_seconds=question.max_seconds, progress=progress)
+def _self_play(request: GameRequest, game: Game, progress: Progress | None) -> GameResult:
+    rounds = DEFAULT_ROUNDS if request.max_iterations is None else request.max_iterations
+    found = game.self_play(rounds, max_seconds=request.max_seconds, progress=progress)
     done = found.iterations == rounds
-    return Answer(
+    return GameResult(
         **_fields(found),
         concept=COARSE,
         solved=done,
@@ -156,6 +140,10 @@ def _self_play(question: Question, game: Game, progress: Progress | None) -> Ans
         joint=found.joint.tolist(),
         trace=found.trace,
     )
+
+
+def _picked(source: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
 
 
 def _fields(found: Profile | CoarseCorrelatedEquilibrium) -> dict[str, Any]:
@@ -169,7 +157,7 @@ def _fields(found: Profile | CoarseCorrelatedEquilibrium) -> dict[str, Any]:
     }
 
 
-def _as_losses(found: Answer) -> Answer:
+def _as_losses(found: GameResult) -> GameResult:
     for each in (found, *(found.equilibria or ())):
         each.value = 0 - each.value
         if each.payoffs:

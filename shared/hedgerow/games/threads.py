@@ -15,5 +15,5 @@ def one_thread() -> AbstractContextManager[object]:
 
 @cache
 def _pools(_with_scipy: bool) -> Any:
-    """Finding them takes longer than a small game. scipy brings a BLAS of its own."""
+    """Cached, as the search is slower than a small game. Loading scipy adds a second BLAS."""
     return ThreadpoolController()

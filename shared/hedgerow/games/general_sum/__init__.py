@@ -1,1 +1,1 @@
-"""General-sum games. `game` is the way in."""
+"""General-sum games. Start at game.py."""

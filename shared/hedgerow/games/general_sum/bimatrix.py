@@ -1,4 +1,4 @@
-"""General-sum games: each player has a payoff matrix, and maximises."""
+"""A game with a payoff matrix for each player: payoffs, best responses and deviation gains."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.games.payoffs import as_matrix, dense
-from hedgerow.games.zero_sum.bounds import as_strategy, pure
+from hedgerow.games.payoffs import as_matrix, as_strategy, dense, pure
 from hedgerow.schema.arrays import Floats, as_floats
 
 TIE = 1e-9  # Of a player's range of payoffs. Mixtures that pay this nearly the same are as good.
@@ -55,12 +54,8 @@ class Bimatrix:
             )
         self.spans = Pair(float(np.ptp(self.row_payoffs)), float(np.ptp(self.column_payoffs)))
         # Each player's payoffs moved into [0, 1], which changes no best response.
-        self.scaled = tuple(
-            (payoffs - payoffs.min()) / (span or 1)
-            for payoffs, span in zip(
-                (self.row_payoffs, self.column_payoffs), self.spans, strict=True
-            )
-        )
+        both = self.row_payoffs, self.column_payoffs
+        self.scaled = tuple((one - one.min()) / (float(np.ptp(one)) or 1) for one in both)
 
     def payoffs(self, row: Any, column: Any) -> Pair:
         """What each player expects."""

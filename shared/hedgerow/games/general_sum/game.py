@@ -1,10 +1,10 @@
-"""`Game`: everything that can be asked of a general-sum game."""
+"""`Game`, the public class: a bimatrix game with its equilibrium solvers."""
 
-from hedgerow.games.budget import Effort, Progress
+from hedgerow.games.budget import Budget, Progress
 from hedgerow.games.general_sum.bimatrix import Bimatrix
 from hedgerow.games.general_sum.enumeration import Equilibria, enumerate_equilibria
 from hedgerow.games.general_sum.nash import Equilibrium, default_pivots, find_equilibrium
-from hedgerow.games.general_sum.self_play import CoarseCorrelatedEquilibrium, play_out
+from hedgerow.games.general_sum.self_play import CoarseCorrelatedEquilibrium, run_self_play
 from hedgerow.games.payoffs import check_positive
 from hedgerow.games.threads import one_thread
 
@@ -32,18 +32,11 @@ class Game(Bimatrix):
         """One Nash equilibrium: a pure one if there is any, and otherwise a mixed one."""
         check_positive("tolerance", tolerance)
         pivots = default_pivots(self) if max_iterations is None else max_iterations
-        effort = Effort(pivots, max_seconds, progress)
-        found, method = find_equilibrium(self, tolerance, effort)
-        status = effort.verdict(self.is_equilibrium(found, tolerance), found.gap)
+        budget = Budget(pivots, max_seconds, progress)
+        found, method = find_equilibrium(self, tolerance, budget)
+        run = budget.finish(self.is_equilibrium(found, tolerance), found.gap)
         return Equilibrium(
-            found.row,
-            found.column,
-            found.payoffs,
-            found.gains,
-            status,
-            method,
-            effort.iterations,
-            effort.trace,
+            found.row, found.column, found.payoffs, found.gains, method=method, **run
         )
 
     def equilibria(self) -> Equilibria:
@@ -59,4 +52,4 @@ class Game(Bimatrix):
     ) -> CoarseCorrelatedEquilibrium:
         """The average joint play of two Hedge learners. Its gains fall like 1 / sqrt(rounds)."""
         with one_thread():
-            return play_out(self, Effort(rounds, max_seconds, progress))
+            return run_self_play(self, Budget(rounds, max_seconds, progress))

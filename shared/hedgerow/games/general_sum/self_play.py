@@ -1,10 +1,10 @@
-"""Both players run Hedge. Their joint play nears a coarse correlated equilibrium, not Nash's."""
+"""Hedge against Hedge, whose average joint play converges to a coarse correlated equilibrium."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hedgerow.games.budget import Effort
+from hedgerow.games.budget import Budget
 from hedgerow.games.general_sum.bimatrix import Bimatrix, Pair
 from hedgerow.schema.arrays import Floats
 
@@ -13,7 +13,7 @@ _BLOCK = 256  # Rounds whose joint play is added up in one product.
 
 @dataclass(frozen=True, slots=True)
 class CoarseCorrelatedEquilibrium:
-    """Were a cell drawn from `joint`, each player could add only `gains` by a fixed action."""
+    """A distribution over cells. No fixed action adds more than `gains` to a player's payoff."""
 
     joint: Floats
     payoffs: Pair
@@ -35,7 +35,7 @@ class CoarseCorrelatedEquilibrium:
         return max(self.gains)
 
 
-def play_out(game: Bimatrix, effort: Effort) -> CoarseCorrelatedEquilibrium:
+def run_self_play(game: Bimatrix, budget: Budget) -> CoarseCorrelatedEquilibrium:
     from hedgerow.games.hedge import Hedge
 
     row, column = map(Hedge, game.shape)
@@ -43,25 +43,20 @@ def play_out(game: Bimatrix, effort: Effort) -> CoarseCorrelatedEquilibrium:
     rows, columns = (np.empty((_BLOCK, count)) for count in game.shape)
     summed = np.zeros(game.shape)
     while True:
-        count = int(
-            min(_BLOCK, 1 + effort.iterations // 8, effort.max_iterations - effort.iterations)
-        )
+        count = int(min(_BLOCK, 1 + budget.iterations // 8, budget.iterations_left))
         for turn in range(count):
             rows[turn], columns[turn] = row.strategy, column.strategy
             row.learn(row_losses @ columns[turn])
             column.learn(rows[turn] @ column_losses)
         summed += rows[:count].T @ columns[:count]
-        effort.iterations += count
+        budget.iterations += count
         joint = summed / summed.sum()
-        gains, done = _gains(game, joint), effort.spent
-        effort.note(max(gains), always=done)
+        gains, done = _gains(game, joint), budget.exhausted
+        budget.record(max(gains), always=done)
         if done:
-            payoffs = (
-                float(np.vdot(joint, one)) for one in (game.row_payoffs, game.column_payoffs)
-            )
-            return CoarseCorrelatedEquilibrium(
-                joint, Pair(*payoffs), gains, effort.iterations, effort.trace
-            )
+            break
+    payoffs = Pair(*(float(np.vdot(joint, one)) for one in (game.row_payoffs, game.column_payoffs)))
+    return CoarseCorrelatedEquilibrium(joint, payoffs, gains, budget.iterations, budget.trace)
 
 
 def _gains(game: Bimatrix, joint: Floats) -> Pair:

@@ -1,1 +1,1 @@
-"""Zero-sum games. `solve` is the way in."""
+"""Zero-sum games. Start at solve.py."""

@@ -4,15 +4,26 @@ import math
 
 import numpy as np
 
-from hedgerow.games.payoffs import Matrix, is_sparse, stored
+from hedgerow.games.payoffs import (
+    Matrix,
+    as_strategy,
+    is_sparse,
+    pure,
+    quantile_of,
+    sample_of,
+    stored,
+)
 from hedgerow.schema.arrays import Floats
 
-_SAMPLE = 1009
 _WORTH_SPARSE = 40_000  # Cells, of which nearly all are the typical payoff.
 
 
-class Bracket:
-    """`matrix` is the caller's, less a typical payoff and over `unit`, so that it lies in ±1."""
+class ValueBounds:
+    """Every zero-sum method works on one of these, and narrows it through `update`.
+
+    `matrix` is the caller's, minus `shift` and divided by `unit` so that it lies within ±1. `lower`
+    and `upper` are in those units, and `gap` is in the caller's.
+    """
 
     def __init__(self, payoffs: Matrix) -> None:
         row_floors, column_ceilings = payoffs.min(axis=1), payoffs.max(axis=0)
@@ -35,7 +46,7 @@ class Bracket:
         self.target = self.precision = 0.0
         self._is_precise = False
 
-        # Each player's safest pure strategy, which settles a game that has a saddle point.
+        # Start from the pure maximin strategies, which solve a game that has a saddle point.
         rows, columns = payoffs.shape
         self.row = pure(int(row_floors.argmax()), rows)
         self.column = pure(int(column_ceilings.argmin()), columns)
@@ -47,15 +58,15 @@ class Bracket:
         return max(0.0, self.upper - self.lower) * self.unit
 
     @property
-    def closed(self) -> bool:
+    def converged(self) -> bool:
         return self.gap <= self.target or self._is_precise
 
     def payoffs_in_play(self) -> float:
-        """Their expected size. A huge penalty that nobody risks has no part in it."""
+        """The expected absolute payoff. A huge penalty that nobody risks does not count."""
         return float(self.row @ abs(self.matrix) @ self.column) * self.unit
 
-    def offer(self, row: Floats, column: Floats) -> tuple[Floats, Floats]:
-        """Keep either strategy if it is safer. Returns what each row and each column would pay."""
+    def update(self, row: Floats, column: Floats) -> tuple[Floats, Floats]:
+        """Keep each strategy that improves its bound. Returns the payoffs by row and by column."""
         row, column = as_strategy(row), as_strategy(column)
         by_row, by_column = self.matrix @ column, row @ self.matrix
         if (lower := float(by_column.min())) > self.lower:
@@ -67,33 +78,8 @@ class Bracket:
         return by_row, by_column
 
 
-def pure(action: int, count: int) -> Floats:
-    strategy = np.zeros(count)
-    strategy[action] = 1
-    return strategy
-
-
-def as_strategy(weights: Floats) -> Floats:
-    """Without what rounding left below zero, and summing to 1."""
-    kept = np.where(weights > 0, weights, 0.0)
-    total = float(kept.sum())
-    return kept / total if 0 < total < math.inf else np.full(len(kept), 1 / len(kept))
-
-
-def quantile_of(entries: Floats, share: float = 0.5) -> float:
-    sample = np.sort(sample_of(entries))
-    return float(sample[int(len(sample) * share)])
-
-
 def _offset(entries: Floats) -> float:
-    """The median, if most payoffs huddle round it. Otherwise taking it off only loses zeros."""
+    """The median, if most payoffs are close to it. Otherwise a shift only destroys sparsity."""
     sample = sample_of(entries)
     median = quantile_of(sample)
     return median if abs(median) > 3 * quantile_of(np.abs(sample - median)) else 0.0
-
-
-def sample_of(entries: Floats) -> Floats:
-    """Spread so that it does not fall in step with the rows."""
-    if len(entries) <= _SAMPLE:
-        return entries
-    return entries[np.arange(_SAMPLE) * 2654435761 % len(entries)]

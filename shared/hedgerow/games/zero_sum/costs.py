@@ -1,9 +1,8 @@
-"""Rough seconds for each way of working on a game. Only their ratios matter."""
+"""Estimated seconds for each solver, to choose between them. Only the ratios matter."""
 
 import numpy as np
 
-from hedgerow.games.payoffs import Matrix, is_sparse, stored
-from hedgerow.games.zero_sum.bounds import quantile_of, sample_of
+from hedgerow.games.payoffs import Matrix, is_sparse, quantile_of, sample_of, stored
 
 _FILL = 0.3  # Of a sparse matrix's envelope, the share that HiGHS's factors tend to take up.
 
@@ -13,18 +12,18 @@ def iteration_cost(matrix: Matrix) -> float:
     return 5e-5 + 1.5e-8 * sum(matrix.shape) + by_entry * len(stored(matrix))
 
 
-def handing_cost(rows: int, columns: int, entries: float) -> float:
-    """What HiGHS takes over any game of this size, however easy."""
+def setup_cost(rows: int, columns: int, entries: float) -> float:
+    """HiGHS's fixed overhead for a game of this size, however easy."""
     return 1.2e-3 + 4e-7 * entries + 4e-6 * (rows + columns)
 
 
 def pivoting_cost(rows: int, columns: int, entries: float) -> float:
-    """What it takes beyond that, if the game has no pattern to help it."""
+    """HiGHS's time beyond that, for a game with no structure."""
     return 3e-9 * min(rows, columns) * (entries + 5 * (rows + columns))
 
 
 def program_cost(rows: int, columns: int, entries: float) -> float:
-    return handing_cost(rows, columns, entries) + pivoting_cost(rows, columns, entries)
+    return setup_cost(rows, columns, entries) + pivoting_cost(rows, columns, entries)
 
 
 def elimination_cost(size: int) -> float:
@@ -32,7 +31,7 @@ def elimination_cost(size: int) -> float:
 
 
 def filled_entries(matrix: Matrix) -> float:
-    """How many entries a sparse matrix has once it is factored: few more, if it is a band."""
+    """A sparse matrix's estimated entries after fill-in. A banded one gains few."""
     from scipy.sparse import block_array, csgraph
 
     graph = block_array([[None, matrix], [matrix.T, None]], format="csr")
@@ -47,11 +46,11 @@ def suits_simplex(matrix: Matrix) -> bool:
     shorter = min(matrix.shape)
     if is_sparse(matrix):
         return bool(shorter < (2000 if matrix.nnz < 6 * shorter else 300))
-    return bool(shorter < 100 or (shorter < 250 and not is_wild(matrix)))
+    return bool(shorter < 100 or (shorter < 250 and not is_badly_scaled(matrix)))
 
 
-def is_wild(matrix: Matrix) -> bool:
-    """Whether the payoffs spread over so many digits that the typical one hardly counts."""
+def is_badly_scaled(matrix: Matrix) -> bool:
+    """Whether the large payoffs dwarf the median one."""
     sizes = np.abs(sample_of(stored(matrix)))
     sizes = sizes[sizes > 0]
     return len(sizes) > 0 and quantile_of(sizes, 0.9) > 1e5 * quantile_of(sizes)

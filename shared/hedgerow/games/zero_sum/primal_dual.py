@@ -1,25 +1,25 @@
-"""Two gradient learners who take turns, the second of whom anticipates the first.
+"""The "regret" method: the primal-dual hybrid gradient method (PDHG).
 
-That is the primal-dual hybrid gradient method, here with the reflection, anchoring and restarts of
-Lu and Yang (arXiv:2407.16144). Each action has its own rate, and the common step follows the
-curvature that play meets, which is far below the matrix's norm once most actions have dropped out.
+The players take gradient steps in turn, and the second extrapolates the first's move. Reflection,
+anchoring and restarts follow Lu and Yang (arXiv:2407.16144). Each action has its own rate. The step
+follows the observed curvature, which is far below the matrix's norm once most actions have dropped
+out.
 """
 
 import math
 
 import numpy as np
 
-from hedgerow.games.budget import Effort
-from hedgerow.games.payoffs import Matrix, is_sparse, stored
-from hedgerow.games.scaling import balancing_rates
-from hedgerow.games.zero_sum.bounds import Bracket
+from hedgerow.games.budget import Budget
+from hedgerow.games.payoffs import Matrix, balancing_rates, is_sparse, stored
+from hedgerow.games.zero_sum.bounds import ValueBounds
 from hedgerow.schema.arrays import Floats
 
-# Play restarts when its residual has fallen this far, or less far and is rising again, or when it
-# has gone on for this share of all iterations.
-_AMPLE_FALL, _SOME_FALL, _LONG_SHARE = 0.2, 0.8, 0.36
+# Restart when the residual has fallen to the first share of its start, or to the second and is
+# rising again, or when this run has taken the third share of all iterations.
+_SUFFICIENT_DECAY, _NECESSARY_DECAY, _LONG_SHARE = 0.2, 0.8, 0.36
 _STEP_GROWTH, _STEP_SAFETY = 0.3, 0.95
-_CAUTION = 0.3  # Each growth that proves too much scales later ones by this, so the step settles.
+_CAUTION = 0.3  # Damps the step's growth after each overshoot, so that it settles.
 _BALANCE_SMOOTHING, _BALANCE_RANGE = 0.3, 100.0
 _NEGLIGIBLE = 1e-18  # Of the largest payoff. Its square still fits a float32.
 
@@ -41,10 +41,10 @@ class Player:
         self.point = self.anchor = self.strategy
         self.gains = self.anchor_gains = gains - gains.max()
 
-    def climb(self, step: float, gains: Floats) -> Floats:
-        """Step along the gains and back onto the simplex. Returns the way from the anchor."""
+    def ascend(self, step: float, gains: Floats) -> Floats:
+        """A projected gradient step. Returns the new strategy minus the anchor."""
         rates, playing, count = self.rates, self._playing, -1
-        # The level above which actions are played, by Newton's method from the last support.
+        # Find the simplex projection's threshold by Newton's method, from the last support.
         moved = self.point + step * rates * gains
         heights = moved * self._inverse_rates
         for attempt in range(len(rates) + 1):
@@ -67,17 +67,17 @@ class Player:
         return float(move @ (move * self._inverse_rates))
 
 
-class Learners:
-    """Products are float32, but only of the way from an anchor whose own are float64.
+class PrimalDual:
+    """Multiplies in float32, but only the offset from an anchor whose products are float64.
 
-    Their error thus shrinks with the distance left to go, and sets no floor under the gap.
+    Rounding error thus shrinks as the iterates converge, and sets no floor under the gap.
     """
 
-    _curvature: float  # The most since the restart.
+    _curvature: float  # The largest since the restart.
 
-    def __init__(self, bracket: Bracket, effort: Effort) -> None:
-        self._bracket, self._effort = bracket, effort
-        self._matrix = bracket.matrix.astype(np.float32)
+    def __init__(self, bounds: ValueBounds, budget: Budget) -> None:
+        self._bounds, self._budget = bounds, budget
+        self._matrix = bounds.matrix.astype(np.float32)
         entries = stored(self._matrix)
         entries *= np.abs(entries) > _NEGLIGIBLE  # Subnormal numbers are slow.
         self._transposed = self._matrix.T.tocsr() if is_sparse(self._matrix) else self._matrix.T
@@ -89,25 +89,27 @@ class Learners:
         self._balance = self._first_balance = math.sqrt(sizes[0] / sizes[1])
         self._restart()
 
-    def play(self, iterations: float) -> None:
-        """Stops early when the bracket closes or the effort is spent."""
-        effort, bracket = self._effort, self._bracket
-        end = effort.iterations + iterations
-        while effort.iterations < end and not (bracket.closed or effort.spent):
-            effort.iterations += 1
-            self._iterate()
-        self.offer()
+    def iterate(self, iterations: float) -> None:
+        """Stops early if the bounds converge or the budget runs out."""
+        budget, bounds = self._budget, self._bounds
+        end = budget.iterations + iterations
+        while budget.iterations < end and not (bounds.converged or budget.exhausted):
+            budget.iterations += 1
+            self._step_both()
+        self.update_bounds()
 
-    def offer(self) -> tuple[Floats, Floats]:
-        payoffs = self._bracket.offer(self.row.strategy, self.column.strategy)
-        self._effort.note(self._bracket.gap)
+    def update_bounds(self) -> tuple[Floats, Floats]:
+        payoffs = self._bounds.update(self.row.strategy, self.column.strategy)
+        self._budget.record(self._bounds.gap)
         return payoffs
 
-    def _iterate(self) -> None:
+    def _step_both(self) -> None:
         row, column, step, balance = self.row, self.column, self._step, self._balance
-        column_gains = column.anchor_gains - self._transposed @ row.climb(step * balance, row.gains)
+        column_gains = column.anchor_gains - self._transposed @ row.ascend(
+            step * balance, row.gains
+        )
         foreseen = 2 * column_gains - column.gains
-        row_gains = row.anchor_gains + self._matrix @ column.climb(step / balance, foreseen)
+        row_gains = row.anchor_gains + self._matrix @ column.ascend(step / balance, foreseen)
 
         row_move = row.strategy - row.point
         length = row.squared(row_move) / balance
@@ -120,41 +122,39 @@ class Learners:
         if self._age == 1:
             self._first_residual = residual
 
-        gap = (self._anchor_gap + row_gains.max() + column_gains.max()) * self._bracket.unit
+        gap = (self._anchor_gap + row_gains.max() + column_gains.max()) * self._bounds.unit
         if curvature * step > 1:
             self._growth *= _CAUTION if self._grown else 1
             self._step, self._grown = _STEP_SAFETY / curvature, False
             self._restart()
-        elif gap <= self._bracket.target or self._is_stale(residual):
+        elif gap <= self._bounds.target or self._should_restart(residual):
             self._retune()
             self._restart()
         else:
             self._residual, share = residual, self._age / (self._age + 1)
             row.reflect(row_gains, share)
             column.reflect(column_gains, share)
-            self._effort.note(min(float(gap), self._bracket.gap))
+            self._budget.record(min(float(gap), self._bounds.gap))
 
-    def _is_stale(self, residual: float) -> bool:
+    def _should_restart(self, residual: float) -> bool:
         return (
-            residual < _AMPLE_FALL * self._first_residual
-            or self._residual < residual < _SOME_FALL * self._first_residual
-            or self._age > 4 + _LONG_SHARE * self._effort.iterations
+            residual < _SUFFICIENT_DECAY * self._first_residual
+            or self._residual < residual < _NECESSARY_DECAY * self._first_residual
+            or self._age > 4 + _LONG_SHARE * self._budget.iterations
         )
 
     def _retune(self) -> None:
-        """Lengthen the step if it was safe, and give more of it to whoever had further to go."""
+        """Lengthen the step if it was safe, and shift it toward the player who moved further."""
         safe = _STEP_SAFETY / max(self._curvature, 1e-12)
         self._step, self._grown = min(self._step * (1 + self._growth), safe), True
         row, column = (one.squared(one.strategy - one.anchor) for one in (self.row, self.column))
         if row and column:
-            balance = (
-                self._balance * (math.sqrt(row / column) / self._balance) ** _BALANCE_SMOOTHING
-            )
-            first = self._first_balance
+            ratio, first = math.sqrt(row / column) / self._balance, self._first_balance
+            balance = self._balance * ratio**_BALANCE_SMOOTHING
             self._balance = min(max(balance, first / _BALANCE_RANGE), first * _BALANCE_RANGE)
 
     def _restart(self) -> None:
-        by_row, by_column = self.offer()
+        by_row, by_column = self.update_bounds()
         self.row.restart(by_row)
         self.column.restart(-by_column)
         self._anchor_gap = float(by_row.max() - by_column.min())
@@ -170,7 +170,7 @@ class Learners:
         return float(rows @ (squares @ columns) - means)
 
     def _norm(self) -> float:
-        """Of the scaled matrix, along the simplices, roughly: two rounds of power iteration."""
+        """A rough norm of the scaled matrix along the simplices, by two power iterations."""
         gains, size = np.cos(np.arange(len(self.column.rates)) ** 2.0), 1.0
         for player, matrix in [(self.column, self._matrix), (self.row, self._transposed)] * 2:
             move = player.rates * (gains - player.rates @ gains / player.rates.sum())
