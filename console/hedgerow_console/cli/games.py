@@ -14,7 +14,7 @@ from hedgerow_console.cli.table_options import with_format_flags
 if TYPE_CHECKING:
     from hedgerow.games.matrix_files import Payoffs
     from hedgerow.games.payoffs import Matrix
-    from hedgerow.games.requests import Answer, Question
+    from hedgerow.games.requests import GameRequest, GameResult
     from hedgerow.tables import Reading
 
 app = typer.Typer(help="Solve and play two-player games.", no_args_is_help=True)
@@ -66,13 +66,13 @@ def solve(
 ) -> None:
     """Find the mix that is safest against the worst case, or with two files a Nash equilibrium."""
     from hedgerow.games.budget import shortfall
-    from hedgerow.games.requests import Question, answer, check
+    from hedgerow.games.requests import GameRequest, solve_request, validate_request
 
     files = [file, column_file] if column_file else [file]
-    question = Question(
+    question = GameRequest(
         tolerance, method, max_iterations, max_seconds, losses, every, self_play, bool(report)
     )
-    check(question, general=bool(column_file))
+    validate_request(question, general=bool(column_file))
     check_targets(files, None, report=report)
     payoffs, other = _read(files, reading, labels)
 
@@ -84,7 +84,7 @@ def solve(
         found = _by_job(context, redis, question, payoffs.matrix, other)
     else:
         with falling_gap(tolerance) as progress:
-            found = answer(question, payoffs.matrix, other, progress)
+            found = solve_request(question, payoffs.matrix, other, progress)
     found.row_labels, found.column_labels = payoffs.rows, payoffs.columns
     if report:
         from hedgerow_console.web.game_report import write_game_report
@@ -129,20 +129,20 @@ def play(
 def _by_job(
     context: typer.Context,
     url: str | None,
-    question: "Question",
+    question: "GameRequest",
     matrix: "Matrix",
     other: "Matrix | None",
-) -> "Answer":
+) -> "GameResult":
     import msgspec
 
-    from hedgerow.games.requests import Answer
+    from hedgerow.games.requests import GameResult
     from hedgerow_console.cli.job_wait import require_job_worker, wait_for
     from hedgerow_worker.jobs.game import start_game_job
 
     with connected(context, url) as client:
         require_job_worker(client)
         job = start_game_job(client, matrix, other, question)
-        return msgspec.convert(wait_for(client, job).result, Answer)
+        return msgspec.convert(wait_for(client, job).result, GameResult)
 
 
 def _read(

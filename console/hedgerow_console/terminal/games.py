@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from hedgerow.games.budget import Progress, share_done
-from hedgerow.games.requests import COARSE, Answer
+from hedgerow.games.requests import COARSE, GameResult
 from hedgerow.schema.phrases import counted, first_few, number
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.summary import bar, plain_table
@@ -36,13 +36,13 @@ def labels_of(labels: list[str] | None, count: int) -> list[str]:
     return labels or [str(place) for place in range(1, count + 1)]
 
 
-def headline(answer: Answer) -> str:
+def headline(answer: GameResult) -> str:
     if answer.solved:
         return answer.concept[0].upper() + answer.concept[1:]
     return f"Not solved: {answer.status}"
 
 
-def meaning(answer: Answer) -> str:
+def meaning(answer: GameResult) -> str:
     """What the strategies are proved to do."""
     if answer.lower is not None and answer.upper is not None:
         lower, upper = (_exactly(bound, answer) for bound in (answer.lower, answer.upper))
@@ -58,7 +58,7 @@ def meaning(answer: Answer) -> str:
     return f"Neither player gains more than {answer.gap:.3g} by deviating alone."
 
 
-def facts(answer: Answer) -> dict[str, str]:
+def facts(answer: GameResult) -> dict[str, str]:
     found = {}
     if answer.payoffs and answer.gains:
         found["losses" if answer.losses else "payoffs"] = "row {}, column {}".format(
@@ -81,7 +81,7 @@ def mix_words(strategy: Sequence[float], labels: list[str] | None) -> str:
     return first_few([f"{name} {share:.4g}" for name, share in played], _SHOWN)
 
 
-def answer_view(answer: Answer) -> RenderableType:
+def answer_view(answer: GameResult) -> RenderableType:
     if answer.equilibria:
         return _equilibria(answer)
     grid = Table.grid(padding=(0, 2))
@@ -98,7 +98,7 @@ def answer_view(answer: Answer) -> RenderableType:
     return Group(*parts)
 
 
-def _exactly(value: float, answer: Answer) -> str:
+def _exactly(value: float, answer: GameResult) -> str:
     """Without the rounding error that would make 0 look like a number."""
     return f"{0 if abs(value) < 1e-8 * (answer.tolerance or 0) else value:z,.7g}"
 
@@ -122,7 +122,7 @@ def _mix(heading: str, strategy: Sequence[float], labels: list[str] | None) -> T
     return table
 
 
-def _joint(answer: Answer) -> Table:
+def _joint(answer: GameResult) -> Table:
     joint = np.array(answer.joint)
     rows = labels_of(answer.row_labels, len(answer.row))
     columns = labels_of(answer.column_labels, len(answer.column))
@@ -133,7 +133,7 @@ def _joint(answer: Answer) -> Table:
     return table
 
 
-def equilibrium_lines(answer: Answer) -> list[list[str]]:
+def equilibrium_lines(answer: GameResult) -> list[list[str]]:
     return [
         [
             mix_words(one.row, answer.row_labels),
@@ -144,13 +144,13 @@ def equilibrium_lines(answer: Answer) -> list[list[str]]:
     ]
 
 
-def equilibria_remark(answer: Answer) -> str:
+def equilibria_remark(answer: GameResult) -> str:
     if answer.degenerate:
         return "The game is degenerate: these are the extreme ones, and mixes of them may be too."
     return "These are all of them."
 
 
-def _equilibria(answer: Answer) -> RenderableType:
+def _equilibria(answer: GameResult) -> RenderableType:
     verb = "loses" if answer.losses else "earns"
     table = plain_table("row plays", "column plays", right=(f"row {verb}", f"column {verb}"))
     lines = equilibrium_lines(answer)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from hedgerow.games.requests import Answer
+from hedgerow.games.requests import GameResult
 from hedgerow_console.terminal import games
 from hedgerow_console.web.page import report_page
 
 
-def write_game_report(target: Path, title: str, answer: Answer) -> None:
+def write_game_report(target: Path, title: str, answer: GameResult) -> None:
     document = {
         "title": title,
         "answer": msgspec.structs.replace(answer, joint=None, equilibria=None),

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.games.budget import share_done
 from hedgerow.games.payoffs import Matrix, as_matrix, is_sparse
-from hedgerow.games.requests import Answer, Question, answer, check
+from hedgerow.games.requests import GameRequest, GameResult, solve_request, validate_request
 from hedgerow_producer.jobs import Job, start_job
 from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.jobs.running import Work
@@ -18,11 +18,11 @@ MOST_BYTES = 256 * 2**20
 
 
 def start_game_job(
-    client: Client, matrix: Any, other: Any = None, question: Question | None = None
+    client: Client, matrix: Any, other: Any = None, question: GameRequest | None = None
 ) -> Job:
-    """`other` is the column player's matrix. The job's result is an `Answer`."""
-    question = question or Question()
-    check(question, general=other is not None)
+    """`other` is the column player's matrix. The job's result is a `GameResult`."""
+    question = question or GameRequest()
+    validate_request(question, general=other is not None)
     arrays = _arrays("row", matrix) | ({} if other is None else _arrays("column", other))
     if (size := sum(array.nbytes for array in arrays.values())) > MOST_BYTES:
         raise InputError(
@@ -33,10 +33,10 @@ def start_game_job(
     return start_job(client, "game", msgspec.to_builtins(question), data=file.getvalue())
 
 
-def run(work: Work) -> Answer:
-    question = msgspec.convert(work.options, Question)
+def run(work: Work) -> GameResult:
+    question = msgspec.convert(work.options, GameRequest)
     done = share_done(question.tolerance)
-    return answer(
+    return solve_request(
         question, *_matrices(work.data), lambda _, gap: work.progress(done(gap), "solving")
     )
 
