@@ -9,7 +9,7 @@ from scipy import io, sparse
 from hedgerow import InputError
 from hedgerow.games.matrix_files import Payoffs, aligned, read_payoffs
 from hedgerow.games.payoffs import dense
-from hedgerow.tables import Reading
+from hedgerow.tables import ReadOptions
 
 MATRIX = [[1.5, -2, 0], [4, 0.25, 6]]
 ROWS, COLUMNS = ["up", "down"], ["a", "b", "c"]
@@ -21,7 +21,7 @@ def read(tmp_path):
         if content is not None:
             data = content if isinstance(content, bytes) else content.encode()
             (tmp_path / "game").write_bytes(data)
-        found = read_payoffs(tmp_path / "game", Reading(**reading), labels)
+        found = read_payoffs(tmp_path / "game", ReadOptions(**reading), labels)
         return dense(found.matrix).tolist(), found.rows, found.columns
 
     return read

@@ -77,7 +77,7 @@ def test_a_level_counts_if_half_of_the_sets_give_it_or_it_is_declared(read):
     source = read(text)
     assert source.table.labels == ["0.5", "0.9"]
     np.testing.assert_equal(source.table.predictions[0], [[1, 2], [3, 4], [5, NAN], [NAN, NAN]])
-    assert "other levels: 0.1." in source.notes[0]
+    assert "other levels: 0.1." in source.warnings[0]
     declared = read(text, levels=[0.5, 0.1]).table
     np.testing.assert_equal(declared.predictions[0], [[NAN, 1], [NAN, 3], [NAN, 5], [6, NAN]])
 
@@ -137,7 +137,7 @@ def test_a_row_is_issued_with_its_last_prediction_before_the_outcome(read):
     )
     np.testing.assert_equal(source.table.predictions, [[6, 7, NAN], [1, 2, NAN]])
     assert source.table.issued_at.tolist() == [3, 9]
-    assert "outcome was known: 2, from line 5 on" in source.notes[0]
+    assert "outcome was known: 2, from line 5 on" in source.warnings[0]
     assert order(source.table) == "r? r! s? s!"
 
 
@@ -155,16 +155,16 @@ def test_a_line_may_bring_only_an_outcome(read):
     assert (block.rounds[-1], block.series[-1], block.outcomes[-1]) == ("r", "x", 3)
 
 
-def test_what_is_ignored_is_said(read):
+def test_what_is_ignored_is_reported(read):
     source = read("round,expert,value,team r,a,1,x r,a,1.0,y", "round,outcome,by r,,me")
     assert source.origins[0].roles["team"] == source.origins[1].roles["by"] == "ignored"
-    assert source.notes == ["No outcome is given, so nothing can be learnt yet."]
+    assert source.warnings == ["No outcome is given, so nothing can be learnt yet."]
     assert order(source.table) == "r?"
 
 
 def test_a_series_in_one_file_only_is_named(read):
     source = read("round,series,a r,x,1 r,06,1", "round,series,outcome r,x,1 r,6,1")
-    assert source.notes == ["These series have only predictions or only outcomes: '06', '6'."]
+    assert source.warnings == ["These series have only predictions or only outcomes: '06', '6'."]
 
 
 def test_the_losses_of_actions_may_be_revised(read):

@@ -20,15 +20,15 @@ from hedgerow.errors import InputError
 from hedgerow.games.payoffs import Matrix, as_matrix
 from hedgerow.schema.arrays import Flags, Floats, Ints
 from hedgerow.schema.events import check_name
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse import numbers
-from hedgerow.tables.parse.cells import shown
+from hedgerow.tables.parse.cells import quoted
 from hedgerow.tables.parse.columns import any_has
 from hedgerow.tables.parse.header import plain
 from hedgerow.tables.sources.csv import ONE_COLUMN, UNDECODED, undecodable
 from hedgerow.tables.sources.detect import PARQUET, WORKBOOKS, opened, parquet_pieces
 from hedgerow.tables.sources.excel import read_sheet
-from hedgerow.tables.sources.raw import Raw, naming
+from hedgerow.tables.sources.raw import RawRows, errors_from
 
 # For each choice: whether the first row holds labels, and whether the first column does.
 LABELS = {
@@ -55,7 +55,7 @@ class _Grid:
 
     cells: pl.Series
     index: Ints
-    places: Ints  # Each row's number in the source.
+    line_numbers: Ints  # Each row's number in the source.
     unit: str
     separator: str = ""  # Empty for a workbook.
     first_column: int = 1
@@ -68,16 +68,16 @@ class _Grid:
         return replace(
             self,
             index=self.index[rows:, columns:],
-            places=self.places[rows:],
+            line_numbers=self.line_numbers[rows:],
             first_column=self.first_column + columns,
         )
 
-    def numbers(self, reading: Reading) -> Floats:
+    def numbers(self, options: ReadOptions) -> Floats:
         """Raises InputError for the first cell that is not a finite number."""
         texts = self.texts(slice(None), slice(None))
-        decimal = reading.decimal or numbers.decimal_mark([texts])
+        decimal = options.decimal or numbers.decimal_mark([texts])
         for mark in "" if decimal else ",." if self.separator == ";" else ",":
-            if any_has(texts, f"[{mark}]") and (unsure := numbers.either_way(texts, mark)).any():
+            if any_has(texts, f"[{mark}]") and (unsure := numbers.is_ambiguous(texts, mark)).any():
                 raise InputError(f"{self._cell(unsure.arg_true()[0], texts)} {numbers.AMBIGUOUS}")
         values = numbers.read_numbers(texts, decimal or ".", typed=not self.separator)
         if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
@@ -88,34 +88,36 @@ class _Grid:
 
     def _cell(self, place: int, texts: pl.Series) -> str:
         row, column = divmod(place, self.index.shape[1])
-        where = f"{self.unit} {self.places[row]}, column {self.first_column + column}"
-        return f"{where}: {shown(texts[place])}" if texts[place] else where
+        where = f"{self.unit} {self.line_numbers[row]}, column {self.first_column + column}"
+        return f"{where}: {quoted(texts[place])}" if texts[place] else where
 
 
-def read_payoffs(path: Path, reading: Reading | None = None, labels: str | None = None) -> Payoffs:
+def read_payoffs(
+    path: Path, options: ReadOptions | None = None, labels: str | None = None
+) -> Payoffs:
     """`labels`, a key of LABELS, says which sides have labels when the file is ambiguous."""
     if labels is not None and labels not in LABELS:
         raise InputError(f"--labels takes {', '.join(LABELS)}")
-    reading = reading or Reading()
-    with opened(path, reading) as (file, source):
+    options = options or ReadOptions()
+    with opened(path, options) as (file, source):
         data = file.read()
     grid = frame = None
     if data.startswith(PARQUET):
         pieces = parquet_pieces(data, source, 2**62)
         frame = pl.DataFrame(list(next(pieces)[0].columns))
     elif data.startswith(WORKBOOKS) and not _is_numpy_archive(data):
-        raw = read_sheet(data, source, reading, headed=False)
-        with naming(source := raw.source):
+        raw = read_sheet(data, source, options, headed=False)
+        with errors_from(source := raw.source):
             grid = _sheet_grid(raw)
-    with naming(source):
+    with errors_from(source):
         if frame is not None:
             found = _from_frame(frame)
         elif data.startswith((b"\x93NUMPY", b"%%MatrixMarket")) or _is_numpy_archive(data):
             found = Payoffs(_stored_array(data))
         elif _JSON.match(data):
-            found = _from_json(data, reading)
+            found = _from_json(data, options)
         else:
-            found = _from_grid(grid or _text_grid(data, reading), reading, labels)
+            found = _from_grid(grid or _text_grid(data, options), options, labels)
         matrix = as_matrix(found.matrix)
         return Payoffs(matrix, _names("row", found.rows), _names("column", found.columns))
 
@@ -143,13 +145,13 @@ def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
     return Payoffs(first.matrix, first.rows or rows, first.columns or columns), matrix
 
 
-def _from_grid(grid: _Grid, reading: Reading, labels: str | None) -> Payoffs:
+def _from_grid(grid: _Grid, options: ReadOptions, labels: str | None) -> Payoffs:
     top, left = LABELS[labels] if labels else _labelled_sides(grid)
     body = grid.without(top, left)
     if not body.index.size:
         raise InputError("it has labels, but no numbers")
     return Payoffs(
-        body.numbers(reading),
+        body.numbers(options),
         grid.texts(slice(int(top), None), 0).to_list() if left else None,
         grid.texts(0, slice(int(left), None)).to_list() if top else None,
     )
@@ -224,10 +226,10 @@ def _from_frame(frame: pl.DataFrame) -> Payoffs:
     return Payoffs(payoffs.to_numpy(), rows, payoffs.columns)
 
 
-def _from_json(data: bytes, reading: Reading) -> Payoffs:
+def _from_json(data: bytes, options: ReadOptions) -> Payoffs:
     """An array of rows. A row is an array of numbers, or an object with a key for each column."""
     try:
-        text = data.decode(reading.encoding).removeprefix("\ufeff")
+        text = data.decode(options.encoding).removeprefix("\ufeff")
         lined = text.lstrip().startswith("{") or re.search(r"\]\s*\n\s*\[", text)
         rows = msgspec.json.Decoder().decode_lines(text) if lined else msgspec.json.decode(text)
         if rows and all(isinstance(row, dict) for row in rows):
@@ -287,14 +289,14 @@ def _is_word(texts: pl.Series) -> Flags:
     return given & ~_is_number(texts)
 
 
-def _text_grid(data: bytes, reading: Reading) -> _Grid:
-    text = data.decode(reading.encoding, "replace").replace("\ufeff", "")
+def _text_grid(data: bytes, options: ReadOptions) -> _Grid:
+    text = data.decode(options.encoding, "replace").replace("\ufeff", "")
     if UNDECODED in text or "\0" in text:
-        raise InputError(undecodable(reading))
+        raise InputError(undecodable(options))
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
-    separator = reading.separator or _separator(lines)
+    separator = options.separator or _separator(lines)
     if '"' in text:
         rows, places = _quoted_rows(lines, separator)
         cells, widths = pl.Series(list(chain(*rows)), dtype=pl.String), list(map(len, rows))
@@ -307,11 +309,13 @@ def _text_grid(data: bytes, reading: Reading) -> _Grid:
     return _grid(fields.explode(), lengths, np.arange(len(lines)) + 1, "line", separator)
 
 
-def _sheet_grid(raw: Raw) -> _Grid:
-    height, width = len(raw.places), len(raw.columns)
-    texts = [one if one.dtype == pl.String else numbers.unmistakable(one) for one in raw.columns]
+def _sheet_grid(raw: RawRows) -> _Grid:
+    height, width = len(raw.line_numbers), len(raw.columns)
+    texts = [
+        one if one.dtype == pl.String else numbers.unambiguous_text(one) for one in raw.columns
+    ]
     by_row = pl.concat(texts).gather(np.arange(height * width).reshape(width, height).T.ravel())
-    return _grid(by_row.fill_null(""), np.full(height, width), raw.places, raw.unit, "")
+    return _grid(by_row.fill_null(""), np.full(height, width), raw.line_numbers, raw.unit, "")
 
 
 def _separator(lines: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Checks a caller's arrays of predictions and outcomes, and works out the settings they imply."""
+"""Validates a caller's arrays of predictions and outcomes, and infers the settings they imply."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from hedgerow.schema.settings import Settings, make_settings
 
 
 class Matrices(NamedTuple):
-    """The settings declare the experts, and any classes or levels."""
+    """Validated arrays, with settings that name the experts and any classes or levels."""
 
     settings: Settings
     values: Floats  # [rounds, experts, components]
@@ -35,9 +35,8 @@ def read_matrices(
         count = len(settings.experts)
         raise InputError(f"there are {width} columns of predictions and {count} experts")
     if values.ndim == 3 and settings.kind == "probabilities" and not settings.classes:
-        settings = make_settings(
-            experts=experts, **options | {"classes": [*range(values.shape[2])]}
-        )
+        classes = list(range(values.shape[2]))
+        settings = make_settings(experts=experts, **options | {"classes": classes})
     _check_labels(settings, values)
     if settings.levels and tuple(_as_given(options["levels"])) != settings.levels:
         values = np.ascontiguousarray(values[..., np.argsort(_as_given(options["levels"]))])

@@ -1,4 +1,4 @@
-"""The order in which a table's predictions and outcomes take effect, wherever it is sent."""
+"""Orders a table's predictions and outcomes as events, the same for a replay and a feed."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -40,12 +40,12 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
 def final_outcomes(table: Table) -> Floats:
     """For each row, the outcome that its round ends with, after any revisions."""
     whole = _with_reports_as_rows(table)
-    return np.append(whole.outcomes, np.nan)[settling_rows(whole)[: len(table.rounds)]]
+    return np.append(whole.outcomes, np.nan)[final_outcome_rows(whole)[: len(table.rounds)]]
 
 
-def settling_rows(table: Table) -> Ints:
-    """For each row, the row that has the last word on its round's outcome, or -1."""
-    keys, known = _outcome_keys(table), np.flatnonzero(_any_given(_what_happened(table)))
+def final_outcome_rows(table: Table) -> Ints:
+    """For each row, the row that gives its round's final outcome, or -1."""
+    keys, known = _outcome_keys(table), np.flatnonzero(_any_given(_observed(table)))
     if table.known_at is not None:
         known = known[np.argsort(table.known_at[known], kind="stable")]
     settled, last = np.unique(keys[known[::-1]], return_index=True)
@@ -55,16 +55,16 @@ def settling_rows(table: Table) -> Ints:
 
 
 def issued_rows(table: Table) -> tuple[Ints, Ints]:
-    """The rows whose forecasts count, in order, and a number for each one's series and horizon.
+    """The rows whose forecasts count, in order, and a code for each one's key (series and horizon).
 
     A row with no predictions is left out, as is one that repeats an earlier row's keys.
     """
     rows = np.concatenate([np.empty(0, np.int64), *(rows for _, rows in in_blocks(table))])
     rows = rows[_any_given(table.predictions)[rows]]
-    lanes = _numbered(table.series or [""] * len(table.rounds), table.horizons)
-    keys = lanes * len(lanes) + _numbered(table.rounds)
-    rows = rows[np.sort(np.unique(keys[rows], return_index=True)[1])]
-    return rows, lanes[rows]
+    keys = _factorize(table.series or [""] * len(table.rounds), table.horizons)
+    row_ids = keys * len(keys) + _factorize(table.rounds)
+    rows = rows[np.sort(np.unique(row_ids[rows], return_index=True)[1])]
+    return rows, keys[rows]
 
 
 def _with_reports_as_rows(table: Table) -> Table:
@@ -85,12 +85,10 @@ def _with_reports_as_rows(table: Table) -> Table:
 
 def _pieces(table: Table, size: int) -> Iterator[tuple[Ints, Bytes]]:
     if all(part is None for part in (table.series, table.horizons, table.issued_at, table.reports)):
-        known = _any_given(_what_happened(table))
+        known = _any_given(_observed(table))
         for start in range(0, len(table.rounds), size):
-            steps = np.where(known[start : start + size], PREDICT | SETTLE, PREDICT).astype(
-                np.uint8
-            )
-            yield start + np.arange(len(steps)), steps
+            steps = np.where(known[start : start + size], PREDICT | SETTLE, PREDICT)
+            yield start + np.arange(len(steps)), steps.astype(np.uint8)
     else:
         rows, steps = _schedule(table)
         for start in range(0, len(rows), size):
@@ -98,30 +96,28 @@ def _pieces(table: Table, size: int) -> Iterator[tuple[Ints, Bytes]]:
 
 
 def _schedule(table: Table) -> tuple[Ints, Bytes]:
-    """The rows in order, each once to be forecast and once more to be settled."""
-    count, known = len(table.predictions), np.flatnonzero(_any_given(_what_happened(table)))
-    restates = any(part is not None for part in (table.horizons, table.known_at, table.reports))
-    keys = _outcome_keys(table) if restates else np.empty(0, np.int64)
+    """The rows in event order, each once to be forecast and again if it has an outcome."""
+    count, known = len(table.predictions), np.flatnonzero(_any_given(_observed(table)))
+    may_revise = any(part is not None for part in (table.horizons, table.known_at, table.reports))
+    keys = _outcome_keys(table) if may_revise else np.empty(0, np.int64)
     if table.issued_at is None or table.known_at is None:
-        known_at = last_issue = _numbered(table.rounds).astype(np.float64)
+        known_at = last_issue = _factorize(table.rounds).astype(np.float64)
         issued_at = known_at[:count]
     else:
         issued_at, known_at = table.issued_at, table.known_at
         last_issue = _latest(issued_at, keys)
-    # At equal times: outcomes, then predictions, then outcomes held back by their own round.
+    # Ties go: outcomes, then predictions, then outcomes that had to wait for their own round.
     time = np.concatenate([issued_at, np.maximum(known_at, last_issue)[known]])
     phase = np.concatenate([np.ones(count), np.where(known_at > last_issue, 0, 2)[known]])
     order = np.lexsort((np.concatenate([issued_at, known_at[known]]), phase, time))
     rows = np.concatenate([np.arange(count), known])[order]
     steps = np.where(order < count, PREDICT, SETTLE).astype(np.uint8)
-    if restates:
-        _mark_restatements(table, keys, rows, steps, known_at)
+    if may_revise:
+        _mark_revisions(table, keys, rows, steps, known_at)
     return rows[steps != 0], steps[steps != 0]
 
 
-def _mark_restatements(
-    table: Table, keys: Ints, rows: Ints, steps: Bytes, known_at: Floats
-) -> None:
+def _mark_revisions(table: Table, keys: Ints, rows: Ints, steps: Bytes, known_at: Floats) -> None:
     """Drop an outcome that only repeats the one before, and flag one known later as a revision."""
     places = np.flatnonzero(steps == SETTLE)
     places = places[np.argsort(keys[rows[places]], kind="stable")]
@@ -129,12 +125,12 @@ def _mark_restatements(
     same_round = keys[earlier] == keys[later]
     places, earlier, later = places[1:][same_round], earlier[same_round], later[same_round]
     steps[places[known_at[later] > known_at[earlier]]] |= REVISE
-    stated = _what_happened(table)
+    stated = _observed(table)
     same = np.isclose(stated[later], stated[earlier], rtol=0, atol=0, equal_nan=True)
     steps[places[same.all(axis=1)]] = 0
 
 
-def _what_happened(table: Table) -> Floats:
+def _observed(table: Table) -> Floats:
     """A line for each row: its outcome, or the losses of its actions."""
     return table.predictions if table.kind == "actions" else table.outcomes[:, np.newaxis]
 
@@ -145,11 +141,11 @@ def _any_given(values: Floats) -> Flags:
 
 
 def _outcome_keys(table: Table) -> Ints:
-    return _numbered(table.rounds, table.series)
+    return _factorize(table.rounds, table.series)
 
 
-def _numbered(keys: Sequence[str], more: Sequence[str] | None = None) -> Ints:
-    """Each key's rank by first appearance, or each pair's."""
+def _factorize(keys: Sequence[str], more: Sequence[str] | None = None) -> Ints:
+    """Integer codes for the keys, or for pairs of keys, in order of first appearance."""
     if isinstance(keys, Texts):
         frame = keys.column.to_frame("key")
         return grouped(frame.with_columns(more=Texts.of(more).column) if more else frame)[0]

@@ -1,4 +1,4 @@
-"""How the settings of a task that already has a past may be changed."""
+"""Which settings of an existing task may change, for a rebuild or a comparison."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ CHANGEABLE = ("rule", "loss", "level", "coverage", *_OF_SOME_RULES, *_OF_EVERY_R
 
 
 def changed_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """What belongs to the old rule or loss goes with it. None asks for a setting's default."""
+    """Changing the rule or loss drops the settings tied to it. None restores a default."""
     rule = changes.get("rule", settings.rule)
     return make_settings(**_options(settings, changes, keeps_rule=rule == settings.rule))
 

@@ -1,4 +1,4 @@
-"""Reads settings as people spell them: as text on a command line, or as numpy values."""
+"""Converts settings given as command-line text or numpy values to built-in types."""
 
 import re
 from collections.abc import Mapping

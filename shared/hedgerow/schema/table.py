@@ -1,4 +1,4 @@
-"""Predictions and outcomes as arrays, whatever they were read from."""
+"""`Table`: predictions and outcomes as arrays, whatever they were read from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ class Table:
 
     experts: list[str]
     rounds: Sequence[str]
-    predictions: Floats  # By row, expert and any label. NaN is not given. For actions, losses.
-    outcomes: Floats  # NaN is not known. For classes, a place in `labels`. For actions, zero.
+    predictions: Floats  # By row, expert and any label. NaN if absent. For actions, losses.
+    outcomes: Floats  # NaN if unknown. For classes, an index into `labels`. For actions, zero.
     series: Sequence[str] | None = None
     horizons: Sequence[str] | None = None
     issued_at: Floats | None = None  # Both times, or neither.

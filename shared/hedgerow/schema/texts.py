@@ -1,4 +1,4 @@
-"""Columns of keys that stay in polars. A client has no polars, and never makes one."""
+"""String columns backed by polars, which is imported lazily since a client may not have it."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, overload
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Texts(Sequence[str]):
-    """A column of keys that stays in polars, since a million strings are slow to make."""
+    """A sequence of strings that stays in polars, as a million Python strings are slow to make."""
 
     def __init__(self, column: "pl.Series") -> None:
         self.column = column
@@ -44,7 +44,7 @@ class Texts(Sequence[str]):
 
 
 def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
-    """Lists give a list, and need no polars."""
+    """The two concatenated. Two lists give a list, without importing polars."""
     if isinstance(first, Texts) or isinstance(second, Texts):
         return Texts(Texts.of(first).column.clone().append(Texts.of(second).column).rechunk())
     return [*first, *second]

@@ -1,28 +1,30 @@
-"""The one table reader, for files and data frames alike. docs/tables.md gives the format."""
+"""Reads files and data frames into a `Table`. docs/tables.md describes the formats.
 
-from hedgerow.tables.files import read_cells, read_pieces, read_table
+There are three steps: sources/ gives `RawRows`, parse/ turns those into typed `Cells`, and reshape/
+builds the table's arrays. files.py runs the first two, and interpret.py the third.
+"""
+
+from hedgerow.tables.files import read_pieces, read_table
 from hedgerow.tables.interpret import check_flagged, interpret, line_keys
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse.cells import BadRow, Cells
-from hedgerow.tables.reader_state import Layout
-from hedgerow.tables.reshape.assembly import TableFile
+from hedgerow.tables.reshape import TableFile
 from hedgerow.tables.settings import settings_for, table_options
+from hedgerow.tables.sources.detect import TextReader
 from hedgerow.tables.sources.folders import target_data
 from hedgerow.tables.sources.json import cells_from_records
-from hedgerow.tables.sources.stream import TextReader
 
 __all__ = [
     "BadRow",
     "Cells",
-    "Layout",
-    "Reading",
+    "ReadOptions",
+    "ReaderState",
     "TableFile",
     "TextReader",
     "cells_from_records",
     "check_flagged",
     "interpret",
     "line_keys",
-    "read_cells",
     "read_pieces",
     "read_table",
     "settings_for",

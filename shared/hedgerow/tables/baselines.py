@@ -1,8 +1,11 @@
-"""Simple experts for a series that has none, each made from the outcomes known before its round."""
+"""Baseline experts (last value, means, smoothing, drift, seasonal) for a series that has none.
+
+Each uses only the outcomes that were known before its round.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -12,11 +15,11 @@ from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts, joined
 from hedgerow.tables.frequency import next_round, runs_backwards, seasons_of
-from hedgerow.tables.slices import oldest_first
+from hedgerow.tables.slices import rows_of
 
 _WINDOWS, _SMOOTHING, _DRIFT_ROUNDS = (4, 16), (0.5, 0.1), 16
 _REMEMBERED = 400  # Rounds, beyond a season. The slowest smoothing has forgotten them to rounding.
-_SAMPLED, _EVEN = 12, 3  # Ids from which to tell the seasons, and the next round.
+_SAMPLED, _EVEN = 12, 3  # How many ids it takes to infer the seasons, and the next round.
 _KEY = ["series", "round"]
 _SCHEMA = {"series": pl.String, "round": pl.String, "value": pl.Float64, "known_at": pl.Float64}
 
@@ -33,11 +36,11 @@ class Baselines:
             self._past = pl.read_ipc(memory)
 
     def memory(self) -> bytes:
-        """What a new instance needs to go on from here."""
+        """The saved state, from which a new instance can resume."""
         return self._past.write_ipc(None, compression="zstd").getvalue()
 
     def add_to(self, table: Table) -> Table:
-        """The table with more experts. A round that they have forecast before gets none of them."""
+        """The table with the baselines as more experts. A round is never forecast twice."""
         if table.kind != "point" or table.horizons or table.reports:
             raise InputError("baselines need one number for each series and round, in one table")
         rows, places = self._merged(table)
@@ -47,7 +50,7 @@ class Baselines:
         predictions = np.column_stack([table.predictions, *columns.values()])
         done = rows["forecast"].to_numpy(writable=True)
         predictions[done[places]] = np.nan
-        # With nothing to go on yet, the outcome is remembered here but would be unmatched there.
+        # A round with no prediction keeps its outcome here: the task could not match it.
         done[places] |= ~np.isnan(predictions).all(axis=1)
         outcomes = np.where(done[places], table.outcomes, np.nan)
 
@@ -60,11 +63,11 @@ class Baselines:
         return replace(table, experts=experts, predictions=predictions, outcomes=outcomes)
 
     def upcoming(self) -> Table | None:
-        """Predictions for the round after the last of each series, where its id can be told."""
+        """Predictions for the next round of each series, where its id can be extrapolated."""
         ends = self._past.group_by("series", maintain_order=True).agg(
             pl.col("round").tail(_EVEN), pl.col("value").last()
         )
-        after = cache(next_round)  # Series tend to end alike.
+        after = cache(next_round)  # Most series end on the same ids.
         found = {
             series: following
             for series, rounds, value in ends.iter_rows()
@@ -77,7 +80,7 @@ class Baselines:
         return self.add_to(Table([], list(found.values()), empty, unknown, series))
 
     def _merged(self, table: Table) -> tuple[pl.DataFrame, Ints]:
-        """The past and the table by series and then in order, and where the table's rows are."""
+        """Remembered and new rows, sorted by series, and the index there of each new row."""
         count = len(table.rounds)
         given = {
             "series": Texts.of(table.series or [""] * count).column,
@@ -107,9 +110,11 @@ class Baselines:
 
 
 def with_baselines(table: Table, seasons: Sequence[int]) -> Table:
-    """A whole table with baselines. A bare one gains the round after its last, to be forecast."""
+    """A whole table with baselines. One with only outcomes also gains its next round."""
     baselines = Baselines(seasons)
-    past = baselines.add_to(oldest_first(table))
+    if runs_backwards(table.rounds):
+        table = rows_of(table, np.arange(len(table.rounds))[::-1])
+    past = baselines.add_to(table)
     if not is_bare(table) or (ahead := baselines.upcoming()) is None:
         return past
     return replace(
@@ -122,7 +127,7 @@ def with_baselines(table: Table, seasons: Sequence[int]) -> Table:
 
 
 def is_bare(table: Table) -> bool:
-    """Whether the next round needs nothing from the source: no expert's word, and no time."""
+    """Whether it has no experts and no times, so that its next round can be forecast now."""
     return not table.experts and table.issued_at is None
 
 
@@ -132,15 +137,10 @@ def _latest_known(rows: pl.DataFrame, places: Ints, issued_at: Floats | None) ->
     limit = places - 1
     if issued_at is not None:
         times = pl.col("known_at").fill_null(-np.inf).cum_max().over("series")
-        asked = pl.DataFrame({"series": rows["series"][places], "time": issued_at}).with_row_index(
-            "row"
-        )
-        found = asked.sort("time").join_asof(
-            indexed.select("series", "index", time=times).sort("time", "index"),
-            on="time",
-            by="series",
-            check_sortedness=False,
-        )
+        known = indexed.select("series", "index", time=times).sort("time", "index")
+        asked = pl.DataFrame({"series": rows["series"][places], "time": issued_at})
+        asked = asked.with_row_index("row").sort("time")
+        found = asked.join_asof(known, on="time", by="series", check_sortedness=False)
         limit = np.minimum(limit, found.sort("row")["index"].fill_null(-1).to_numpy())
     with_value = pl.when(pl.col("value").is_not_null()).then("index").forward_fill().fill_null(-1)
     latest = indexed.select(with_value).to_series().to_numpy()
@@ -151,16 +151,12 @@ def _predict(
     rows: pl.DataFrame, places: Ints, latest: Ints, seasons: Sequence[int]
 ) -> dict[str, Floats]:
     value = pl.col("value")
+    smooth = partial(value.ewm_mean, adjust=False, ignore_nulls=True)
     states = rows.select(
         value,
         start=(pl.int_range(pl.len()) - pl.int_range(pl.len()).over("series")),
         filled=value.forward_fill().over("series"),
-        **{
-            f"smooth_{rate}": value.ewm_mean(alpha=rate, adjust=False, ignore_nulls=True).over(
-                "series"
-            )
-            for rate in _SMOOTHING
-        },
+        **{f"smooth_{rate}": smooth(alpha=rate).over("series") for rate in _SMOOTHING},
     )
     start, ahead = states["start"].to_numpy()[places], places - latest
     arrays = {name: states[name].to_numpy() for name in states.columns}

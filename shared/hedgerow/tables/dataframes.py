@@ -1,4 +1,4 @@
-"""pandas and polars data frames, in and out. Neither pandas nor pyarrow is needed for this."""
+"""Reads pandas and polars data frames as tables, without importing pandas or pyarrow."""
 
 import sys
 from collections.abc import Mapping
@@ -13,14 +13,13 @@ from hedgerow.schema.arrays import Ints
 from hedgerow.schema.events import key_text
 from hedgerow.schema.texts import Texts
 from hedgerow.tables.interpret import interpret
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse.cells import Cells
-from hedgerow.tables.parse.header import KEYS, LONG, RESERVED, USUAL, is_long, plain
-from hedgerow.tables.parse.normalise import tidy
+from hedgerow.tables.parse.header import ALIASES, KEYS, LONG, RESERVED, is_long, plain
+from hedgerow.tables.parse.normalise import to_cells
 from hedgerow.tables.parse.roles import names_a_key
-from hedgerow.tables.reader_state import Layout
-from hedgerow.tables.reshape.assembly import TableFile
-from hedgerow.tables.sources.raw import Raw, column_names
+from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.sources.raw import RawRows, column_names
 
 Frame: TypeAlias = Any
 
@@ -40,26 +39,26 @@ def is_table(predictions: Frame, outcomes: object) -> bool:
     """Whether these need `read_frame`, being more than a column for each expert and an array."""
     if not is_frame(predictions):
         return False
-    names = set(_header(_with_index_as_keys(predictions, unnamed=False)))
+    names = set(_role_names(_with_index_as_keys(predictions, unnamed=False).columns))
     keyed = not names.isdisjoint(RESERVED) or is_long(names) or any(map(names_a_key, names))
-    return keyed or outcomes is None or is_frame(outcomes) or _is_keyed_apart(outcomes, predictions)
+    return keyed or outcomes is None or is_frame(outcomes) or _has_own_index(outcomes, predictions)
 
 
 def read_frame(
     frame: Frame, outcomes: Any = None, options: Mapping[str, Any] | None = None
 ) -> TableFrame:
     """Read a frame as a file is read. Outcomes may be a frame, or one value for each line."""
-    if _is_keyed_apart(outcomes, frame):
+    if _has_own_index(outcomes, frame):
         outcomes = outcomes.to_frame("outcome")
     frame = _with_index_as_keys(frame)
-    reading, apart = Reading(), None
+    read_options, separate = ReadOptions(), None
     if is_frame(outcomes):
-        apart = _cells(_with_index_as_keys(outcomes), "outcomes", reading.for_outcomes())
+        separate = _cells(_with_index_as_keys(outcomes), "outcomes", read_options.for_outcomes())
     elif outcomes is not None:
         frame = _with_outcomes(frame, outcomes)
-    cells = _cells(frame, "predictions", reading)
-    source = interpret(cells, apart, options or {}, reading)
-    keys = take_rows(_key_columns(frame, cells.origins[0].roles), source.places)
+    cells = _cells(frame, "predictions", read_options)
+    source = interpret(cells, separate, options or {}, read_options)
+    keys = take_rows(_key_columns(frame, cells.origins[0].roles), source.line_numbers)
     return TableFrame(source, _with_made_keys(keys, source))
 
 
@@ -84,45 +83,41 @@ def _has_default_index(indexed: Any) -> bool:
     return index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
 
 
-def _only_counts_lines(frame: Frame, header: list[str]) -> bool:
-    """A long frame's rounds repeat, so distinct integers there are what filtering left."""
+def _index_is_row_numbers(frame: Frame, header: list[str]) -> bool:
+    """Whether the index is just row numbers, perhaps with gaps left by filtering a long frame."""
     filtered = is_long(header) and frame.index.dtype.kind == "i" and frame.index.is_unique
     return filtered or _has_default_index(frame)
 
 
-def _is_keyed_apart(outcomes: Any, frame: Frame) -> bool:
+def _has_own_index(outcomes: Any, frame: Frame) -> bool:
     """Whether these are a Series to be matched to the rounds by its index, not line by line."""
     if not _is_pandas(outcomes, "Series") or _has_default_index(outcomes):
         return False
     aligned = not isinstance(frame, pl.DataFrame) and frame.index.equals(outcomes.index)
-    return not aligned and "round" in _header(_with_index_as_keys(frame))
+    return not aligned and "round" in _role_names(_with_index_as_keys(frame).columns)
 
 
-def _header(frame: Frame) -> list[str]:
-    return _roles_by_name(frame.columns)
-
-
-def _roles_by_name(names: Any) -> list[str]:
-    """Each name, or the key that it usually stands for."""
+def _role_names(names: Any) -> list[str]:
+    """The canonical names, with an alias of round or series replaced by that role."""
     spelt = [plain(str(name)) for name in names]
     for role in ("round", "series"):
-        usual = [name for name in USUAL[role] if name in spelt]
+        usual = [name for name in ALIASES[role] if name in spelt]
         if usual and role not in spelt:
             spelt[spelt.index(usual[0])] = role
     return spelt
 
 
 def _with_index_as_keys(frame: Frame, *, unnamed: bool = True) -> Frame:
-    """A pandas index gives the columns that it is named for, and otherwise the round."""
+    """Moves a pandas index into columns. An index with no known name is taken as the round."""
     if isinstance(frame, pl.DataFrame):
         return frame
-    header, levels = _header(frame), _roles_by_name(frame.index.names)
+    header, levels = _role_names(frame.columns), _role_names(frame.index.names)
     if len(levels) > 1 or (levels[0] in RESERVED and levels[0] not in header):
         others = [name for name in levels if name not in RESERVED + LONG]
         if len(others) > ("round" not in header + levels):
             raise InputError(f"name the levels of the index from {', '.join(KEYS)}")
         levels = ["round" if name in others else name for name in levels]
-    elif unnamed and "round" not in header and not _only_counts_lines(frame, header):
+    elif unnamed and "round" not in header and not _index_is_row_numbers(frame, header):
         levels = ["round"]
     else:
         return frame
@@ -130,7 +125,7 @@ def _with_index_as_keys(frame: Frame, *, unnamed: bool = True) -> Frame:
 
 
 def _with_outcomes(frame: Frame, outcomes: Any) -> Frame:
-    if "outcome" in _header(frame):
+    if "outcome" in _role_names(frame.columns):
         raise InputError("outcomes are given twice: in a column, and apart")
     if np.shape(outcomes) != (len(frame),):
         raise InputError(
@@ -145,7 +140,11 @@ def _with_outcomes(frame: Frame, outcomes: Any) -> Frame:
 def _key_columns(frame: Frame, columns: Mapping[str, str] | None = None) -> Frame:
     """The key columns, under the names of their roles. `columns` gives the role of each."""
     names = [str(name) for name in frame.columns]
-    roles = [columns.get(name, "") for name in column_names(names)] if columns else _header(frame)
+    roles = (
+        [columns.get(name, "") for name in column_names(names)]
+        if columns
+        else _role_names(frame.columns)
+    )
     keys = [name for name in KEYS if roles.count(name) == 1]
     places = list(map(roles.index, keys))
     if isinstance(frame, pl.DataFrame):
@@ -165,14 +164,14 @@ def _with_made_keys(keys: Frame, source: TableFile) -> Frame:
     return keys.assign(**{name: made[name].to_list() for name in made})[list(source.keys)]
 
 
-def _cells(frame: Frame, source: str, reading: Reading) -> Cells:
+def _cells(frame: Frame, source: str, read_options: ReadOptions) -> Cells:
     if isinstance(frame, pl.DataFrame):
         columns = [_from_polars(column) for column in frame]
     else:
         columns = [_from_pandas(column) for _, column in frame.items()]
     header, places = [str(name) for name in frame.columns], np.arange(len(frame))
-    raw = Raw(source, "row", header, columns, places, typed=True, keep_blank=True)
-    return replace(tidy(raw, Layout(), reading, last=True), whole=True)
+    raw = RawRows(source, "row", header, columns, places, typed=True, keep_blank=True)
+    return replace(to_cells(raw, ReaderState(), read_options, last=True), whole=True)
 
 
 def _from_polars(column: pl.Series) -> pl.Series:

@@ -1,4 +1,4 @@
-"""Reads files of any format, whole or in pieces."""
+"""Reads table files of any format, whole or in pieces. Start here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +8,13 @@ from typing import Any, TypeAlias
 
 from hedgerow.errors import InputError
 from hedgerow.tables.interpret import interpret
-from hedgerow.tables.options import Reading
-from hedgerow.tables.parse.cells import BadLines, Cells
-from hedgerow.tables.parse.normalise import tidy
-from hedgerow.tables.reader_state import Layout
-from hedgerow.tables.reshape.assembly import TableFile
+from hedgerow.tables.options import ReaderState, ReadOptions
+from hedgerow.tables.parse.cells import BadRowsError, Cells
+from hedgerow.tables.parse.normalise import to_cells
+from hedgerow.tables.reshape import TableFile
 from hedgerow.tables.sources import folders
 from hedgerow.tables.sources.detect import raw_pieces
-from hedgerow.tables.sources.raw import Raw, stacked
+from hedgerow.tables.sources.raw import RawRows, stacked
 
 Paths: TypeAlias = Path | Sequence[Path]
 PIECE_BYTES = 2**23
@@ -26,32 +25,29 @@ def read_table(
     paths: Paths,
     outcomes: Paths | None = None,
     options: Mapping[str, Any] | None = None,
-    reading: Reading | None = None,
+    read_options: ReadOptions | None = None,
 ) -> TableFile:
     """Read whole files, or raise InputError naming the file, line and column at fault.
 
     `options` are settings as given, of which the kind and its classes or levels matter here.
     """
-    reading = reading or Reading()
+    read_options = read_options or ReadOptions()
     try:
-        cells = read_cells(paths, reading)
+        cells = _whole(_pieces(paths, read_options))
         outcomes = outcomes or folders.target_data(_listed(paths))
-        apart = read_cells(outcomes, reading.for_outcomes()) if outcomes else None
-        return interpret(cells, apart, options or {}, reading)
-    except BadLines as bad:
+        separate = _whole(_pieces(outcomes, read_options.for_outcomes())) if outcomes else None
+        return interpret(cells, separate, options or {}, read_options)
+    except BadRowsError as bad:
         raise InputError(f"{bad}. --skip-bad-rows leaves such rows out") from None
 
 
-def read_cells(paths: Paths, reading: Reading) -> Cells:
-    """All the lines of these files and folders. `-` is standard input."""
-    return _whole(_pieces(paths, reading, PIECE_BYTES))
-
-
-def read_pieces(paths: Paths, reading: Reading, piece_bytes: int = PIECE_BYTES) -> Iterator[Cells]:
-    """The same lines, a piece at a time. A hub's or Nixtla's are unordered, so come whole."""
-    pieces = _pieces(paths, reading, piece_bytes)
+def read_pieces(
+    paths: Paths, read_options: ReadOptions, piece_bytes: int = PIECE_BYTES
+) -> Iterator[Cells]:
+    """The cells, a piece at a time. Hub and Nixtla tables are not in time order, so come whole."""
+    pieces = _pieces(paths, read_options, piece_bytes)
     first = next(pieces)
-    second = None if first.maker else next(pieces, None)
+    second = None if first.convention else next(pieces, None)
     if second is None:
         yield _whole(chain([first], pieces))
     else:
@@ -63,34 +59,36 @@ def _listed(paths: Paths) -> list[Path]:
 
 
 def _whole(pieces: Iterable[Cells]) -> Cells:
-    return replace(Cells.joined(list(pieces)), whole=True)
+    return replace(Cells.concat(list(pieces)), whole=True)
 
 
-def _pieces(paths: Paths, reading: Reading, size: int) -> Iterator[Cells]:
-    layout, files = Layout(), folders.table_files(_listed(paths))
+def _pieces(paths: Paths, read_options: ReadOptions, size: int = PIECE_BYTES) -> Iterator[Cells]:
+    """The cells of these files and folders in turn. `-` is standard input."""
+    state, files = ReaderState(), folders.table_files(_listed(paths))
     for path in files:
-        layout = layout.for_next_file()
-        for raw, last in raw_pieces(path, layout, reading, size):
-            yield folders.with_models(tidy(raw, layout, reading, last=last), [path], reading)
-        if layout.maker == "hub":
-            yield from _rest_of_hub(files, layout, reading, size)
+        state = state.for_next_file()
+        for raw, last in raw_pieces(path, state, read_options, size):
+            cells = to_cells(raw, state, read_options, last=last)
+            yield folders.with_models(cells, [path], read_options)
+        if state.convention == "hub":
+            yield from _rest_of_hub(files, state, read_options, size)
 
 
 def _rest_of_hub(
-    files: Iterable[Path], layout: Layout, reading: Reading, size: int
+    files: Iterable[Path], state: ReaderState, read_options: ReadOptions, size: int
 ) -> Iterator[Cells]:
-    """A hub has thousands of small files, so those of one form are tidied together."""
+    """A hub has thousands of small files, so those with the same header are parsed together."""
 
-    def pieces() -> Iterator[tuple[tuple[Any, ...], Path, Raw]]:
+    def pieces() -> Iterator[tuple[tuple[Any, ...], Path, RawRows]]:
         rows = 0
         for path in files:
-            own = layout.for_next_file()
-            for raw, _ in raw_pieces(path, own, reading, size):
-                rows += len(raw.places)
+            own = state.for_next_file()
+            for raw, _ in raw_pieces(path, own, read_options, size):
+                rows += len(raw.line_numbers)
                 types = [column.dtype for column in raw.columns]
                 yield (own.form, own.separator, raw.header, types, rows // _STACKED_ROWS), path, raw
 
-    for form, alike in groupby(pieces(), key=lambda piece: piece[0]):
+    for (form, separator, *_), alike in groupby(pieces(), key=lambda piece: piece[0]):
         _, paths, raws = zip(*alike, strict=True)
-        layout.form, layout.separator = form[:2]
-        yield folders.with_models(tidy(stacked(raws), layout, reading), paths, reading)
+        state.form, state.separator = form, separator
+        yield folders.with_models(to_cells(stacked(raws), state, read_options), paths, read_options)

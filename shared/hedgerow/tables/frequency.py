@@ -1,4 +1,4 @@
-"""What evenly spaced round ids say: which comes next, and how long the seasons are."""
+"""Infers a series' frequency from its round ids: the next id, and the season lengths."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?(?=Z?$|[+-]\d\d:\d
 
 
 def moment_of(round: str) -> datetime | None:
-    """The time that an ISO 8601 id names, on its own clock."""
+    """The time that an ISO 8601 id names, ignoring its time zone."""
     if not (found := _ISO.match(round)):
         return None
     try:
@@ -30,7 +30,7 @@ def runs_backwards(rounds: Sequence[str]) -> bool:
 
 
 def seasons_of(rounds: Sequence[str]) -> tuple[int, ...]:
-    """In rounds, from a few consecutive ids."""
+    """The likely season lengths in rounds, from a few consecutive ids."""
     moments = list(filter(None, map(moment_of, rounds)))
     steps = sorted(later - earlier for earlier, later in pairwise(moments) if later > earlier)
     if not steps:
@@ -46,7 +46,7 @@ def seasons_of(rounds: Sequence[str]) -> tuple[int, ...]:
 
 
 def next_round(rounds: Sequence[str]) -> str | None:
-    """The id after these, spelt alike, if they are evenly spaced numbers or dates."""
+    """The id after these, in the same format, if they are evenly spaced numbers or dates."""
     if len(rounds) < 2:
         return None
     if all(re.fullmatch(r"[0-9]{1,18}", round) for round in rounds):

@@ -1,8 +1,11 @@
-"""What the user says about how to read a table."""
+"""How to read a source: the options that the user gives, and what the reader has inferred."""
 
+import copy
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
+
+import msgspec
 
 from hedgerow.errors import InputError
 from hedgerow.schema.setting_values import SECONDS
@@ -17,10 +20,10 @@ class Delay(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """The reading flags. Whatever is left unset is taken from the table."""
+class ReadOptions:
+    """The command line's reading flags. Whatever is left unset is inferred from the table."""
 
-    columns: tuple[tuple[str, str], ...] = ()  # Each is a role, and the column that has it.
+    columns: tuple[tuple[str, str], ...] = ()  # Pairs of a role and a column's name.
     experts: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
@@ -33,8 +36,8 @@ class Reading:
     delay: str | None = None
     odds: bool = False
     skip_bad_rows: bool = False
-    bare: bool = False  # The table may be outcomes alone, with no experts.
-    of_outcomes: bool = False  # The table holds the outcomes for another.
+    bare: bool = False  # The table may hold only outcomes, for baselines to forecast.
+    of_outcomes: bool = False  # This is the separate table of outcomes.
 
     def __post_init__(self) -> None:
         for role, name in self.columns:
@@ -48,13 +51,17 @@ class Reading:
             "a".encode(self.encoding).decode(self.encoding, "replace")
         except (LookupError, UnicodeError):
             raise InputError(f"unknown encoding {self.encoding!r}") from None
-        self.wait()
+        self.parsed_delay()
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [*(name for _, name in self.columns), *self.ignore, *self.experts]
 
     def for_outcomes(self) -> Self:
         """How to read the outcomes that go with a table read this way."""
         return replace(self, of_outcomes=True, experts=(), odds=False, bare=False)
 
-    def wait(self) -> Delay | None:
+    def parsed_delay(self) -> Delay | None:
         if self.delay is None:
             return None
         match = re.fullmatch(rf"(\d*\.?\d+) ?({'|'.join(_SECONDS)})?", self.delay)
@@ -64,3 +71,36 @@ class Reading:
                 f" not {self.delay!r}"
             )
         return Delay(float(match[1]) * _SECONDS.get(match[2], 1), bool(match[2]))
+
+
+class ReaderState(msgspec.Struct, omit_defaults=True):
+    """What has been inferred about a source, so that all its pieces are read alike.
+
+    Feeds store this to resume after a restart, so the stored field names must not change.
+    """
+
+    # For text sources.
+    form: str = ""  # "delimited" or "json", once known.
+    separator: str = ","
+    header: list[str] = []
+    lines: int = 0  # How many have been read.
+    pending: str = ""  # Lines that are incomplete until more come, such as an open quote.
+
+    # For any source.
+    roles: dict[str, str] = {}  # By column. One that has only been empty may have none yet.
+    convention: str = msgspec.field(default="", name="maker")  # "hub", "nixtla" or neither.
+    guessed_keys: bool = False  # Whether a column that tells rows apart may have been missed.
+    decimal: str | None = None
+    day_first: bool | None = None
+    numeric_times: bool | None = None
+    rows: int = 0
+    rounds: int = 0  # Counted only for a delay in rounds.
+    last_round: str | None = None
+    sums: dict[str, float] = {}  # With `largest`, for detecting a row of totals.
+    largest: float = 0.0
+
+    def for_next_file(self) -> "ReaderState":
+        """Keeps the counts and the date order. A hub's files also share their roles and formats."""
+        kept = ["rows", "rounds", "last_round", "day_first"]
+        kept += ["roles", "convention", "decimal", "numeric_times"] * (self.convention == "hub")
+        return ReaderState(**{name: copy.copy(getattr(self, name)) for name in kept})

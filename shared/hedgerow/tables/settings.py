@@ -1,4 +1,4 @@
-"""Reconciles what the settings say of the kind with what a table's columns say."""
+"""Reconciles the user's settings with the kind and labels that a table's columns imply."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,26 +14,26 @@ _LABEL_COLUMNS = {"probabilities": "class", "quantiles": "quantile"}
 
 
 def declared_for(cells: Cells, options: Mapping[str, Any], *, odds: bool) -> Settings:
-    """Settings with the kind to read the cells as, and any labels that the options fix."""
-    shown = [kind for kind, name in _LABEL_COLUMNS.items() if name in cells and is_long(cells)]
-    if len(shown) > 1:
+    """Settings that hold only the kind to read the cells as, and any declared labels."""
+    implied = [kind for kind, name in _LABEL_COLUMNS.items() if name in cells and is_long(cells)]
+    if len(implied) > 1:
         cells.fail("it has both a class and a quantile column")
     asked = {name: options.get(name) for name in SHAPING}
-    for kind in shown:
+    for kind in implied:
         if asked["kind"] not in (None, kind):
             cells.fail(f"its {_LABEL_COLUMNS[kind]} column makes it {kind}, not {asked['kind']}")
         asked["kind"] = kind
     if odds and asked["kind"] not in (None, "probabilities"):
         cells.fail(f"odds are for probabilities, not {asked['kind']}")
     declared = make_settings(**asked | ({"kind": "probabilities"} if odds else {}))
-    if not shown and (declared.kind == "quantiles" or declared.classes):
+    if not implied and (declared.kind == "quantiles" or declared.classes):
         column = _LABEL_COLUMNS[declared.kind]
         cells.fail(f"for {declared.kind} it needs the columns expert, {column} and value")
     return declared
 
 
 def table_options(table: Table, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that the table was read with, and its kind and labels."""
+    """The user's options, completed with the table's kind and labels."""
     # A prior or limits given as a sequence follow the table's experts, which stay undeclared.
     plain = plain_options({**options, "experts": table.experts})
     labels = "levels" if table.kind == "quantiles" else "classes"

@@ -1,4 +1,4 @@
-"""Parts of tables and blocks, cut so that they take effect as the whole would."""
+"""Slices tables and blocks, so that a feed sent in parts has the same effect as the whole."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +13,10 @@ from hedgerow.schema.blocks import Block, has_line
 from hedgerow.schema.ids import join_ids
 from hedgerow.schema.table import Reports, Table
 from hedgerow.schema.texts import Texts, joined
-from hedgerow.tables.frequency import runs_backwards
 
 
 class Waiting(msgspec.Struct):
-    """Outcomes that were read with earlier rows, but were not yet known when those were issued."""
+    """Outcomes that a feed has read but must not send until predictions reach their known_at."""
 
     rounds: list[str] = []
     series: list[str] = []
@@ -26,7 +25,7 @@ class Waiting(msgspec.Struct):
 
 
 def hold_back(table: Table, waiting: Waiting, until: float) -> tuple[Table, Waiting]:
-    """The table with the outcomes known by then, its own and those waiting, and the rest."""
+    """Splits the outcomes, its own and those waiting, into those known by `until` and the rest."""
     if table.issued_at is None or table.kind == "actions":
         return table, waiting
     own = table.reports or Reports(table.rounds, table.outcomes, table.series, table.known_at)
@@ -37,12 +36,9 @@ def hold_back(table: Table, waiting: Waiting, until: float) -> tuple[Table, Wait
     due = some_reports(both, ~np.isnan(outcomes) & (known_at <= until))
     later = ~np.isnan(outcomes) & (known_at > until)
     rest = some_reports(both, later)
-    return replace(table, reports=due if table.series else replace(due, series=None)), Waiting(
-        list(rest.rounds),
-        list(rest.series or ()),
-        outcomes[later].tolist(),
-        known_at[later].tolist(),
-    )
+    table = replace(table, reports=due if table.series else replace(due, series=None))
+    keys = list(rest.rounds), list(rest.series or ())
+    return table, Waiting(*keys, outcomes[later].tolist(), known_at[later].tolist())
 
 
 def some_reports(reports: Reports, wanted: Flags) -> Reports:
@@ -70,22 +66,16 @@ def rows_of(table: Table, rows: Ints) -> Table:
 
 
 def emptied(table: Table) -> Table:
-    """A table of the same form whose one row says nothing, to carry outcomes that come alone."""
+    """A table of the same form with one all-NaN row, to carry outcomes that come alone."""
     row = rows_of(replace(table, reports=None), np.array([len(table.rounds) - 1]))
     nothing = np.full_like(row.predictions, np.nan)
     return replace(row, predictions=nothing, outcomes=np.full(1, np.nan), known_at=np.zeros(1))
 
 
 def key_hashes(*columns: Sequence[str] | None) -> NDArray[np.uint64]:
-    """A hash of each row's keys, good within one version of polars."""
+    """A hash of each row's keys. It is stable only within one version of polars."""
     given = {str(n): Texts.of(column).column for n, column in enumerate(columns) if column}
     return pl.DataFrame(given).hash_rows().to_numpy() if given else np.empty(0, np.uint64)
-
-
-def oldest_first(table: Table) -> Table:
-    """The table turned round, if its rounds are dates that run backwards."""
-    turned = runs_backwards(table.rounds)
-    return rows_of(table, np.arange(len(table.rounds))[::-1]) if turned else table
 
 
 def part_of(block: Block, start: int, stop: int) -> Block:

@@ -6,15 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.optimize import nnls
 
+from hedgerow.backtest.oracles import solvers
 from hedgerow.backtest.oracles.data import OracleData
-from hedgerow.backtest.oracles.solvers import (
-    PIECEWISE_LINEAR,
-    PiecewiseLinear,
-    SmoothLoss,
-    minimise_on_simplex,
-    minimise_smooth,
-    smooth_losses,
-)
+from hedgerow.backtest.oracles.solvers import PIECEWISE_LINEAR, PiecewiseLinear, SmoothLoss
 from hedgerow.schema.arrays import Floats
 
 _SQUARED_LOSSES = ("square", "brier")
@@ -55,7 +49,8 @@ def _linear_program(data: OracleData) -> Floats:
     errors = (errors * piecewise.jump[:, :, np.newaxis]).reshape(-1, len(data.experts))
     zeros = np.zeros(len(errors))
     return _in_unit_columns(
-        errors, lambda scaled, shares: minimise_on_simplex(piecewise.terms(scaled, zeros), shares)
+        errors,
+        lambda scaled, shares: solvers.minimise_on_simplex(piecewise.terms(scaled, zeros), shares),
     )
 
 
@@ -76,7 +71,7 @@ def _local_search(data: OracleData) -> Floats:
     total = min(map(loss_of, starts))
     typical = total / math.prod(data.values.shape[:2])
     widths = _SMOOTHING_WIDTHS if total and data.settings.loss in PIECEWISE_LINEAR else ()
-    first, *finer = smooth_losses(data, [typical * width for width in widths])
+    first, *finer = solvers.smooth_losses(data, [typical * width for width in widths])
     best = min((_improve(data, first, start, _TRIAL_STEPS) for start in starts), key=loss_of)
     for loss in (first, *finer):
         best = min(best, _improve(data, loss, best, _FINAL_STEPS), key=loss_of)
@@ -110,6 +105,6 @@ def _improve(data: OracleData, loss: SmoothLoss, weights: Floats, steps: int) ->
         return value, gradient * np.exp(logarithms)
 
     weights = weights / weights.max()
-    moved = minimise_smooth(by_weights, weights.clip(_MIN_WEIGHT), steps, low=_MIN_WEIGHT)
+    moved = solvers.minimise_smooth(by_weights, weights.clip(_MIN_WEIGHT), steps, low=_MIN_WEIGHT)
     start = np.log(min(weights, moved, key=lambda choice: by_weights(choice)[0]))
-    return np.exp(minimise_smooth(by_logarithms, start, steps, -_LOG_RANGE, _LOG_RANGE))
+    return np.exp(solvers.minimise_smooth(by_logarithms, start, steps, -_LOG_RANGE, _LOG_RANGE))

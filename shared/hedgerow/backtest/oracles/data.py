@@ -9,7 +9,7 @@ from hedgerow.errors import InputError
 from hedgerow.learning.array_losses import Scorer
 from hedgerow.rules.custom_loss import OwnLoss
 from hedgerow.schema.arrays import Flags, Floats, Ints
-from hedgerow.schema.schedule import final_outcomes, issued_rows, settling_rows
+from hedgerow.schema.schedule import final_outcome_rows, final_outcomes, issued_rows
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 
@@ -24,7 +24,7 @@ class OracleData:
         rows, keys = rows[by_key], keys[by_key]
         outcomes = final_outcomes(table)[rows]
         if table.kind == "actions":  # Losses are outcomes, so a revision replaces them.
-            rows = settling_rows(table)[rows]
+            rows = final_outcome_rows(table)[rows]
         predictions = self.scorer.usable(np.atleast_3d(table.predictions)[rows])
         losses = self.scorer.losses(predictions, outcomes)
         awake = ~np.isnan(losses)

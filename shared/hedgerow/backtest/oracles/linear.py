@@ -2,13 +2,9 @@
 
 import numpy as np
 
+from hedgerow.backtest.oracles import solvers
 from hedgerow.backtest.oracles.data import OracleData
-from hedgerow.backtest.oracles.solvers import (
-    PIECEWISE_LINEAR,
-    PiecewiseLinear,
-    minimise_smooth,
-    minimise_unconstrained,
-)
+from hedgerow.backtest.oracles.solvers import PIECEWISE_LINEAR, PiecewiseLinear
 from hedgerow.schema.arrays import Floats
 
 _STEPS = 1000
@@ -26,7 +22,7 @@ def best_linear(data: OracleData, predictions: Floats) -> tuple[Floats, Floats]:
     unit = float(np.abs(residuals).mean())
     if unit and len(fit) and data.settings.loss != "square":
         if piecewise:
-            fit += unit * minimise_unconstrained(piecewise.terms(basis, residuals / unit))
+            fit += unit * solvers.minimise_unconstrained(piecewise.terms(basis, residuals / unit))
         else:
             fit += unit * _search(data, basis @ fit, unit * basis)
     return basis @ fit / emphasis, to_weights @ fit
@@ -47,4 +43,4 @@ def _search(data: OracleData, forecasts: Floats, directions: Floats) -> Floats:
         moved = (forecasts + directions @ move)[:, np.newaxis]
         return data.loss(moved), data.slopes(moved)[:, 0] @ directions
 
-    return minimise_smooth(objective, np.zeros(directions.shape[1]), _STEPS)
+    return solvers.minimise_smooth(objective, np.zeros(directions.shape[1]), _STEPS)

@@ -10,12 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
+from hedgerow.backtest.oracles import solvers
 from hedgerow.backtest.oracles.data import OracleData
-from hedgerow.backtest.oracles.solvers import (
-    PIECEWISE_LINEAR,
-    SmoothLoss,
-    smooth_losses,
-)
+from hedgerow.backtest.oracles.solvers import PIECEWISE_LINEAR, SmoothLoss
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.comparison import Worst
 
@@ -76,7 +73,9 @@ def _solve_for_series(data: OracleData, series: Ints, weights: Floats, worst: fl
     unit = abs(worst) or 1.0
     means = csr_array((1 / counts[series] / unit, (series, np.arange(len(series)))))
     smoothed = data.settings.loss in PIECEWISE_LINEAR and data.settings.kind != "actions"
-    for loss in smooth_losses(data, [unit * width for width in _SMOOTHING_WIDTHS if smoothed]):
+    for loss in solvers.smooth_losses(
+        data, [unit * width for width in _SMOOTHING_WIDTHS if smoothed]
+    ):
         weights = _solve(data, loss, means, weights, _scales(data, unit))
     return weights
 

@@ -1,1 +1,1 @@
-"""Step two: from raw rows to typed cells, by the role of each column."""
+"""Step two of reading: from raw rows to typed cells. Start at normalise.py."""

@@ -1,4 +1,4 @@
-"""A table's cells under the names of their roles, with errors that say where."""
+"""`Cells`: a table's parsed columns, named by role, which know each line's place for errors."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,10 +30,10 @@ class BadRow(msgspec.Struct, frozen=True):
 
 
 class Origin(NamedTuple):
-    """Where some lines came from."""
+    """The file, sheet or frame that some lines came from."""
 
     name: str
-    unit: str  # What a place counts: a file's line, or a sheet's or data frame's row.
+    unit: str  # "line", "row" or "record", for messages.
     roles: Mapping[str, str]  # By the source's own column names.
 
     def column(self, role: str) -> str:
@@ -43,13 +43,13 @@ class Origin(NamedTuple):
         return BadRow(self.name, f"{self.unit} {place}", column, problem, text[:_KEPT_CHARACTERS])
 
 
-class BadLines(InputError):
-    """Lines that a table could be read without."""
+class BadRowsError(InputError):
+    """An error in particular rows, which `skip_bad_rows` can leave out."""
 
-    def __init__(self, first: BadRow, tags: Ints, rows: Iterable[BadRow] = ()) -> None:
-        more = f" (and at least {len(tags) - 1:,} more)" if len(tags) > 1 else ""
+    def __init__(self, first: BadRow, line_ids: Ints, rows: Iterable[BadRow] = ()) -> None:
+        more = f" (and at least {len(line_ids) - 1:,} more)" if len(line_ids) > 1 else ""
         super().__init__(f"{first}{more}")
-        self.tags, self.rows = tags, rows
+        self.line_ids, self.rows = line_ids, rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,50 +60,50 @@ class Cells:
     origins: tuple[Origin, ...]
     # For each line:
     origin_of: Ints
-    places: Ints  # Where it is in its source.
+    line_numbers: Ints  # Its number in its source.
     ordinals: Ints  # How many rows came before it, in this piece and earlier ones.
-    flaws: NDArray[Any] | None = None  # A BadRow, if it is already known to be one.
-    tags: Ints | None = None  # Which line it was when `interpret` began.
+    bad_rows: NDArray[Any] | None = None  # A BadRow if parsing found it bad, or else None.
+    line_ids: Ints | None = None  # Its index when `interpret` began, which survives filtering.
 
-    maker: str = ""
+    convention: str = ""
     guessed_keys: bool = False
     numeric_times: bool | None = None  # Plain numbers or seconds; None if no time has come.
-    counted: bool = False  # Whether issued_at only counts the rounds.
+    counted: bool = False  # Whether issued_at is made up of round numbers, for a --delay.
     whole: bool = False  # Whether these are all the lines that there are.
     open_ended: bool = False  # Whether later lines may bring more columns.
-    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def __contains__(self, name: object) -> bool:
         return name in self.frame.columns
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.line_numbers)
 
     @property
     def source(self) -> str:
         others = len(self.origins) - 1
         return self.origins[0].name + (f" and {others:,} more" if others else "")
 
-    def where(self, wanted: Flags) -> Self:
-        """Some of the lines, bad rows among them."""
+    def filter(self, wanted: Flags) -> Self:
+        """The lines that the mask selects. Dropping any makes it no longer `whole`."""
         if wanted.all():
             return self
-        return replace(self.taking(np.flatnonzero(wanted)), whole=False)
+        return replace(self.gather(np.flatnonzero(wanted)), whole=False)
 
-    def taking(self, lines: Ints) -> Self:
+    def gather(self, lines: Ints) -> Self:
         return replace(
             self,
             frame=self.frame[lines] if self.frame.width else self.frame,
             origin_of=self.origin_of[lines],
-            places=self.places[lines],
+            line_numbers=self.line_numbers[lines],
             ordinals=self.ordinals[lines],
-            flaws=None if self.flaws is None else self.flaws[lines],
-            tags=None if self.tags is None else self.tags[lines],
+            bad_rows=None if self.bad_rows is None else self.bad_rows[lines],
+            line_ids=None if self.line_ids is None else self.line_ids[lines],
         )
 
     @staticmethod
-    def joined(pieces: Sequence["Cells"]) -> "Cells":
-        """The lines of each in turn. A column that one lacks is empty there."""
+    def concat(pieces: Sequence["Cells"]) -> "Cells":
+        """The lines of each piece in turn. A column that one lacks is null there."""
         if len(pieces) == 1:
             return pieces[0]
         timed = [piece for piece in pieces if piece.numeric_times is not None]
@@ -111,14 +111,17 @@ class Cells:
             if piece.numeric_times != timed[0].numeric_times:
                 piece.fail(f"its times and those of {timed[0].source} are not both dates")
         for piece in pieces:
-            if piece.maker != pieces[0].maker:
+            if piece.convention != pieces[0].convention:
                 piece.fail(f"it is not the same sort of table as {pieces[0].source}")
         origins = {origin.name: origin for piece in pieces for origin in piece.origins}
         numbers = {name: number for number, name in enumerate(origins)}
-        flaws = None
-        if any(piece.flaws is not None for piece in pieces):
-            flaws = np.concatenate(
-                [np.full(len(one), None) if one.flaws is None else one.flaws for one in pieces]
+        bad_rows = None
+        if any(piece.bad_rows is not None for piece in pieces):
+            bad_rows = np.concatenate(
+                [
+                    np.full(len(one), None) if one.bad_rows is None else one.bad_rows
+                    for one in pieces
+                ]
             )
         return Cells(
             pl.concat([piece.frame for piece in pieces], how="diagonal_relaxed"),
@@ -126,27 +129,27 @@ class Cells:
             np.concatenate(
                 [np.array([numbers[o.name] for o in one.origins])[one.origin_of] for one in pieces]
             ),
-            np.concatenate([piece.places for piece in pieces]),
+            np.concatenate([piece.line_numbers for piece in pieces]),
             np.concatenate([piece.ordinals for piece in pieces]),
-            flaws,
-            maker=pieces[-1].maker,
+            bad_rows,
+            convention=pieces[-1].convention,
             guessed_keys=any(piece.guessed_keys for piece in pieces),
             numeric_times=timed[0].numeric_times if timed else None,
             counted=any(piece.counted for piece in pieces),
             open_ended=pieces[-1].open_ended,
         )
 
-    def flawed(self) -> Flags:
-        return np.zeros(len(self), bool) if self.flaws is None else self.flaws.astype(bool)
+    def is_bad(self) -> Flags:
+        return np.zeros(len(self), bool) if self.bad_rows is None else self.bad_rows.astype(bool)
 
-    def adding(self, *columns: pl.Series) -> Self:
+    def with_columns(self, *columns: pl.Series) -> Self:
         return replace(self, frame=self.frame.with_columns(columns))
 
-    def without(self, *names: str) -> Self:
+    def drop(self, *names: str) -> Self:
         return replace(self, frame=self.frame.drop(names, strict=False))
 
-    def noting(self, note: str) -> Self:
-        return replace(self, notes=[*self.notes, note])
+    def with_warning(self, warning: str) -> Self:
+        return replace(self, warnings=[*self.warnings, warning])
 
     def filled(self, name: str) -> bool:
         """Whether there is such a column, with anything in it."""
@@ -176,10 +179,10 @@ class Cells:
     def place(self, line: int) -> str:
         origin = self.origins[self.origin_of[line]]
         of = f" of {origin.name}" if len(self.origins) > 1 else ""
-        return f"{origin.unit} {self.places[line]}{of}"
+        return f"{origin.unit} {self.line_numbers[line]}{of}"
 
     def refuse(self, name: str, bad: pl.Series | Flags, problem: str) -> None:
-        """Raise BadLines for the bad cells, if there are any."""
+        """Raise BadRowsError for the bad cells, if there are any."""
         if bad.any():
             lines = np.flatnonzero(np.asarray(bad))
             self.refuse_lines(name, lines, [problem] * len(lines))
@@ -191,20 +194,20 @@ class Cells:
             if (text := row.pop(OUTCOME_TEXT, None)) is not None:
                 row["outcome"] = text
             return origin.bad_row(
-                int(self.places[line]),
+                int(self.line_numbers[line]),
                 origin.column(name),
-                f"{shown(row[name])} {problem}",
+                f"{quoted(row[name])} {problem}",
                 msgspec.json.encode(row).decode(),
             )
 
-        tags = lines if self.tags is None else self.tags[lines]
+        line_ids = lines if self.line_ids is None else self.line_ids[lines]
         first = bad_row(int(lines[0]), problems[0])
-        raise BadLines(first, tags, map(bad_row, lines.tolist(), problems))
+        raise BadRowsError(first, line_ids, map(bad_row, lines.tolist(), problems))
 
     def fail(self, problem: str) -> NoReturn:
         raise InputError(f"{self.source}: {problem}")
 
 
-def shown(cell: object) -> str:
+def quoted(cell: object) -> str:
     text = repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell or "")
     return repr(text[:_SHOWN_CHARACTERS])

@@ -1,4 +1,4 @@
-"""Small steps on one column, whatever type its source gave it."""
+"""Helpers for one polars column, whatever type its source gave it."""
 
 import polars as pl
 
@@ -11,15 +11,14 @@ def text_or_numbers(column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric():
         return column.cast(pl.Float64) if column.dtype.is_decimal() else column
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        return pl.Series(
-            [None if one is None else str(one) for one in column.to_list()], dtype=pl.String
-        )
+        cells = [None if one is None else str(one) for one in column.to_list()]
+        return pl.Series(cells, dtype=pl.String)
     if column.dtype.is_temporal() and column.dtype != pl.Date:
         codes, firsts = grouped(column.to_frame())
         texts = pl.Series(list(map(key_text, column.gather(firsts))), dtype=pl.String)
         column = texts.gather(codes)
     column = column.cast(pl.String).str.strip_chars()
-    return blanked(column, column == "")
+    return null_where(column, column == "")
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -28,8 +27,8 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def composed(texts: pl.Series) -> pl.Series:
-    """An accent is the same whether it is stored with its letter or after it."""
+def nfc(texts: pl.Series) -> pl.Series:
+    """Unicode NFC, so that two encodings of the same accented name match."""
     return texts.str.normalize("NFC") if any_has(texts, r"[^\x00-\x7f]") else texts
 
 
@@ -37,5 +36,5 @@ def any_has(texts: pl.Series, character: str) -> bool:
     return bool(texts.str.join("").str.contains(character).item())
 
 
-def blanked(column: pl.Series, which: pl.Series) -> pl.Series:
+def null_where(column: pl.Series, which: pl.Series) -> pl.Series:
     return column.set(which.fill_null(False), None) if which.any() else column

@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings."""
+"""Parses dates and times in the common formats, by way of ISO 8601."""
 
 import re
 from datetime import UTC, date, datetime
@@ -37,7 +37,7 @@ def day_or_month(texts: pl.Series) -> pl.Series:
 
 
 def day_comes_first(dates: pl.Series) -> bool | None:
-    """What the dates with a day above 12 say, if there are any and they agree."""
+    """Whether the day comes first, going by dates with a day above 12. None if unclear."""
     first, second = ((numbers > 12).any() for numbers in _leading_numbers(dates))
     return None if first == second else first
 
@@ -60,8 +60,8 @@ def iso_seconds(texts: pl.Series) -> pl.Series:
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True).alias(texts.name)
     left = texts.str.contains(r"^\d{4}-").arg_true()
     for spelling in _QUICK_FORMATS:
-        if len(left) and _quickly(texts.gather(left[:1]), spelling).count():
-            found = _quickly(texts.gather(left), spelling)
+        if len(left) and _parse_format(texts.gather(left[:1]), spelling).count():
+            found = _parse_format(texts.gather(left), spelling)
             seconds, left = seconds.scatter(left, found), left.filter(found.is_null())
     if len(left):
         rest = texts.gather(left)
@@ -70,7 +70,7 @@ def iso_seconds(texts: pl.Series) -> pl.Series:
     return seconds
 
 
-def _quickly(texts: pl.Series, spelling: str) -> pl.Series:
+def _parse_format(texts: pl.Series, spelling: str) -> pl.Series:
     moments = texts.str.to_datetime(spelling, time_unit="us", strict=False)
     return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 

@@ -1,4 +1,4 @@
-"""The names that mean something in a header, and finding the header among a file's first rows."""
+"""The column names that have a meaning, and how to find the header row below any title."""
 
 import re
 import unicodedata
@@ -16,8 +16,8 @@ HUB = ("target", "output_type", "output_type_id")
 PREDICTIONS, IGNORED = "predictions", "ignored"
 NUMERIC = (PREDICTIONS, "outcome", "value", "quantile")  # The roles that hold numbers.
 
-# For each role, the names that stand for it when no column has its own, the likeliest first.
-USUAL = {
+# Each role's aliases, likeliest first. They apply only if no column has the role's own name.
+ALIASES = {
     role: names.split()
     for role, names in {
         "outcome": "actual actuals observed observation oracle_value truth ground_truth y_true y"
@@ -34,19 +34,19 @@ USUAL = {
         "quantile": "quantile_level level",
     }.items()
 }
-# Together these make the round, if nothing likelier does.
+# Date parts, which are joined into a round id if there is no better column.
 CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute", "period")
 COUNTERS = ("id", "step", "t", "index", "idx", "row")
 SEARCHED_ROWS = 50
 _ROWS_OF_DATA = 10  # Enough, under a likely header, to look no further.
 
-_KNOWN = {*ROLES, *CALENDAR, *COUNTERS, *(name for names in USUAL.values() for name in names)}
+_KNOWN = {*ROLES, *CALENDAR, *COUNTERS, *(name for names in ALIASES.values() for name in names)}
 _FIGURES = re.compile(r"[-+.]?\d[-+\d.,:/ eETZ%]*")
 
 
 @lru_cache(4096)
 def plain(name: str) -> str:
-    """A name whatever its case and spacing: `Issued At` and `issuedAt` are `issued_at`."""
+    """The name in snake case: `Issued At` and `issuedAt` are both `issued_at`."""
     words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z]|ID$)", "_", unicodedata.normalize("NFKC", name))
     return re.sub(r"[\s_.-]+", "_", words.strip().casefold())
 
@@ -65,7 +65,7 @@ def header_rank(row: Sequence[str], named: Iterable[str] = ()) -> tuple[bool, in
 
 
 def find_header(rows: Sequence[Sequence[str]], named: Sequence[str] = ()) -> int | None:
-    """The place of the header, below any title. It has a name, and is not below rows of data."""
+    """The index of the row that looks most like a header and is not below the data."""
     best, best_rank, data = None, (False, 0), 0
     for place, row in enumerate(rows[:SEARCHED_ROWS]):
         if best_rank[0] and data >= _ROWS_OF_DATA and len(rows[best or 0]) > 2:

@@ -1,4 +1,4 @@
-"""Decides what each column is for: by the flags, then by its name, then by what it holds."""
+"""Decides each column's role: by the options, then by its name, then by its contents."""
 
 import math
 import re
@@ -8,33 +8,24 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReaderState, ReadOptions
+from hedgerow.tables.parse import header
 from hedgerow.tables.parse.dates import are_dates
-from hedgerow.tables.parse.header import (
-    CALENDAR,
-    COUNTERS,
-    HUB,
-    IGNORED,
-    KEYS,
-    LABELS,
-    LONG,
-    PREDICTIONS,
-    RESERVED,
-    TIMES,
-    USUAL,
-    plain,
-)
+from hedgerow.tables.parse.header import ALIASES, IGNORED, KEYS, PREDICTIONS, TIMES, plain
 from hedgerow.tables.parse.numbers import with_either_mark, without_markers
-from hedgerow.tables.reader_state import Layout
 
 _SAMPLE = 1000
 _OUTCOME_ROLES = ("outcome", "round", "series", "known_at")
 _ID_OR_DATE = re.compile(
     r"(.*_)?(id|uuid|key|code|no|number|date|time|timestamp|datetime|weekday)|.*_at|(id|date)_.*"
 )
-_NAMELESS = re.compile(r"(unnamed:_\d+|_index_level_\d+_)?")  # Above pandas' and R's row names.
+_NAMELESS = re.compile(r"(unnamed:_\d+|_index_level_\d+_)?")  # The header of a pandas or R index.
 _INTERVAL = re.compile(r".+-(lo|hi)-[\d.]+")
-_KEY_NAMES = {*CALENDAR, *COUNTERS, *(name for role in KEYS + TIMES for name in USUAL[role])}
+_KEY_NAMES = {
+    *header.CALENDAR,
+    *header.COUNTERS,
+    *(name for role in KEYS + TIMES for name in ALIASES[role]),
+}
 
 
 def names_a_key(name: str) -> bool:
@@ -42,33 +33,38 @@ def names_a_key(name: str) -> bool:
     return plain(name) in _KEY_NAMES or bool(_ID_OR_DATE.fullmatch(plain(name)))
 
 
-def assign_roles(columns: Mapping[str, pl.Series], layout: Layout, reading: Reading) -> None:
+def assign_roles(
+    columns: Mapping[str, pl.Series], state: ReaderState, options: ReadOptions
+) -> None:
     """Give a role to each column that has none. Raises InputError if that would be a guess."""
-    if any(name not in layout.roles for name in columns):
-        _Casting(columns, layout, reading).run()
-        layout.roles = {name: layout.roles[name] for name in columns if name in layout.roles} | (
-            layout.roles
-        )
+    if any(name not in state.roles for name in columns):
+        _RoleAssigner(columns, state, options).run()
+        in_column_order = {name: state.roles[name] for name in columns if name in state.roles}
+        state.roles = in_column_order | state.roles
 
 
-class _Casting:
-    def __init__(self, columns: Mapping[str, pl.Series], layout: Layout, reading: Reading) -> None:
-        self.columns, self.layout, self.reading = columns, layout, reading
-        self.roles = layout.roles
+class _RoleAssigner:
+    """Runs the rules in order of certainty. `free` maps unassigned columns to canonical names."""
+
+    def __init__(
+        self, columns: Mapping[str, pl.Series], state: ReaderState, options: ReadOptions
+    ) -> None:
+        self.columns, self.state, self.options = columns, state, options
+        self.roles = state.roles
         self.free = {name: plain(name) for name in columns if name not in self.roles}
         self.samples: dict[str, pl.Series] = {}
 
     def run(self) -> None:
         self._by_flags()
-        self._by_maker()
-        for role in _OUTCOME_ROLES if self.reading.of_outcomes else RESERVED:
+        self._by_convention()
+        for role in _OUTCOME_ROLES if self.options.of_outcomes else header.RESERVED:
             self._take_named(role, [role])
-        if not self.reading.of_outcomes and self._lacks(PREDICTIONS):
+        if not self.options.of_outcomes and self._lacks(PREDICTIONS):
             self._long_roles()
-        self._by_usual_names()
-        self._the_rest()
+        self._by_aliases()
+        self._by_contents()
 
-    def _give(self, name: str, role: str) -> None:
+    def _assign(self, name: str, role: str) -> None:
         self.roles[name] = role
         self.free.pop(name, None)
 
@@ -82,66 +78,65 @@ class _Casting:
         if self._lacks(role) and (found := self._named(names)):
             if len(twins := self._named([self.free[found[0]]])) > 1:
                 raise InputError(f"{len(twins)} columns are named {self.free[found[0]]!r}")
-            self._give(found[0], role)
+            self._assign(found[0], role)
 
     def _by_flags(self) -> None:
-        reading = self.reading
+        options = self.options
         flagged = [
-            *reading.columns,
-            *((PREDICTIONS, name) for name in reading.experts),
-            *((IGNORED, name) for name in reading.ignore),
+            *options.columns,
+            *((PREDICTIONS, name) for name in options.experts),
+            *((IGNORED, name) for name in options.ignore),
         ]
         for role, given in flagged:
-            if reading.of_outcomes and role not in (*_OUTCOME_ROLES, IGNORED):
+            if options.of_outcomes and role not in (*_OUTCOME_ROLES, IGNORED):
                 continue
             for name in [given] if given in self.columns else self._named([plain(given)]):
                 if name in self.free:
-                    self._give(name, role)
+                    self._assign(name, role)
 
-    def _by_maker(self) -> None:
+    def _by_convention(self) -> None:
         names = set(map(plain, self.columns))
         if names >= {"output_type", "output_type_id"}:
-            self.layout.maker = "hub"
+            self.state.convention = "hub"
         elif names >= {"ds", "cutoff"}:
-            self.layout.maker = "nixtla"
-        if self.layout.maker == "hub" or self.reading.of_outcomes:
-            for role in HUB:
+            self.state.convention = "nixtla"
+        if self.state.convention == "hub" or self.options.of_outcomes:
+            for role in header.HUB:
                 if not any(map(self._has_numbers, self._named([role]))) or role != "target":
                     self._take_named(role, [role])
 
     def _long_roles(self) -> None:
         experts = self._named(["expert"]) or [
             name
-            for name in self._named(USUAL["expert"])
-            if self._is_label(name) or names_a_key(name)
+            for name in self._named(ALIASES["expert"])
+            if self._is_text(name) or names_a_key(name)
         ]
-        values = self._named(["value", *USUAL["value"]])
-        has_expert = experts or not self._lacks("expert") or self.layout.maker == "hub"
+        values = self._named(["value", *ALIASES["value"]])
+        has_expert = experts or not self._lacks("expert") or self.state.convention == "hub"
         if has_expert and (values or not self._lacks("value")):
             self._take_named("expert", [self.free[name] for name in experts])
-            for role in LONG[1:]:
-                self._take_named(role, [role, *USUAL.get(role, ())])
+            for role in header.LONG[1:]:
+                self._take_named(role, [role, *ALIASES.get(role, ())])
 
-    def _by_usual_names(self) -> None:
-        if self._lacks("outcome") and self.layout.maker != "hub":
-            found = [name for name in self._named(USUAL["outcome"]) if not self._is_label(name)]
+    def _by_aliases(self) -> None:
+        if self._lacks("outcome") and self.state.convention != "hub":
+            found = [name for name in self._named(ALIASES["outcome"]) if not self._is_text(name)]
             if len(found) > 1:
                 raise InputError(
                     f"the outcome may be {' or '.join(found)}; say which with --column outcome=NAME"
                 )
             self._take_named("outcome", [self.free[name] for name in found])
-        if self.reading.of_outcomes or self.reading.bare:
-            self._take_named("outcome", [*USUAL["outcome"], "value", "result"])
+        if self.options.of_outcomes or self.options.bare:
+            self._take_named("outcome", [*ALIASES["outcome"], "value", "result"])
         had_round = not self._lacks("round")
-        for role in _OUTCOME_ROLES[1:] if self.reading.of_outcomes else KEYS + TIMES:
-            found = self._named(USUAL[role])
-            fitting = [
-                one for one in found if role in ("round", *TIMES) or not self._is_measure(one)
-            ]
-            self._take_named(role, [self.free[name] for name in fitting])
+        for role in _OUTCOME_ROLES[1:] if self.options.of_outcomes else KEYS + TIMES:
+            found = self._named(ALIASES[role])
+            if role not in ("round", *TIMES):
+                found = [name for name in found if not self._has_fractions(name)]
+            self._take_named(role, [self.free[name] for name in found])
         if not had_round:
             self._round_from_parts()
-            self.layout.guessed_keys |= not self._lacks("round")
+            self.state.guessed_keys |= not self._lacks("round")
 
     def _round_from_parts(self) -> None:
         taken = [plain(name) for name, role in self.roles.items() if role == "round"]
@@ -151,51 +146,53 @@ class _Casting:
         elif len(dated) == 1:
             parts = dated
         elif not self._lacks("value"):
-            parts = self._named([*CALENDAR])  # An id there may be the line's, not the round's.
+            parts = self._named(
+                [*header.CALENDAR]
+            )  # An id there may be the line's, not the round's.
         else:
             row_names = [n for n in self.free if _NAMELESS.fullmatch(self.free[n])][:1]
-            parts = self._named([*CALENDAR]) or self._named([*COUNTERS[:3]])[:1]
-            parts = parts or [name for name in row_names if self._is_label(name)]
+            parts = self._named([*header.CALENDAR]) or self._named([*header.COUNTERS[:3]])[:1]
+            parts = parts or [name for name in row_names if self._is_text(name)]
         for name in parts:
-            if not self._is_measure(name):
-                self._give(name, "round")
+            if not self._has_fractions(name):
+                self._assign(name, "round")
 
-    def _the_rest(self) -> None:
-        reading = self.reading
-        wide = self._lacks("value") and not (reading.experts or reading.of_outcomes)
-        lone_outcome = self._lacks("outcome") and (reading.bare or reading.of_outcomes)
+    def _by_contents(self) -> None:
+        options = self.options
+        wide = self._lacks("value") and not (options.experts or options.of_outcomes)
+        lone_outcome = self._lacks("outcome") and (options.bare or options.of_outcomes)
         numeric, doubtful = [], []
         for name, spelt in list(self.free.items()):
-            if wide and spelt in LABELS:
+            if wide and spelt in header.LABELS:
                 raise InputError(
                     f"column {name!r} belongs in a long table, beside expert and value"
                 )
-            if not (wide or lone_outcome) or self._is_no_expert(name):
-                self._give(name, IGNORED)
-                if lone_outcome and spelt.endswith("_time") and not self._is_label(name):
-                    doubtful.append(name)  # Alone, a response_time is what is measured.
-                self.layout.guessed_keys |= wide and not _NAMELESS.fullmatch(spelt)
+            if not (wide or lone_outcome) or self._cannot_be_expert(name):
+                self._assign(name, IGNORED)
+                if lone_outcome and spelt.endswith("_time") and not self._is_text(name):
+                    doubtful.append(name)  # A lone response_time is the outcome, not a timestamp.
+                self.state.guessed_keys |= wide and not _NAMELESS.fullmatch(spelt)
             elif len(self._sample(name)):
                 numeric.append(name)
         if lone_outcome and len(numeric or doubtful) == 1 and self._lacks(PREDICTIONS):
-            self._give((numeric or doubtful).pop(), "outcome")
+            self._assign((numeric or doubtful).pop(), "outcome")
         for name in numeric:
-            if wide and self._counts(name):
+            if wide and self._is_counter(name):
                 raise InputError(
                     f"column {name!r} looks like an id or a date, not an expert; say which with"
                     f" --ignore, --column round=NAME or --experts"
                 )
-            self._give(name, PREDICTIONS if wide else IGNORED)
+            self._assign(name, PREDICTIONS if wide else IGNORED)
 
-    def _is_no_expert(self, name: str) -> bool:
+    def _cannot_be_expert(self, name: str) -> bool:
         spelt = self.free[name]
         if _NAMELESS.fullmatch(spelt):
-            if name != next(iter(self.columns)) and self._is_measure(name):
+            if name != next(iter(self.columns)) and self._has_fractions(name):
                 raise InputError("a column of numbers has no name")
             return True
-        if spelt in (*RESERVED, "actual", "actuals") or _INTERVAL.fullmatch(name):
+        if spelt in (*header.RESERVED, "actual", "actuals") or _INTERVAL.fullmatch(name):
             return True
-        return self._is_label(name) or (names_a_key(name) and not self._is_measure(name))
+        return self._is_text(name) or (names_a_key(name) and not self._has_fractions(name))
 
     def _sample(self, name: str) -> pl.Series:
         """The first cells that hold anything."""
@@ -210,10 +207,10 @@ class _Casting:
         return self.samples[name]
 
     def _unmarked(self, texts: pl.Series) -> pl.Series:
-        """As numbers if they all plainly are, which spares a wide table much work on text."""
+        """Nulls the missing-value markers. Plain numbers are just cast, which is far quicker."""
         numbers = texts.cast(pl.Float64, strict=False)
-        if self.reading.missing or numbers.has_nulls() or math.isnan(numbers.sum()):
-            return without_markers(texts, self.reading.missing)
+        if self.options.missing or numbers.has_nulls() or math.isnan(numbers.sum()):
+            return without_markers(texts, self.options.missing)
         return numbers
 
     def _numbers(self, name: str) -> pl.Series:
@@ -226,7 +223,7 @@ class _Casting:
     def _has_numbers(self, name: str) -> bool:
         return len(self._numbers(name)) > 0
 
-    def _is_measure(self, name: str) -> bool:
+    def _has_fractions(self, name: str) -> bool:
         """Whether it has fractions, as no id or date does."""
         numbers = self._numbers(name)
         return bool((numbers != numbers.round()).any())
@@ -235,22 +232,22 @@ class _Casting:
         sample = self._sample(name)
         return sample.dtype == pl.String and 2 * are_dates(sample).sum() > len(sample)
 
-    def _is_label(self, name: str) -> bool:
-        """Whether it is text. Garbled numbers, such as `12 kg`, are an error instead."""
+    def _is_text(self, name: str) -> bool:
+        """Whether it is text. Garbled numbers, such as `12 kg`, are not: they are an error."""
         sample = self._sample(name)
         if not sample.cast(pl.Float64, strict=False).has_nulls():
             return False
         if self._holds_dates(name):
             return True
         truths = sample.str.to_lowercase().is_in(["true", "false"]).all()
-        if truths and self.free[name] in USUAL["outcome"]:
+        if truths and self.free[name] in ALIASES["outcome"]:
             return False
         garbled = sample.str.contains(r"^(#|[-+]?[\d.,]+( ?\pL{1,3})?$)").all()
         numbers = len(self._numbers(name))
         one_marker = numbers and sample.filter(~sample.str.contains(r"\d")).n_unique() == 1
         return not (garbled or one_marker) and 10 * numbers < len(sample)
 
-    def _counts(self, name: str) -> bool:
+    def _is_counter(self, name: str) -> bool:
         """Whether it counts rows, days or seconds, and the outcome does not do the same."""
         numbers = self._numbers(name).to_numpy()
         if len(numbers) < 5 or (numbers != numbers.round()).any():

@@ -1,4 +1,4 @@
-"""The tables that hubverse hubs and Nixtla's cross-validation write, put in the usual form."""
+"""Converts hubverse model output and Nixtla cross-validation output to the standard columns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,8 +27,8 @@ def from_hub(
         cells.fail(f"it has no {' or '.join(wanted)} output, only {', '.join(types)}")
     cells = _only(cells, "output_type", chosen)
     if undated := cells.frame["round"].null_count():
-        cells = cells.taking(np.flatnonzero(cells.frame["round"].is_not_null().to_numpy()))
-        cells = cells.noting(f"Left out the lines with no target date: {undated:,}.")
+        cells = cells.gather(np.flatnonzero(cells.frame["round"].is_not_null().to_numpy()))
+        cells = cells.with_warning(f"Left out the lines with no target date: {undated:,}.")
 
     targets = _distinct(cells, "target")
     if targets and (target not in targets if target else len(targets) > 1):
@@ -41,26 +41,26 @@ def from_hub(
             outcomes = _only(outcomes, "target", target)
         elif len(others := _distinct(outcomes, "target")) > 1:
             outcomes.fail(f"it has no outcomes for {target}, only for {', '.join(others)}")
-        # Oracle output states each outcome once for each type, and for some as chances.
+        # A hub's oracle-output repeats each outcome for each type, for some as probabilities.
         stated = [one for one in _OUTPUT_TYPES[None] if one in _distinct(outcomes, "output_type")]
         if stated:
             outcomes = _only(outcomes, "output_type", stated[0])
     if chosen == "quantile":
         levels = cells.frame["output_type_id"].cast(pl.Float64, strict=False)
         cells.refuse("output_type_id", levels.is_null(), "is not a level between 0 and 1")
-        cells = cells.adding(levels.alias("quantile"))
-    return cells.without(*HUB), outcomes
+        cells = cells.with_columns(levels.alias("quantile"))
+    return cells.drop(*HUB), outcomes
 
 
 def from_nixtla(cells: Cells) -> Cells:
-    """A row's horizon is its place in its window."""
+    """Adds the horizon, which is a row's rank among those with the same cutoff."""
     if "horizon" in cells or "round" not in cells or "issued_at" not in cells:
         return cells
     window = [name for name in ("series", "issued_at") if name in cells]
     timed = cells.frame.select(window).with_columns(at=round_times(cells))
     cells.refuse("round", timed["at"].is_null(), "is not a time of the same kind as its cutoff")
     steps = timed.select(horizon=pl.col("at").rank("dense").over(window).cast(pl.String))
-    return cells.adding(steps.to_series())
+    return cells.with_columns(steps.to_series())
 
 
 def _distinct(cells: Cells, name: str) -> list[str]:
@@ -70,6 +70,6 @@ def _distinct(cells: Cells, name: str) -> list[str]:
 def _only(cells: Cells, name: str, value: str) -> Cells:
     if others := [other for other in _distinct(cells, name) if other != value]:
         kept = (cells.frame[name] == value).fill_null(False).to_numpy()
-        note = f"Took the {name} {value}, and left out: {', '.join(others)}."
-        return cells.taking(np.flatnonzero(kept)).noting(note)
+        warning = f"Took the {name} {value}, and left out: {', '.join(others)}."
+        return cells.gather(np.flatnonzero(kept)).with_warning(warning)
     return cells

@@ -1,4 +1,4 @@
-"""The classes or levels of a long table, and which of them each line gives."""
+"""Reads a long table's classes or quantile levels, and each line's index among them."""
 
 from collections.abc import Sequence
 
@@ -29,18 +29,14 @@ def read_classes(cells: Cells, declared: Sequence[str]) -> tuple[list[str], Ints
 def class_places(names: pl.Series, classes: list[str]) -> Floats:
     """Each name's place among the classes, or NaN. `1.0` is class `1`, unless another is 1 too."""
     known = pl.DataFrame({"name": classes, "place": np.arange(len(classes), dtype=np.float64)})
-    places = _looked_up(names, known)
+    places = names.replace_strict(*known, default=None, return_dtype=pl.Float64)
     if places.null_count() > names.null_count():
         numbered = known.with_columns(pl.col("name").cast(pl.Float64, strict=False))
         numbered = numbered.filter(pl.col("name").is_finite() & pl.col("name").is_unique())
-        places = places.fill_null(_looked_up(names.cast(pl.Float64, strict=False), numbered))
+        numbers = names.cast(pl.Float64, strict=False)
+        by_number = numbers.replace_strict(*numbered, default=None, return_dtype=pl.Float64)
+        places = places.fill_null(by_number)
     return places.to_numpy()
-
-
-def _looked_up(names: pl.Series, known: pl.DataFrame) -> pl.Series:
-    return names.replace_strict(
-        known["name"], known["place"], default=None, return_dtype=pl.Float64
-    )
 
 
 def not_a_class(classes: list[str]) -> str:
@@ -71,6 +67,5 @@ def choose_levels(
     for level in np.setdiff1d(rounded, found[counts > 0]):
         cells.fail(f"no expert gives the level {level}")
     nearest = np.searchsorted(rounded, found).clip(max=len(chosen) - 1)
-    return list(map(repr, chosen)), np.where(rounded[nearest] == found, nearest, OTHER_LEVEL)[
-        places
-    ]
+    label_of = np.where(rounded[nearest] == found, nearest, OTHER_LEVEL)
+    return list(map(repr, chosen)), label_of[places]

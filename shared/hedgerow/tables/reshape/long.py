@@ -1,4 +1,4 @@
-"""A long table: a line for each value that an expert gives."""
+"""Builds a `Table` from long format, which has a line for each value that an expert gives."""
 
 import math
 from dataclasses import replace
@@ -7,19 +7,122 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Flags, Floats, Ints
-from hedgerow.schema.texts import grouped
-from hedgerow.tables.options import Reading
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts, grouped
+from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
-from hedgerow.tables.parse.header import LABELS
-from hedgerow.tables.reshape.row_ids import digests, made_up_ids, salt
+from hedgerow.tables.parse.header import KEYS, LABELS
+from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape.labels import OTHER_LEVEL, choose_levels, read_classes, read_levels
+from hedgerow.tables.reshape.outcomes import first_known, key_column, read_reports
+from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
 
 _MOST_VALUES = 2**29  # 4 GiB.
 
 
-def made_up_rounds(cells: Cells) -> tuple[pl.Series, bool]:
-    """Each expert's first line for a series, horizon and time is one round, and so on.
+def from_long(
+    cells: Cells, separate: Cells | None, declared: Settings, options: ReadOptions
+) -> TableFile:
+    key_names = tuple(name for name in KEYS if name in cells)
+    warnings, timed = [], "issued_at" in cells
+    outcome_cells = cells if separate is None else separate
+    # A line may bring only its round's outcome.
+    if "round" in cells and "outcome" in cells and separate is None:
+        predicts = cells.frame["expert"].is_not_null() | cells.frame["value"].is_not_null()
+        cells = cells.filter(predicts.to_numpy())
+    if not len(cells):
+        return _only_outcomes(outcome_cells, declared, key_names, timed)
+    values, names = cells.numbers("value"), cells.names("expert")
+    labels: list[str] = []
+    levels, label_of = None, np.zeros(len(cells), np.int64)
+    if "class" in cells:
+        labels, label_of = read_classes(cells, declared.classes)
+    elif "quantile" in cells:
+        levels = read_levels(cells)
+    if "round" not in cells:
+        rounds, even = synthetic_rounds(cells)
+        if not even:
+            cells.fail("some experts have more lines than others, so it needs a round column")
+        cells = outcome_cells = cells.with_columns(rounds)
 
-    Also says whether the experts have as many lines as each other, without which that is a guess.
+    keys = cells.keys(*KEYS)
+    row_of, firsts = grouped(keys)
+    keys = keys[firsts]
+    expert_of, expert_firsts = grouped(names.to_frame())
+    _refuse_misspellings(cells, "expert", expert_of, expert_firsts, row_of)
+    if "class" in cells and not declared.classes:
+        _refuse_misspellings(cells, "class", *grouped(cells.keys("class")), row_of)
+    if levels is not None:
+        sets = row_of * len(expert_firsts) + expert_of
+        labels, label_of = choose_levels(cells, levels, sets, ~np.isnan(values), declared.levels)
+        if (other := label_of == OTHER_LEVEL).any():
+            listed = ", ".join(map(repr, np.unique(levels[other])[:24].tolist()))
+            warnings.append(f"Left out the values at other levels: {listed}.")
+            values, label_of = np.where(other, np.nan, values), label_of.clip(0)
+
+    reports = times = issued_at = known_at = None
+    if declared.kind != "actions":
+        reports = read_reports(outcome_cells, declared.kind, labels, timed=timed)
+    if timed:
+        times = cells.times("issued_at")
+        if reports is None:
+            known_at = _latest(row_of, cells.times("known_at"), len(keys))
+        elif (late := _late_lines(row_of, times, first_known(keys, reports))).any():
+            warnings.append(
+                "Left out the lines issued once their outcome was known:"
+                f" {late.sum():,}, from {cells.place(int(late.argmax()))} on."
+            )
+            values, times = np.where(late, np.nan, values), np.where(late, np.nan, times)
+        issued_at = _latest(row_of, times, len(keys))
+
+    shape = len(keys), len(expert_firsts), len(labels) or 1
+    predictions = _pivot(cells, values, (row_of, expert_of, label_of), shape, times)
+    if options.odds and labels:  # Removes the bookmaker's margin. Lacking a class gives NaN.
+        predictions /= predictions.sum(axis=2, keepdims=True)
+    table = Table(
+        names.gather(expert_firsts).to_list(),
+        Texts(keys["round"]),
+        predictions if labels else predictions[:, :, 0],
+        np.zeros(len(keys)),
+        key_column(keys, "series"),
+        key_column(keys, "horizon"),
+        issued_at,
+        known_at,
+        kind=declared.kind,
+        labels=labels,
+        reports=reports,
+    )
+    return TableFile(table, key_names, cells.line_numbers[firsts], warnings)
+
+
+def _only_outcomes(
+    cells: Cells, declared: Settings, keys: tuple[str, ...], timed: bool
+) -> TableFile:
+    """The table for lines that give outcomes but no predictions."""
+    labels = list(declared.labels)
+    reports = read_reports(cells, declared.kind, labels, timed=timed)
+    count = len(reports.rounds)
+    table = Table(
+        [],
+        reports.rounds,
+        np.empty((count, 0, len(labels)) if labels else (count, 0)),
+        reports.outcomes,
+        reports.series,
+        issued_at=reports.known_at,
+        known_at=reports.known_at,
+        kind=declared.kind,
+        labels=labels,
+        reports=reports,
+    )
+    keys = tuple(key for key in keys if key != "horizon")
+    return TableFile(table, keys, cells.line_numbers[:count], [])
+
+
+def synthetic_rounds(cells: Cells) -> tuple[pl.Series, bool]:
+    """Round ids for a table with none: each expert's nth line for the same keys is one round.
+
+    Also returns whether the experts have equally many lines. If not, the pairing is a guess.
     """
     shared = [name for name in ("series", "horizon", "issued_at") if name in cells]
     own = [*shared, "expert", *(name for name in LABELS if name in cells)]
@@ -32,20 +135,20 @@ def made_up_rounds(cells: Cells) -> tuple[pl.Series, bool]:
     sums = np.zeros(len(firsts), np.uint64)
     np.add.at(sums, rows, digests(cells.numbers("value"), salts.to_numpy().astype(np.uint64)))
     even = bool((turns == turns[firsts][rows]).all())
-    return made_up_ids(cells.ordinals[firsts], sums).gather(rows), even
+    return synthetic_ids(cells.ordinals[firsts], sums).gather(rows), even
 
 
-def chosen_experts(cells: Cells, reading: Reading) -> Cells:
+def chosen_experts(cells: Cells, options: ReadOptions) -> Cells:
     """The lines of the experts that --experts and --ignore leave in."""
     experts = cells.frame["expert"]
-    left_out = experts.is_in(reading.ignore)
-    if reading.experts:
-        left_out |= ~experts.is_in(reading.experts)
-    return replace(cells.where(~left_out.fill_null(False).to_numpy()), whole=cells.whole)
+    left_out = experts.is_in(options.ignore)
+    if options.experts:
+        left_out |= ~experts.is_in(options.experts)
+    return replace(cells.filter(~left_out.fill_null(False).to_numpy()), whole=cells.whole)
 
 
-def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:
-    """Two names that differ only in case or a full stop, and never meet in a row, are one name."""
+def _refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:
+    """Refuse two names that differ only in case or a full stop, and never share a row."""
     names = cells.frame[name].gather(firsts)
     folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     if folded.n_unique() == len(names):
@@ -58,20 +161,20 @@ def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows
             cells.refuse(name, codes == code, f"{problem}; spell them alike, or further apart")
 
 
-def late_lines(rows: Ints, issued_at: Floats, known_at: Floats) -> Flags:
+def _late_lines(rows: Ints, issued_at: Floats, known_at: Floats) -> Flags:
     """Lines issued once their outcome was known, in a row that also has earlier ones."""
     after = issued_at >= known_at[rows]
     return after & (np.bincount(rows, ~after) > 0)[rows]
 
 
-def latest(rows: Ints, times: Floats, count: int) -> Floats:
+def _latest(rows: Ints, times: Floats, count: int) -> Floats:
     """The latest of each row's times."""
     by_row = np.full(count, np.nan)
     np.fmax.at(by_row, rows, times)
     return by_row
 
 
-def spread(
+def _pivot(
     cells: Cells,
     values: Floats,
     places: tuple[Ints, Ints, Ints],
@@ -89,7 +192,7 @@ def spread(
     given = np.flatnonzero(~np.isnan(values))
     predictions = np.full(math.prod(shape), np.nan)
     predictions[slots[given]] = values[given]
-    # Where lines disagree on a slot, all but one of them now find another's value in it.
+    # After that scatter, a line whose slot holds another value has a duplicate that disagrees.
     disputed = np.zeros(len(predictions), bool)
     disputed[slots[given[predictions[slots[given]] != values[given]]]] = True
     rivals = given[disputed[slots[given]]]

@@ -1,4 +1,4 @@
-"""Outcomes: in a column beside the predictions, or in a table of their own."""
+"""Reads outcomes, from a column or a separate table, and matches their keys to the predictions."""
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ from hedgerow.schema.arrays import Floats
 from hedgerow.schema.table import Reports
 from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
+from hedgerow.tables.parse.dates import iso_seconds
 from hedgerow.tables.parse.numbers import without_markers
 from hedgerow.tables.reshape.labels import class_places, not_a_class
 
@@ -55,9 +56,10 @@ def read_outcomes(cells: Cells, kind: str, labels: list[str]) -> Floats:
     return outcomes
 
 
-def read_reports(cells: Cells, outcomes: Floats, *, timed: bool) -> Reports:
-    """Each outcome once."""
-    cells, outcomes = cells.where(~np.isnan(outcomes)), outcomes[~np.isnan(outcomes)]
+def read_reports(cells: Cells, kind: str, labels: list[str], *, timed: bool) -> Reports:
+    """Each distinct outcome once. Two that disagree need different known_at times."""
+    outcomes = read_outcomes(cells, kind, labels)
+    cells, outcomes = cells.filter(~np.isnan(outcomes)), outcomes[~np.isnan(outcomes)]
     keys = cells.keys("round", "series")
     if timed:
         keys = keys.with_columns(known_at=cells.times("known_at") if len(cells) else np.empty(0))
@@ -70,12 +72,12 @@ def read_reports(cells: Cells, outcomes: Floats, *, timed: bool) -> Reports:
         ]
         cells.refuse_lines("outcome", lines, problems)
     keys = keys[firsts]
-    return Reports(
-        Texts(keys["round"]),
-        outcomes[firsts],
-        Texts(keys["series"]) if "series" in keys else None,
-        keys["known_at"].to_numpy() if "known_at" in keys else None,
-    )
+    known_at = keys["known_at"].to_numpy() if timed else None
+    return Reports(Texts(keys["round"]), outcomes[firsts], key_column(keys, "series"), known_at)
+
+
+def key_column(keys: pl.DataFrame, name: str) -> Texts | None:
+    return Texts(keys[name]) if name in keys else None
 
 
 def first_known(keys: pl.DataFrame, reports: Reports) -> Floats:
@@ -86,3 +88,38 @@ def first_known(keys: pl.DataFrame, reports: Reports) -> Floats:
     known = known.with_columns(known_at=pl.Series(reports.known_at, dtype=pl.Float64))
     earliest = known.group_by(on).agg(pl.col("known_at").min())
     return keys.join(earliest, on=on, how="left", maintain_order="left")["known_at"].to_numpy()
+
+
+def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
+    """Rewrites equal keys as the predictions first spell them: one instant, or 6.0 as 6.
+
+    06 and 6 stay different, since a leading zero may be part of a code.
+    """
+    for name in ("round", "series"):
+        if name not in cells:
+            continue
+        if len(cells.origins) > 1:
+            cells = cells.with_columns(_respelt(cells.frame[name], cells.frame[name]))
+        if outcomes is not None and name in outcomes:
+            given = outcomes.frame[name]
+            found = given.is_in(cells.frame[name].implode()).fill_null(True)
+            if not found.all():
+                respelt = _respelt(given, cells.frame[name])
+                outcomes = outcomes.with_columns(given.zip_with(found, respelt))
+    return cells, outcomes
+
+
+def _respelt(texts: pl.Series, examples: pl.Series) -> pl.Series:
+    examples, spellings = (
+        some.drop_nulls().unique(maintain_order=True) for some in (examples, texts)
+    )
+    first = pl.DataFrame({"meaning": _meanings(examples), "model": examples})
+    first = first.unique("meaning", keep="first")
+    pairs = pl.DataFrame({"meaning": _meanings(spellings), "text": spellings})
+    pairs = pairs.join(first, on="meaning").filter(pl.col("text") != pl.col("model"))
+    return texts.replace(pairs["text"], pairs["model"])
+
+
+def _meanings(texts: pl.Series) -> pl.Series:
+    moments = "\0" + iso_seconds(texts).cast(pl.String)
+    return moments.fill_null(texts.str.replace(r"^(-?(0|[1-9]\d*))\.0$", "$1"))

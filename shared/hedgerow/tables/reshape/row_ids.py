@@ -1,6 +1,7 @@
-"""Ids for the rows of a table that has no round column.
+"""Round ids for a table that has no round column.
 
-They come from number and content, so that the same file is a repeat and another file is not.
+They depend on a row's number and content, so sending the same file again is a repeat, and sending
+another file is not. Stored tasks hold these ids, so the hash must not change.
 """
 
 import zlib
@@ -27,7 +28,7 @@ def digests(values: Floats, salts: np.uint64 | Digests) -> Digests:
     return np.where(np.isnan(values), np.uint64(0), mixed)
 
 
-def made_up_ids(ordinals: Ints, sums: Digests) -> pl.Series:
+def synthetic_ids(ordinals: Ints, sums: Digests) -> pl.Series:
     """Each row's number, a dash, and the first ten hexadecimal digits of its digest."""
     digits = np.frombuffer(sums.astype(">u8").tobytes().hex().encode(), "S16").astype("S10")
     ids = pl.Series(ordinals + 1).cast(pl.String) + "-" + pl.Series(digits).cast(pl.String)

@@ -1,43 +1,79 @@
-"""A wide table: a line for each row, and a column for each expert."""
+"""Builds a `Table` from wide format, which has a column for each expert."""
 
 from dataclasses import replace
-from typing import NoReturn
 
 import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.texts import grouped
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts, grouped
+from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
-from hedgerow.tables.reshape.row_ids import digests, made_up_ids, salt
+from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape.outcomes import key_column, read_outcomes, read_reports
+from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
+
+
+def from_wide(
+    cells: Cells, separate: Cells | None, declared: Settings, options: ReadOptions
+) -> TableFile:
+    experts = expert_columns(cells)
+    if not experts and not options.bare and (cells.whole or not cells.open_ended):
+        ignored = [name for name, role in cells.origins[0].roles.items() if role == IGNORED]
+        aside = f" (not taken for experts: {', '.join(ignored[:12])})" if ignored else ""
+        cells.fail(f"no column holds an expert's predictions{aside}")
+    predictions = _matrix(cells, experts)
+    actions = declared.kind == "actions"
+    outcomes = np.zeros(len(cells)) if actions else read_outcomes(cells, declared.kind, [])
+    keys, timed = cells.keys(*KEYS), "issued_at" in cells
+    if "round" in cells:
+        rounds = keys["round"]
+        if cells.guessed_keys or experts == ["value"]:
+            _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
+    else:
+        sums = np.zeros(len(cells), np.uint64)
+        if separate is None and not actions:
+            sums += digests(outcomes, salt("outcome"))
+        for name in experts:
+            sums += digests(cells.numbers(name), salt(name))
+        rounds = synthetic_ids(cells.ordinals, sums)
+    issued_at = known_at = None
+    if timed:
+        issued_at = cells.times("issued_at")
+        if separate is None:
+            known = ~np.isnan(outcomes)
+            known_at = cells.times("known_at", known) if "known_at" in cells else outcomes
+    reports = None if separate is None else read_reports(separate, declared.kind, [], timed=timed)
+    table = Table(
+        experts,
+        Texts(rounds),
+        predictions,
+        outcomes,
+        key_column(keys, "series"),
+        key_column(keys, "horizon"),
+        issued_at,
+        known_at,
+        kind=declared.kind,
+        reports=reports,
+    )
+    return TableFile(table, tuple(keys.columns), cells.line_numbers, [])
 
 
 def expert_columns(cells: Cells) -> list[str]:
     return [name for name in cells.frame.columns if name not in (*RESERVED, OUTCOME_TEXT)]
 
 
-def refuse_for_no_experts(cells: Cells) -> NoReturn:
-    ignored = [name for name, role in cells.origins[0].roles.items() if role == IGNORED]
-    aside = f" (not taken for experts: {', '.join(ignored[:12])})" if ignored else ""
-    cells.fail(f"no column holds an expert's predictions{aside}")
-
-
-def matrix(cells: Cells, experts: list[str]) -> Floats:
+def _matrix(cells: Cells, experts: list[str]) -> Floats:
     if not experts:
         return np.empty((len(cells), 0))
     return cells.frame.select(pl.selectors.by_name(experts)).to_numpy(order="c", writable=True)
 
 
-def ids_from_content(cells: Cells, others: dict[str, Floats], experts: list[str]) -> pl.Series:
-    sums = np.zeros(len(cells), np.uint64)
-    for name in (*others, *experts):
-        sums += digests(others[name] if name in others else cells.numbers(name), salt(name))
-    return made_up_ids(cells.ordinals, sums)
-
-
-def refuse_repeated_keys(cells: Cells, values: Floats) -> None:
-    """Rows that differ under one key are told apart by a column that was not taken for a key."""
+def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
+    """Rows with the same keys but different values mean that a key column was missed."""
     keys = cells.frame.select(name for name in KEYS + TIMES if name in cells)
     if keys.n_unique() == len(keys):
         return
@@ -67,12 +103,12 @@ def is_split_by_expert(cells: Cells) -> bool:
 
 def as_long(cells: Cells) -> Cells:
     experts = expert_columns(cells)
-    values = matrix(cells, experts)
+    values = _matrix(cells, experts)
     given = ~np.isnan(values)
     given[:, 0] |= ~given.any(axis=1)  # A row may bring only its outcome.
     lines, columns = np.nonzero(given)
-    long = replace(cells.without(*experts).taking(lines), whole=cells.whole)
-    return long.adding(
+    long = replace(cells.drop(*experts).gather(lines), whole=cells.whole)
+    return long.with_columns(
         pl.Series("expert", experts).gather(columns),
         pl.Series("value", values[given], nan_to_null=True),
     )

@@ -1,4 +1,4 @@
-"""CSV and its like: the separator, the header, and the rows under it."""
+"""Reads delimited text with polars, first repairing any lines that polars would misread."""
 
 import csv
 import io
@@ -12,18 +12,10 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Ints
-from hedgerow.tables.options import Reading
-from hedgerow.tables.parse.cells import BadLines, BadRow
-from hedgerow.tables.parse.header import (
-    IGNORED,
-    NUMERIC,
-    PREDICTIONS,
-    SEARCHED_ROWS,
-    find_header,
-    header_rank,
-)
-from hedgerow.tables.reader_state import Layout
-from hedgerow.tables.sources.raw import Raw, column_names
+from hedgerow.tables.options import ReaderState, ReadOptions
+from hedgerow.tables.parse import header
+from hedgerow.tables.parse.cells import BadRow, BadRowsError
+from hedgerow.tables.sources.raw import RawRows, column_names
 
 UNDECODED = "\ufffd"
 ONE_COLUMN = "\x1f"  # A separator that no line has, so that a lone column's commas are its own.
@@ -31,50 +23,48 @@ _LINES_IN_A_CELL = 20
 _MARKERS = ("NA", "#N/A", "N/A", "null", "NULL", "None")
 
 
-def undecodable(reading: Reading) -> str:
-    encoding = reading.encoding.upper()
+def undecodable(options: ReadOptions) -> str:
+    encoding = options.encoding.upper()
     return f"it is not {encoding}; name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
-def learn_header(head: list[str], layout: Layout, reading: Reading, *, final: bool) -> int:
-    """Put the separator and header in the layout. Returns how many lines they take, or 0."""
-    named = [*(name for _, name in reading.columns), *reading.experts, *reading.ignore]
-    choices = []
-    text = "".join(head)
-    for separator in reading.separator or [mark for mark in ",;\t|" if mark in text] or ",":
+def detect_header(head: list[str], state: ReaderState, options: ReadOptions, *, final: bool) -> int:
+    """Put the separator and header in the state. Returns how many lines they take, or 0."""
+    named, text, choices = options.named_columns, "".join(head), []
+    for separator in options.separator or [mark for mark in ",;\t|" if mark in text] or ",":
         rows, ends = _first_rows(head, separator)
-        if (place := find_header(rows, named)) is not None:
-            rank = header_rank(rows[place], named)
+        if (place := header.find_header(rows, named)) is not None:
+            rank = header.header_rank(rows[place], named)
             choices.append((rank, separator, rows[place], ends[place], rows[place + 1 :]))
     if not choices:
         return 0
-    _, separator, header, end, below = max(choices, key=lambda choice: choice[0])
-    has_data = (len(row) >= len(header) and re.search(r"\d", "".join(row)) for row in below)
-    if not final and len(head) < SEARCHED_ROWS and not any(has_data):
+    _, separator, names, end, below = max(choices, key=lambda choice: choice[0])
+    has_data = (len(row) >= len(names) and re.search(r"\d", "".join(row)) for row in below)
+    if not final and len(head) < header.SEARCHED_ROWS and not any(has_data):
         return 0  # So far it may be a title.
-    layout.separator = separator if len(header) > 1 else ONE_COLUMN
-    layout.header = header
+    state.separator = separator if len(names) > 1 else ONE_COLUMN
+    state.header = names
     return end
 
 
 def parse(
-    data: bytes, skip: int, source: str, layout: Layout, reading: Reading, *, final: bool
-) -> Raw:
+    data: bytes, skip: int, source: str, state: ReaderState, options: ReadOptions, *, final: bool
+) -> RawRows:
     """The rows after `skip` lines. A quoted cell that is still open is left pending."""
-    first, unreadable = layout.lines + skip + 1, dict[int, str]()
+    first, unreadable = state.lines + skip + 1, dict[int, str]()
     lines = cache(lambda: data.decode().split("\n"))
-    frame = _read(data, skip, layout, reading)
-    if frame is not None and _is_regular(frame, data, skip, layout):
+    frame = _read(data, skip, state, options)
+    if frame is not None and _is_regular(frame, data, skip, state):
         starts, count = np.arange(len(frame)), len(frame)
     else:
-        mended, starts, unreadable, count = _mend(data, skip, source, layout, reading, final)
-        frame = _read(mended, 0, layout, reading, strict=True)
+        repaired, starts, unreadable, count = _repair(data, skip, source, state, options, final)
+        frame = _read(repaired, 0, state, options, strict=True)
     assert frame is not None
-    layout.lines += skip + count
-    return Raw(
+    state.lines += skip + count
+    return RawRows(
         source,
         "line",
-        layout.header,
+        state.header,
         frame.get_columns(),
         first + starts,
         unreadable,
@@ -106,15 +96,14 @@ def _record(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
 
 
 def _read(
-    data: bytes, skip: int, layout: Layout, reading: Reading, *, strict: bool = False
+    data: bytes, skip: int, state: ReaderState, options: ReadOptions, *, strict: bool = False
 ) -> pl.DataFrame | None:
-    """With numbers as numbers if they all are plain ones, which is far quicker than as text."""
-    texts = {str(place): pl.String for place in range(len(layout.header))}
-
-    comma = (layout.decimal or reading.decimal) == ","
+    """Parses the numeric columns as floats if it can, which is far quicker than as text."""
+    texts = {str(place): pl.String for place in range(len(state.header))}
+    comma = (state.decimal or options.decimal) == ","
 
     def read(numeric: list[str]) -> pl.DataFrame:
-        head, separator = data[:65536], layout.separator
+        head, separator = data[:65536], state.separator
         marker = next((m for m in _MARKERS if f"{separator}{m}".encode() in head), None)
         return pl.read_csv(
             data,
@@ -129,9 +118,9 @@ def _read(
         )
 
     with suppress(pl.exceptions.PolarsError):
-        if numeric := _numeric_columns(layout, reading):
+        if numeric := _numeric_columns(state, options):
             frame = read(numeric)
-            # polars takes a point for the decimal mark too, where here it parts thousands.
+            # With decimal_comma polars also accepts a point, which here separates thousands.
             if not (comma and _outside_texts(".", frame, data, skip)):
                 return frame
     try:
@@ -142,30 +131,30 @@ def _read(
         return None
 
 
-def _numeric_columns(layout: Layout, reading: Reading) -> list[str]:
-    if layout.separator == ";" and not (layout.decimal or reading.decimal):
+def _numeric_columns(state: ReaderState, options: ReadOptions) -> list[str]:
+    if state.separator == ";" and not (state.decimal or options.decimal):
         return []
-    undecided = IGNORED if layout.maker == "hub" else PREDICTIONS
-    roles = [layout.roles.get(name, undecided) for name in column_names(layout.header)]
-    classes = "class" in roles or reading.of_outcomes
+    undecided = header.IGNORED if state.convention == "hub" else header.PREDICTIONS
+    roles = [state.roles.get(name, undecided) for name in column_names(state.header)]
+    classes = "class" in roles or options.of_outcomes
     return [
         str(place)
         for place, role in enumerate(roles)
-        if layout.roles and role in NUMERIC and not (role == "outcome" and classes)
+        if state.roles and role in header.NUMERIC and not (role == "outcome" and classes)
     ]
 
 
-def _is_regular(frame: pl.DataFrame, data: bytes, skip: int, layout: Layout) -> bool:
+def _is_regular(frame: pl.DataFrame, data: bytes, skip: int, state: ReaderState) -> bool:
     """Whether each line was one row with every field. polars pads a short row in silence."""
-    if layout.separator == " " or (not data.isascii() and UNDECODED.encode() in data):
+    if state.separator == " " or (not data.isascii() and UNDECODED.encode() in data):
         return False
-    if b'"' in data and (
-        data.count(b"\n") != skip + len(frame) or _has_padded_quotes(data, layout)
-    ):
-        return False
+    if b'"' in data:
+        padded = b' "' in data or f'" {state.separator}'.encode() in data
+        if padded or data.count(b"\n") != skip + len(frame):
+            return False
     if frame.width == 1 or not frame.to_series(-1).has_nulls():
         return True
-    return _outside_texts(layout.separator, frame, data, skip) == (frame.width - 1) * len(frame)
+    return _outside_texts(state.separator, frame, data, skip) == (frame.width - 1) * len(frame)
 
 
 def _outside_texts(mark: str, frame: pl.DataFrame, data: bytes, skip: int) -> int:
@@ -173,23 +162,18 @@ def _outside_texts(mark: str, frame: pl.DataFrame, data: bytes, skip: int) -> in
     above = b"".join(islice(io.BytesIO(data), skip))
     count = data.count(mark.encode()) - above.count(mark.encode())
     if count and pl.String in frame.dtypes:
-        count -= sum(
-            frame.select(pl.col(pl.String).str.count_matches(mark, literal=True).sum()).row(0)
-        )
+        inside = frame.select(pl.col(pl.String).str.count_matches(mark, literal=True).sum())
+        count -= sum(inside.row(0))
     return count
 
 
-def _has_padded_quotes(data: bytes, layout: Layout) -> bool:
-    return b' "' in data or f'" {layout.separator}'.encode() in data
-
-
-def _mend(
-    data: bytes, skip: int, source: str, layout: Layout, reading: Reading, final: bool
+def _repair(
+    data: bytes, skip: int, source: str, state: ReaderState, options: ReadOptions, final: bool
 ) -> tuple[bytes, Ints, dict[int, str], int]:
-    """Regular text for the rows, the line that each starts on, their problems, and lines used."""
+    """The rows as regular CSV, the line that each starts on, their problems, and the lines used."""
     lines = pl.Series([data]).cast(pl.String).str.split("\n")[0][skip:-1]
-    width, separator = len(layout.header), layout.separator
-    needed = max(place for place, name in enumerate(layout.header) if name.strip()) + 1
+    width, separator = len(state.header), state.separator
+    needed = max(place for place, name in enumerate(state.header) if name.strip()) + 1
     mark = rf"\x{ord(separator):02x}"
     fields = lines.str.replace_all(rf'(^|{mark})"(?:[^"]|"")*"', "${1}\x00")
     marks = fields.str.count_matches(separator, literal=True)
@@ -200,7 +184,7 @@ def _mend(
     regular &= separator != " "
 
     kept, count = np.ones(len(lines), bool), len(lines)
-    mended, problems = dict[int, str](), dict[int, str]()
+    repaired, problems = dict[int, str](), dict[int, str]()
     for start in (~regular).arg_true():
         if not kept[start]:
             continue
@@ -209,25 +193,25 @@ def _mend(
             row, taken = _record(some, separator)
         except csv.Error as error:
             if "end of data" in str(error) and len(some) < _LINES_IN_A_CELL and not final:
-                layout.pending, count, kept[start:] = "\n".join([*some, ""]), start, False
+                state.pending, count, kept[start:] = "\n".join([*some, ""]), start, False
                 break
             problem, taken = "its quotes do not match", 1
         if any(UNDECODED in line for line in some[:taken]):
-            problem = undecodable(reading)
+            problem = undecodable(options)
         elif "".join(row).strip() and (len(row) < needed or "".join(row[width:]).strip()):
             problem, taken = f"the header has {width} fields, but this has {len(row)}", 1
         kept[start + 1 : start + taken] = False
-        if problem and not reading.skip_bad_rows:
-            place = f"line {layout.lines + skip + start + 1}"
-            raise BadLines(BadRow(source, place, "", problem, some[0]), np.array([start]))
+        if problem and not options.skip_bad_rows:
+            place = f"line {state.lines + skip + start + 1}"
+            raise BadRowsError(BadRow(source, place, "", problem, some[0]), np.array([start]))
         if problem:
             problems[start], row = problem, []
         cells = [*row, *[""] * width][:width]
-        mended[start] = separator.join(
+        repaired[start] = separator.join(
             '"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells
         )
-    if mended:
-        lines = lines.scatter(list(mended), list(mended.values()))
+    if repaired:
+        lines = lines.scatter(list(repaired), list(repaired.values()))
     starts = np.flatnonzero(kept)
     text = (lines.filter(kept) + "\n").str.join("").cast(pl.Binary)[0]
     rows = np.searchsorted(starts, list(problems)).tolist()

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Reads one sheet of an Excel workbook as raw rows."""
 
 from typing import Final
 
@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.header import SEARCHED_ROWS, find_header, header_rank
-from hedgerow.tables.parse.numbers import unmistakable
-from hedgerow.tables.sources.raw import Raw
+from hedgerow.tables.parse.numbers import unambiguous_text
+from hedgerow.tables.sources.raw import RawRows
 
-_READINGS: Final = ("string", "float", "boolean")
+_DTYPES: Final = ("string", "float", "boolean")
 
 
-def read_sheet(data: bytes, source: str, reading: Reading, *, headed: bool = True) -> Raw:
+def read_sheet(data: bytes, source: str, options: ReadOptions, *, headed: bool = True) -> RawRows:
     """The sheet that is named, or else the only one that holds a table.
 
     Unless it is `headed`, every row is data.
@@ -31,39 +31,37 @@ def read_sheet(data: bytes, source: str, reading: Reading, *, headed: bool = Tru
             name: load(name, "string", SEARCHED_ROWS).fill_null("").rows()
             for name in book.sheet_names
         }
-        name, place = _choose(heads, source, reading, headed)
-        texts, numbers, truths = (load(name, kind).slice(place + 1) for kind in _READINGS)
+        name, place = _choose(heads, source, options, headed)
+        texts, numbers, truths = (load(name, kind).slice(place + 1) for kind in _DTYPES)
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}: it cannot be read as a workbook ({reason})") from None
     columns = list(map(_cells, texts, numbers, truths))
     header = [cell.removesuffix(" 00:00:00") for cell in heads[name][place] if headed]
     source = source if len(heads) == 1 else f"{source} (sheet {name})"
-    return Raw(source, "row", header, columns, place + 2 + np.arange(len(texts)), typed=True)
+    return RawRows(source, "row", header, columns, place + 2 + np.arange(len(texts)), typed=True)
 
 
 def _choose(
-    heads: dict[str, list[tuple[str, ...]]], source: str, reading: Reading, headed: bool
+    heads: dict[str, list[tuple[str, ...]]], source: str, options: ReadOptions, headed: bool
 ) -> tuple[str, int]:
     """The sheet, and the place of its header."""
-    named = [*(name for _, name in reading.columns), *reading.experts]
+    named = [*(name for _, name in options.columns), *options.experts]
     places = {name: find_header(rows, named) for name, rows in heads.items()}
     if not headed:
         places = {name: -1 for name, rows in heads.items() if rows}
     found = {name: place for name, place in places.items() if place is not None}
     listed = ", ".join(heads)
-    if reading.sheet in heads:
-        found = {name: place for name, place in found.items() if name == reading.sheet}
-    elif reading.sheet is not None and not (reading.of_outcomes and len(heads) == 1):
-        raise InputError(f"{source}: it has no sheet {reading.sheet!r}, among {listed}")
+    if options.sheet in heads:
+        found = {name: place for name, place in found.items() if name == options.sheet}
+    elif options.sheet is not None and not (options.of_outcomes and len(heads) == 1):
+        raise InputError(f"{source}: it has no sheet {options.sheet!r}, among {listed}")
     if not found:
         raise InputError(f"{source}: it is empty, or has no header that names its columns")
 
     def rank(name: str) -> tuple[bool, bool]:
-        below = pl.Series(
-            [cell for row in heads[name][found[name] + 1 :] for cell in row], dtype=pl.String
-        )
-        has_numbers = below.cast(pl.Float64, strict=False).count() > 0
+        below = [cell for row in heads[name][found[name] + 1 :] for cell in row]
+        has_numbers = pl.Series(below, dtype=pl.String).cast(pl.Float64, strict=False).count() > 0
         return has_numbers, headed and header_rank(heads[name][found[name]], named)[0]
 
     ranks = {name: rank(name) for name in found}
@@ -74,11 +72,11 @@ def _choose(
 
 
 def _cells(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
-    """A column from its three readings. As text, fastexcel cuts a number to nine decimals."""
-    # Only a stored number is also a truth value, and only as a number is 06 taken for 6.
+    """Merges a column's text, float and boolean reads. As text, fastexcel keeps nine decimals."""
+    # Only a numeric cell also reads as a boolean. This keeps the text 06 from becoming 6.
     stored = truths.is_not_null() & texts.cast(pl.Float64, strict=False).is_not_null()
     if stored.sum() == texts.count():
         return numbers
-    cells = unmistakable(numbers).zip_with(stored, texts)
+    cells = unambiguous_text(numbers).zip_with(stored, texts)
     timed = cells.str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~cells.str.ends_with(" 00:00:00")
     return cells if timed.any() else cells.str.strip_suffix(" 00:00:00")

@@ -1,4 +1,4 @@
-"""The tables in a folder, and the layout of a hubverse hub's folders."""
+"""Finds the table files in a folder, including a hubverse hub's models and target data."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 
 _TABLE = re.compile(r"(?i)[^.~].*\.(csv|tsv|jsonl|ndjson|parquet|xlsx)(\.gz)?")
@@ -26,15 +26,14 @@ def table_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def target_data(paths: Sequence[Path]) -> list[Path]:
-    """The outcomes of the hub that the first of these is, or is the model output of."""
+    """The target-data files of the hub that holds the first path, if it is in one."""
     path = paths[0].absolute()
     roots = [path, *(p.parent for p in (path, *path.parents[:2]) if p.name == "model-output")]
     for folder in (root / "target-data" for root in roots):
         if found := _tables_in(folder):
             for standard in ("time-series", "oracle-output"):
-                if named := [
-                    f for f in found if f.relative_to(folder).parts[0].startswith(standard)
-                ]:
+                named = [f for f in found if f.relative_to(folder).parts[0].startswith(standard)]
+                if named:
                     return named
             if len(found) > 1:
                 raise InputError(f"{folder}: it holds several tables; choose one with --outcomes")
@@ -42,11 +41,13 @@ def target_data(paths: Sequence[Path]) -> list[Path]:
     return []
 
 
-def with_models(cells: Cells, paths: Sequence[Path], reading: Reading) -> Cells:
-    """A hub's file is one model's. There is a path for each of the cells' origins."""
-    if cells.maker != "hub" or "expert" in cells or reading.of_outcomes:
+def with_models(cells: Cells, paths: Sequence[Path], options: ReadOptions) -> Cells:
+    """Names the expert after the file, as a hub does. `paths` has one for each origin."""
+    if cells.convention != "hub" or "expert" in cells or options.of_outcomes:
         return cells
-    return cells.adding(pl.Series("expert", list(map(_model_of, paths))).gather(cells.origin_of))
+    return cells.with_columns(
+        pl.Series("expert", list(map(_model_of, paths))).gather(cells.origin_of)
+    )
 
 
 def _model_of(path: Path) -> str:

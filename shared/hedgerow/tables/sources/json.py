@@ -1,7 +1,7 @@
-"""JSON: one object a line, or an array of them."""
+"""Reads JSON Lines, or a JSON array of objects, as raw rows."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,38 +13,37 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.events import key_text
-from hedgerow.tables.options import Reading
+from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse.cells import Cells
-from hedgerow.tables.parse.normalise import tidy
-from hedgerow.tables.parse.numbers import unmistakable
-from hedgerow.tables.reader_state import Layout
+from hedgerow.tables.parse.normalise import to_cells
+from hedgerow.tables.parse.numbers import unambiguous_text
 from hedgerow.tables.sources.csv import UNDECODED, undecodable
-from hedgerow.tables.sources.raw import Raw
+from hedgerow.tables.sources.raw import RawRows
 
 _WORTH_POLARS = 2**16  # Bytes.
 
 
 def cells_from_records(
-    records: Sequence[Any], source: str, reading: Reading, layout: Layout | None = None
+    records: Sequence[Any], source: str, options: ReadOptions, state: ReaderState | None = None
 ) -> Cells:
-    """Dicts as rows. Give the same layout each time, for several lists to be read as one table."""
-    layout = Layout() if layout is None else layout
-    layout.form = "json"
-    return tidy(_raw(records, source, "record", layout.rows + 1, {}), layout, reading)
+    """Dicts as rows. Pass the same state each time to read several lists as one table."""
+    state = ReaderState() if state is None else state
+    state.form = "json"
+    return to_cells(_raw(records, source, "record", state.rows + 1, {}), state, options)
 
 
-def parse_array(data: bytes, source: str, reading: Reading) -> Raw:
+def parse_array(data: bytes, source: str, options: ReadOptions) -> RawRows:
     if UNDECODED.encode() in data:
-        raise InputError(f"{source}: {undecodable(reading)}")
+        raise InputError(f"{source}: {undecodable(options)}")
     try:
         return _raw(json.loads(data), source, "record", 1, {})
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: it is not valid JSON: {error}") from None
 
 
-def parse_lines(data: bytes, source: str, layout: Layout, reading: Reading) -> Raw:
-    first, count = layout.lines + 1, data.count(b"\n")
-    layout.lines += count
+def parse_lines(data: bytes, source: str, state: ReaderState, options: ReadOptions) -> RawRows:
+    first, count = state.lines + 1, data.count(b"\n")
+    state.lines += count
     lines = cache(lambda: data.decode().split("\n")[:-1])
     if len(data) > _WORTH_POLARS and UNDECODED.encode() not in data:
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -52,14 +51,16 @@ def parse_lines(data: bytes, source: str, layout: Layout, reading: Reading) -> R
             frame = frame.unnest([name for name, t in frame.schema.items() if t == pl.Struct])
             if len(frame) == count:
                 places = first + np.arange(count)
-                raw = Raw(source, "line", frame.columns, frame.get_columns(), places, typed=True)
+                raw = RawRows(
+                    source, "line", frame.columns, frame.get_columns(), places, typed=True
+                )
                 return replace(raw, text=lambda row: lines()[row])
     records: list[Any] = [{}] * count
     unreadable = {}
     for row, line in enumerate(lines()):
         try:
             if UNDECODED in line:
-                unreadable[row] = undecodable(reading)
+                unreadable[row] = undecodable(options)
             elif line.strip():
                 records[row] = json.loads(line)
         except json.JSONDecodeError as error:
@@ -73,7 +74,7 @@ def parse_lines(data: bytes, source: str, layout: Layout, reading: Reading) -> R
 
 def _raw(
     records: Sequence[Any], source: str, unit: str, first: int, unreadable: dict[int, str]
-) -> Raw:
+) -> RawRows:
     rows = []
     for row, record in enumerate(records):
         if not isinstance(record, dict):
@@ -83,7 +84,7 @@ def _raw(
     columns = [_column([row.get(name) for row in rows]) for name in names]
     places = first + np.arange(len(rows))
     header = [_encodable(str(name)) for name in names]
-    return Raw(source, unit, header, columns, places, unreadable, typed=True)
+    return RawRows(source, unit, header, columns, places, unreadable, typed=True)
 
 
 def _flat(record: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -104,15 +105,9 @@ def _column(values: list[Any]) -> pl.Series:
             return pl.Series(values, dtype=pl.Int64 if kinds == {int} else pl.Float64)
         if kinds == {str}:
             return pl.Series(values, dtype=pl.String)
-    texts = pl.Series(list(_texts(values)), dtype=pl.String)
-    floats = pl.Series(
-        [value if type(value) is float else None for value in values], dtype=pl.Float64
-    )
-    return unmistakable(floats).fill_null(texts)
-
-
-def _texts(values: list[Any]) -> Iterable[str]:
-    return (_encodable(str(v).lower() if isinstance(v, bool) else key_text(v)) for v in values)
+    texts = [_encodable(str(v).lower() if isinstance(v, bool) else key_text(v)) for v in values]
+    floats = pl.Series([v if type(v) is float else None for v in values], dtype=pl.Float64)
+    return unambiguous_text(floats).fill_null(pl.Series(texts, dtype=pl.String))
 
 
 def _encodable(text: str) -> str:

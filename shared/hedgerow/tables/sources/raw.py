@@ -1,4 +1,4 @@
-"""Rows and their header, as a source has them."""
+"""`RawRows`: what every source gives, before roles and types are decided."""
 
 import unicodedata
 from bisect import bisect_right
@@ -14,31 +14,32 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
 from hedgerow.schema.events import check_name
-from hedgerow.tables.parse.cells import BadLines
+from hedgerow.tables.parse.cells import BadRowsError
 
 
 @dataclass(frozen=True, slots=True)
-class Raw:
+class RawRows:
     """Some rows of a source, under its own header."""
 
     source: str
     unit: str
     header: Sequence[str]
     columns: Sequence[pl.Series]
-    places: Ints
+    line_numbers: Ints
     unreadable: dict[int, str] = field(default_factory=dict)  # The problem, by row.
     text: Callable[[int], str] | None = None  # A row as it was written.
     typed: bool = False  # Whether numbers were stored as numbers, though given here as text.
     keep_blank: bool = False  # Whether a row with no round keeps its place when it is blank.
-    # Rows stacked from several sources have the names of the rest, and the number of their own.
+    # For rows stacked from several files: the other files' names, and each row's file.
     more_sources: Sequence[str] = ()
     source_of: Ints | None = None
 
 
-def stacked(raws: Sequence[Raw]) -> Raw:
+def stacked(raws: Sequence[RawRows]) -> RawRows:
     """The rows of each in turn. They have the same header, and columns of the same types."""
-    counts = [len(raw.places) for raw in raws]
+    counts = [len(raw.line_numbers) for raw in raws]
     starts = [0, *accumulate(counts)]
+    columns = zip(*(raw.columns for raw in raws), strict=True)
 
     def text(row: int) -> str:
         number = bisect_right(starts, row) - 1
@@ -47,11 +48,8 @@ def stacked(raws: Sequence[Raw]) -> Raw:
 
     return replace(
         raws[0],
-        columns=[
-            pl.concat(parts, rechunk=True)
-            for parts in zip(*(raw.columns for raw in raws), strict=True)
-        ],
-        places=np.concatenate([raw.places for raw in raws]),
+        columns=[pl.concat(parts, rechunk=True) for parts in columns],
+        line_numbers=np.concatenate([raw.line_numbers for raw in raws]),
         unreadable={
             start + row: problem
             for start, raw in zip(starts, raws, strict=False)
@@ -64,11 +62,11 @@ def stacked(raws: Sequence[Raw]) -> Raw:
 
 
 @contextmanager
-def naming(source: str) -> Iterator[None]:
+def errors_from(source: str) -> Iterator[None]:
     """Puts the source's name before any error."""
     try:
         yield
-    except BadLines:
+    except BadRowsError:
         raise
     except InputError as error:
         raise InputError(f"{source}: {error}") from None

@@ -23,7 +23,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def forecasts(read):
-    """With mlpol, experts saying 1 and 3 give 2 before any lesson and 1 after an outcome of 1."""
+    """With mlpol, predictions of 1 and 3 give 2 at first, and 1 after an outcome of 1."""
     settings = make_settings(rule="mlpol", pool=True)
     return lambda text: replay_table(read(text), settings).forecasts.tolist()
 

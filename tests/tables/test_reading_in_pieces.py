@@ -11,8 +11,8 @@ import pytest
 from hedgerow import InputError
 from hedgerow.tables import (
     Cells,
-    Layout,
-    Reading,
+    ReaderState,
+    ReadOptions,
     TextReader,
     cells_from_records,
     interpret,
@@ -22,16 +22,16 @@ from hedgerow.tables import (
 )
 
 NAN = np.nan
-SKIP = Reading(skip_bad_rows=True)
+SKIP = ReadOptions(skip_bad_rows=True)
 
 
 def follow(lines, reading=SKIP):
-    """Each line's table, from a reader that is restarted from its stored layout every time."""
-    stored, sources = msgspec.json.encode(Layout()), []
+    """Each line's table, from a reader that is restarted from its stored state every time."""
+    stored, sources = msgspec.json.encode(ReaderState()), []
     for line in lines:
-        reader = TextReader("log", reading, msgspec.json.decode(stored, type=Layout))
+        reader = TextReader("log", reading, msgspec.json.decode(stored, type=ReaderState))
         cells = reader.read(line if isinstance(line, bytes) else f"{line}\n".encode())
-        stored = msgspec.json.encode(reader.layout)
+        stored = msgspec.json.encode(reader.state)
         if cells is not None:
             sources.append(interpret(cells, None, {}, reading))
     return sources
@@ -56,7 +56,7 @@ def test_pieces_have_the_rows_and_ids_of_the_whole(tmp_path, form):
     else:
         text = (frame.write_ndjson() if form == "jsonl" else frame.write_csv()).encode()
         path.write_bytes(gzip.compress(text) if form == "csv.gz" else text)
-    pieces = [interpret(cells, None, {}) for cells in read_pieces(path, Reading(), 400)]
+    pieces = [interpret(cells, None, {}) for cells in read_pieces(path, ReadOptions(), 400)]
     assert len(pieces) > 3
     assert rounds(pieces) == read_table(path).table.rounds
     np.testing.assert_equal(np.vstack([one.table.predictions for one in pieces]), values[:, 1:])
@@ -67,11 +67,11 @@ def test_a_long_tables_last_group_can_be_held_for_the_next_piece(tmp_path):
     lines = [f"{expert},{row + 0.5},{row}\n" for row in range(30) for expert in "abc"]
     path.write_text("expert,value,outcome\n" + "".join(lines))
     held, sources = [], []
-    for piece in read_pieces(path, Reading(), 100):
-        cells = Cells.joined([*held, piece])
+    for piece in read_pieces(path, ReadOptions(), 100):
+        cells = Cells.concat([*held, piece])
         ids = line_keys(cells)["round"].to_numpy()
-        held = [cells.where(ids == ids[-1])]
-        sources.append(interpret(cells.where(ids != ids[-1]), None, {}))
+        held = [cells.filter(ids == ids[-1])]
+        sources.append(interpret(cells.filter(ids != ids[-1]), None, {}))
     assert rounds([*sources, interpret(held[0], None, {})]) == read_table(path).table.rounds
 
 
@@ -100,22 +100,22 @@ def test_followed_json_may_bring_columns_later():
 
 def test_a_delay_in_rounds_counts_on_from_piece_to_piece():
     lines = ["round,series,y,a", "p,n,1,1", "p,s,1,1", "q,n,1,1\nq,s,1,1\nr,n,1,1", "r,s,1,1"]
-    known = [at for one in follow(lines, Reading(delay="2")) for at in one.table.known_at]
+    known = [at for one in follow(lines, ReadOptions(delay="2")) for at in one.table.known_at]
     assert known == [2, 2, 3, 3, 4, 4]
 
 
 def test_totals_are_known_only_in_the_last_piece():
-    reader = TextReader("in", Reading())
+    reader = TextReader("in", ReadOptions())
     assert len(reader.read(b"y,a\n1,2\n2,2\n3,5\n6,9\n")) == 4
     with pytest.raises(InputError, match="line 6: this is a row of totals"):
         reader.read(b"12,18\n", last=True)
-    assert reader.layout.lines == 5
+    assert reader.state.lines == 5
 
 
 @pytest.mark.parametrize("name", ["cpu", "value", "response_time"])
 def test_a_bare_series_may_have_any_name(name):
     records = [{"host": "x", "timestamp": 1700000000.5, name: 25}]
-    bare = Reading(bare=True)
+    bare = ReadOptions(bare=True)
     table = interpret(cells_from_records(records, "poll", bare), None, {}, bare).table
     assert (table.rounds, table.outcomes.tolist()) == (["1700000000.5"], [25])
     assert (table.experts, table.predictions.shape) == ([], (1, 0))

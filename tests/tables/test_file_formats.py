@@ -14,7 +14,7 @@ from hedgerow.backtest.replay import replay_table
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
-from hedgerow.tables import Reading, read_table
+from hedgerow.tables import ReadOptions, read_table
 from support.helpers import make_data
 
 NAN = np.nan
@@ -35,7 +35,9 @@ def write(tmp_path):
 def read(write):
     def read(*texts, outcomes=None, options=None, **flags):
         paths = [write(f"{number}.csv", text) for number, text in enumerate(texts)]
-        return read_table(paths, outcomes and write("y.csv", outcomes), options, Reading(**flags))
+        return read_table(
+            paths, outcomes and write("y.csv", outcomes), options, ReadOptions(**flags)
+        )
 
     return read
 
@@ -182,9 +184,9 @@ def test_a_workbook(tmp_path):
                 sheet.write_row(4, 1, [date(2024, 2, 2), 6, 2, "#N/A", 1.234])
                 sheet.write_row(5, 1, [date(2024, 2, 3), 6, 2, "oops", "1.234"])
 
-    path, reading = tmp_path / "in.xlsx", Reading(skip_bad_rows=True, decimal=",")
+    path, reading = tmp_path / "in.xlsx", ReadOptions(skip_bad_rows=True, decimal=",")
     save("Data")
-    source = read_table(path, reading=reading)
+    source = read_table(path, read_options=reading)
     assert (source.table.rounds, source.table.series) == (["2024-02-01", "2024-02-02"], ["06", "6"])
     np.testing.assert_allclose(source.table.predictions, [[1 / 3, 1234.5], [NAN, 1.234]], 1e-15)
     assert (source.table.outcomes[0], source.bad_rows[0].place) == (1e-12, "row 6")
@@ -192,7 +194,7 @@ def test_a_workbook(tmp_path):
     with pytest.raises(InputError, match=r"sheets Old, New .* --sheet"):
         read_table(path)
     with pytest.raises(InputError, match=r"\(sheet New\): row 6, column a"):
-        read_table(path, reading=Reading(sheet="New", decimal=","))
+        read_table(path, read_options=ReadOptions(sheet="New", decimal=","))
 
 
 @pytest.fixture
@@ -234,7 +236,7 @@ def test_a_hubs_bad_row_is_traced_to_its_own_file(hub):
     path.write_text(path.read_text().replace("0,2024-01-06,06,mean", "0,2024-01-06,0\x006,mean"))
     with pytest.raises(InputError, match=r"06-team-b\.csv: line 3, column location"):
         read_table(hub)
-    source = read_table(hub, reading=Reading(skip_bad_rows=True))
+    source = read_table(hub, read_options=ReadOptions(skip_bad_rows=True))
     (row,) = source.bad_rows
     assert (row.source, row.text) == (str(path), path.read_text().splitlines()[2])
     assert source.table.predictions.tolist() == [[[1], [3]]] * 2
@@ -252,7 +254,7 @@ def test_a_hub_with_two_targets_needs_one_chosen(hub):
         path.write_text(path.read_text().replace("hosp", "deaths"))
     with pytest.raises(InputError, match="--target: deaths, hosp"):
         read_table(hub)
-    table = read_table(hub, reading=Reading(target="deaths")).table
+    table = read_table(hub, read_options=ReadOptions(target="deaths")).table
     assert (table.experts, table.outcomes[0]) == (["team-a"], 70)
 
 
