@@ -14,7 +14,7 @@ import polars as pl
 import hedgerow
 from harness import make_data
 from hedgerow.backtest.engine import replay_quickly
-from hedgerow.tables import Reading, read_table, settings_for
+from hedgerow.tables import ReadOptions, read_table, settings_for
 from hedgerow.tables.baselines import with_baselines
 from hedgerow_console.terminal.export import write_replay
 
@@ -120,7 +120,7 @@ def out(table, folder):
 
 def baselines(table, folder):
     read, yardstick = text(table.drop("^expert.*$"), folder)
-    return lambda: with_baselines(read(reading=Reading(bare=True)).table, []), yardstick
+    return lambda: with_baselines(read(read_options=ReadOptions(bare=True)).table, []), yardstick
 
 
 def sleepy(table):

@@ -7,7 +7,7 @@ import pytest
 from hedgerow.errors import InputError
 from hedgerow.schema.blocks import PREDICT
 from hedgerow.schema.schedule import in_blocks
-from hedgerow.tables import Reading
+from hedgerow.tables import ReadOptions
 from hedgerow.tables.baselines import with_baselines
 from hedgerow_console.cli import feed_files
 from hedgerow_console.cli.feed_files import send_files
@@ -34,7 +34,9 @@ def test_a_file_fed_in_pieces_gives_the_forecasts_of_the_whole(
     table = table_of(tmp_path, *lines_of(shape, rounds=40))
     to = destination(client, url, shape, rule="fixed_share")  # It counts experts still to come.
     for _ in range(2):
-        assert send_files(to, [tmp_path / "whole.txt"], None, Reading(), None) == len(table.rounds)
+        assert send_files(to, [tmp_path / "whole.txt"], None, ReadOptions(), None) == len(
+            table.rounds
+        )
         assert_as_replayed(client, table, rule="fixed_share")
     assert WHOLE not in capsys.readouterr().err
 
@@ -44,7 +46,7 @@ def test_a_file_fed_in_pieces_gives_the_forecasts_of_the_whole(
 def test_a_file_sorted_by_series_is_read_whole(shape, client, url, tmp_path, capsys):
     header, lines = lines_of(shape)
     table = table_of(tmp_path, header, sorted(lines, key=lambda line: "south" in line))
-    send_files(destination(client, url), [tmp_path / "whole.txt"], None, Reading(), None)
+    send_files(destination(client, url), [tmp_path / "whole.txt"], None, ReadOptions(), None)
     assert_as_replayed(client, table)
     assert WHOLE in capsys.readouterr().err
 
@@ -54,10 +56,11 @@ def test_a_bad_row_in_the_last_piece_sends_nothing(client, url, tmp_path):
     header, lines = lines_of("wide", rounds=60)
     (path := tmp_path / "a.csv").write_text(header + "".join(lines) + "r,1,2,oops\n")
     with pytest.raises(InputError, match="line 62, column b"):
-        send_files(destination(client, url), [path], None, Reading(), None)
+        send_files(destination(client, url), [path], None, ReadOptions(), None)
     assert not list_tasks(client)
     assert (
-        send_files(destination(client, url), [path], None, Reading(skip_bad_rows=True), None) == 60
+        send_files(destination(client, url), [path], None, ReadOptions(skip_bad_rows=True), None)
+        == 60
     )
 
 
@@ -66,7 +69,7 @@ def test_baselines_go_on_from_piece_to_piece(client, url, tmp_path):
     lines = [f"{t},{np.sin(t):.4f}\n" for t in range(100)]
     table = with_baselines(table_of(tmp_path, "round,load\n", lines, bare=True), [6])
     to = destination(client, url, seasons=[6])
-    send_files(to, [tmp_path / "whole.txt"], None, Reading(bare=True), None)
+    send_files(to, [tmp_path / "whole.txt"], None, ReadOptions(bare=True), None)
     assert assert_as_replayed(client, table).open_rounds == 1
 
 
@@ -77,7 +80,7 @@ def test_a_date_out_of_order_is_refused_in_pieces_too(client, url, tmp_path):
         "date,y,a\n" + "".join(f"{y}-01-01,1,2.5\n" for y in years)
     )
     with pytest.raises(InputError, match="1900-01-01 comes after"):
-        send_files(destination(client, url), [path], None, Reading(), None)
+        send_files(destination(client, url), [path], None, ReadOptions(), None)
 
 
 def test_standard_input_is_fed(client, url, tmp_path):
@@ -107,7 +110,7 @@ def test_playing_changes_no_forecast(shape, client, url, tmp_path):
     blocks = [block for _, block in Pace(table, 200).schedule()]
     assert len(blocks) > len(list(in_blocks(table)))
     assert sum((block.steps & PREDICT).sum() for block in blocks) == len(table.rounds)
-    send_files(destination(client, url), [tmp_path / "whole.txt"], None, Reading(), 200)
+    send_files(destination(client, url), [tmp_path / "whole.txt"], None, ReadOptions(), 200)
     assert_as_replayed(client, table)
 
 

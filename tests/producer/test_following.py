@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from hedgerow.errors import HedgerowError, InputError
-from hedgerow.tables import Reading
+from hedgerow.tables import ReadOptions
 from hedgerow.tables.baselines import with_baselines
 from hedgerow_producer.errors import Unreachable
 from hedgerow_producer.feeds import follow, sink
@@ -58,7 +58,7 @@ def test_half_lines_rotation_and_restarts_change_no_forecast(shape, client, url,
     rng, rotations = random.Random(shape), itertools.count(1)
     header, lines = lines_of(shape, rounds=20)
     to = destination(client, url, shape, rule="mlpol")
-    follower = Follower(to, log, None, Reading())
+    follower = Follower(to, log, None, ReadOptions())
     append(log, header + "".join(lines[:7]))
     catch_up(follower)
     for line in lines[7:]:
@@ -67,7 +67,7 @@ def test_half_lines_rotation_and_restarts_change_no_forecast(shape, client, url,
             rotate(log, next(rotations), rng.choice(["rename", "copy"]))
             append(log, rng.choice([header, ""]))
         elif luck < 0.25:
-            follower = Follower(destination(client, url), log, None, Reading())
+            follower = Follower(destination(client, url), log, None, ReadOptions())
         cut = rng.randrange(len(line))
         append(log, line[:cut])
         if rng.random() < 0.5:
@@ -84,12 +84,12 @@ def test_half_lines_rotation_and_restarts_change_no_forecast(shape, client, url,
 def test_what_was_written_and_rotated_while_it_was_stopped_is_found(client, url, log):
     header, lines = lines_of("wide")
     append(log, header + "".join(lines[:5]))
-    catch_up(Follower(destination(client, url), log, None, Reading()))
+    catch_up(Follower(destination(client, url), log, None, ReadOptions()))
     append(log, "".join(lines[5:10]))
     for number, some in enumerate((lines[10:15], lines[15:]), 1):
         rotate(log, number, "rename")
         append(log, header + "".join(some))
-    catch_up(Follower(destination(client, url), log, None, Reading()))
+    catch_up(Follower(destination(client, url), log, None, ReadOptions()))
     assert assert_as_replayed(client, table_of(log.parent, header, lines)).repeats <= 1
 
 
@@ -106,8 +106,8 @@ def test_a_crash_on_either_side_of_the_send_loses_and_doubles_nothing(sent, clie
 
     to.producer.send_entry = crash
     with pytest.raises(SystemExit):
-        catch_up(Follower(to, log, None, Reading()))
-    catch_up(Follower(destination(client, url), log, None, Reading()), quiet=True)
+        catch_up(Follower(to, log, None, ReadOptions()))
+    catch_up(Follower(destination(client, url), log, None, ReadOptions()), quiet=True)
     status = learnt(client)
     assert (status.open_rounds, status.repeats) == (2, int(sent))
 
@@ -125,12 +125,12 @@ def test_an_outage_is_waited_out(client, url, log, monkeypatch):
             raise failures.pop()
 
     to.producer.send_entry = flaky
-    catch_up(Follower(to, log, None, Reading()))
+    catch_up(Follower(to, log, None, ReadOptions()))
     assert_as_replayed(client, table_of(log.parent, header, lines))
 
 
 def test_bad_rows_are_set_aside_where_status_shows_them(client, url, log):
-    follower = Follower(destination(client, url), log, None, Reading())
+    follower = Follower(destination(client, url), log, None, ReadOptions())
     append(log, "round,outcome,a\nr1,1,2\n")
     catch_up(follower)
     append(log, "r2,1,oops\n")
@@ -146,7 +146,7 @@ def test_bad_rows_are_set_aside_where_status_shows_them(client, url, log):
 
 
 def test_experts_and_outcomes_may_each_come_in_their_own_time(client, url, log):
-    follower = Follower(destination(client, url), log, None, Reading())
+    follower = Follower(destination(client, url), log, None, ReadOptions())
     for text in ("round,expert,value,outcome\nr,a,1,\n", "r,b,3,\n", "r,,,2.5\n"):
         append(log, text)
         assert not catch_up(follower, quiet=True)
@@ -155,7 +155,7 @@ def test_experts_and_outcomes_may_each_come_in_their_own_time(client, url, log):
 
 
 def test_a_wide_row_may_get_its_outcome_from_a_later_row(client, url, log):
-    follower = Follower(destination(client, url), log, None, Reading())
+    follower = Follower(destination(client, url), log, None, ReadOptions())
     for text in ("round,outcome,a,b\nr,,1,3\nq,,1,3\n", "r,2.5,,\n", "q,2.5,1,3\n"):
         append(log, text)
         catch_up(follower)
@@ -175,7 +175,7 @@ def test_outcomes_may_grow_in_a_file_of_their_own(shape, client, url, log):
 
     append(apart, write([header, *lines[:8]]))
     for start in range(8, len(lines), keys):
-        follower = Follower(destination(client, url), log, apart, Reading())
+        follower = Follower(destination(client, url), log, apart, ReadOptions())
         outcomes = write(lines[start : start + keys])
         catch_up(follower, quiet=rng.random() < 0.5)
         append(apart, outcomes)
@@ -190,7 +190,7 @@ def test_a_bare_series_is_forecast_a_round_ahead_through_restarts(client, url, l
     append(log, "date,visits\n" + "".join(lines[:14]))
     for line in ["", *lines[14:]]:
         append(log, line)
-        catch_up(Follower(destination(client, url, seasons=()), log, None, Reading(bare=True)))
+        catch_up(Follower(destination(client, url, seasons=()), log, None, ReadOptions(bare=True)))
     table = with_baselines(table_of(log.parent, "date,visits\n", lines, bare=True), ())
     assert table.rounds[-1] == "2024-01-30"
     assert assert_as_replayed(client, table).open_rounds == 1
@@ -198,7 +198,7 @@ def test_a_bare_series_is_forecast_a_round_ahead_through_restarts(client, url, l
 
 def test_a_second_feed_of_the_same_file_stops_the_first(client, url, log):
     append(log, "round,outcome,a\nr1,1,2\n")
-    first, second = (Follower(destination(client, url), log, None, Reading()) for _ in range(2))
+    first, second = (Follower(destination(client, url), log, None, ReadOptions()) for _ in range(2))
     catch_up(second)
     with pytest.raises(HedgerowError, match="another feed"):
         catch_up(first)
@@ -211,7 +211,7 @@ def test_a_second_feed_of_the_same_file_stops_the_first(client, url, log):
 def test_what_cannot_be_followed_is_refused(name, encoding, problem, client, url, tmp_path):
     (tmp_path / name).touch()
     with pytest.raises(InputError, match=problem):
-        Follower(destination(client, url), tmp_path / name, None, Reading(encoding=encoding))
+        Follower(destination(client, url), tmp_path / name, None, ReadOptions(encoding=encoding))
 
 
 def test_a_pipe_is_sent_as_it_comes_and_wholly_at_its_end(client, url, tmp_path):

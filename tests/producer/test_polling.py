@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 
 from hedgerow.errors import InputError
-from hedgerow.tables import Reading
+from hedgerow.tables import ReadOptions
 from hedgerow_producer.feeds.http import AUTHORIZATION_VARIABLE, FetchFailed, Source
 from hedgerow_producer.feeds.poll import UrlFeed, keep_polling
 from hedgerow_producer.feeds.replies import records_in
@@ -16,7 +16,7 @@ from support.streams import assert_as_replayed, destination, learnt, lines_of, t
 def poll(site, to, replies, good, timeout=10, **reading):
     site.replies += replies
     with closing(Source(site.url, timeout)) as source:
-        feed = UrlFeed(to, source, Reading(skip_bad_rows=True, **reading), None, 0.001)
+        feed = UrlFeed(to, source, ReadOptions(skip_bad_rows=True, **reading), None, 0.001)
         sent = list(islice(keep_polling(feed, 0.001), good))
     assert not site.replies
     return sent

@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgerow.backtest.replay import replay_table
 from hedgerow.schema.settings import make_settings
-from hedgerow.tables import Reading, read_table, settings_for
+from hedgerow.tables import ReadOptions, read_table, settings_for
 from hedgerow_producer import Producer
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.feeds.sink import Destination
@@ -98,4 +98,4 @@ def assert_as_replayed(client, table, *, settled=True, **options):
 def table_of(folder, header, lines, **reading):
     path = folder / "whole.txt"
     path.write_text(header + "".join(lines))
-    return read_table(path, reading=Reading(**reading)).table
+    return read_table(path, read_options=ReadOptions(**reading)).table

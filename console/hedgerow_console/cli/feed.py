@@ -22,7 +22,7 @@ from hedgerow_console.cli.table_options import (
 )
 
 if TYPE_CHECKING:
-    from hedgerow.tables import Reading, TableFile
+    from hedgerow.tables import ReadOptions, TableFile
     from hedgerow_producer.feeds.sink import Destination
 
 Sources = Annotated[
@@ -70,7 +70,7 @@ def feed(
     context: typer.Context,
     task: Task,
     sources: Sources,
-    reading: "Reading",
+    reading: "ReadOptions",
     outcomes: Outcomes = None,
     kind: Kind = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once all of it is learnt.")] = False,
@@ -143,7 +143,7 @@ def _check(
 
 
 def _polled(
-    to: "Destination", url: str, reading: "Reading", polling: _Polling, *, follow: bool
+    to: "Destination", url: str, reading: "ReadOptions", polling: _Polling, *, follow: bool
 ) -> Iterator["TableFile"]:
     from hedgerow.schema.setting_values import seconds
     from hedgerow_producer.feeds.http import Source

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hedgerow.schema.blocks import PREDICT, pack
 from hedgerow.schema.table import Table
-from hedgerow.tables import Reading, read_pieces, target_data
+from hedgerow.tables import ReadOptions, read_pieces, target_data
 from hedgerow.tables.baselines import Baselines
 from hedgerow.tables.sources.folders import table_files
 from hedgerow_console.terminal.progress import progress
@@ -29,7 +29,7 @@ def send_files(
     to: Destination,
     files: list[Path],
     outcomes: list[Path] | None,
-    reading: Reading,
+    reading: ReadOptions,
     speed: float | None,
 ) -> int:
     """Returns the number of rows. Nothing is sent until all of them have been read."""
@@ -73,7 +73,7 @@ def _rewind_input() -> None:
     sys.stdin = os.fdopen(0, closefd=False)
 
 
-def _send_in_pieces(to: Destination, files: list[Path], reading: Reading) -> int:
+def _send_in_pieces(to: Destination, files: list[Path], reading: ReadOptions) -> int:
     with tempfile.TemporaryFile() as file:
         spool = Spool(file, None if to.seasons is None else Baselines(to.seasons))
         pieces = read_pieces(files, reading, PIECE_BYTES)
@@ -81,13 +81,13 @@ def _send_in_pieces(to: Destination, files: list[Path], reading: Reading) -> int
         with progress("Reading", None) as advance:
             for source in spool.fill(pieces, to.reading_options(), reading):
                 first, rows = first or source, rows + len(source.table.rounds)
-                notes |= dict.fromkeys(source.notes)
+                notes |= dict.fromkeys(source.warnings)
                 bad_rows += source.bad_rows
                 advance(1)
         assert first is not None
         assert spool.shape is not None
         whole = replace(spool.shape, rounds=range(rows))  # type: ignore[arg-type]
-        describe(replace(first, table=whole, notes=list(notes), bad_rows=bad_rows))
+        describe(replace(first, table=whole, warnings=list(notes), bad_rows=bad_rows))
         to.prepare_for(spool.shape)
         size = file.tell()
         _send(to, spool.payloads(), size)

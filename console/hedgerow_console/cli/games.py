@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hedgerow.games.matrix_files import Payoffs
     from hedgerow.games.payoffs import Matrix
     from hedgerow.games.requests import GameRequest, GameResult
-    from hedgerow.tables import Reading
+    from hedgerow.tables import ReadOptions
 
 app = typer.Typer(help="Solve and play two-player games.", no_args_is_help=True)
 
@@ -41,7 +41,7 @@ Losses = Annotated[bool, typer.Option("--losses", help="The numbers are losses: 
 def solve(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help=_FILE_HELP)],
-    reading: "Reading",
+    reading: "ReadOptions",
     column_file: OtherFile = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="GAP", help="The gap to reach. Default: 1e-6.")
@@ -102,7 +102,7 @@ def solve(
 @app.command()
 @with_format_flags
 def play(
-    reading: "Reading",
+    reading: "ReadOptions",
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="Your payoffs, as the row player.")
     ] = None,
@@ -146,7 +146,7 @@ def _by_job(
 
 
 def _read(
-    files: list[Path], reading: "Reading", labels: str | None
+    files: list[Path], reading: "ReadOptions", labels: str | None
 ) -> tuple["Payoffs", "Matrix | None"]:
     from hedgerow.games.matrix_files import aligned, read_payoffs
     from hedgerow.schema.phrases import counted

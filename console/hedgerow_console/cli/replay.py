@@ -26,7 +26,7 @@ from hedgerow_console.cli.table_options import (
 from hedgerow_console.terminal.progress import progress
 
 if TYPE_CHECKING:
-    from hedgerow.tables import Reading
+    from hedgerow.tables import ReadOptions
 
 Switches = Annotated[
     int | None,
@@ -41,7 +41,7 @@ Switches = Annotated[
 @with_reading_flags
 def replay(
     files: Files,
-    reading: "Reading",
+    reading: "ReadOptions",
     outcomes: Outcomes = None,
     baselines: Baselines = False,
     season: Seasons = None,
@@ -87,7 +87,7 @@ def replay(
 @with_reading_flags
 def compare(
     context: typer.Context,
-    reading: "Reading",
+    reading: "ReadOptions",
     files: Files = [],  # noqa: B006
     task: jobs.OfTask = None,
     outcomes: Outcomes = None,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from hedgerow.tables import Reading
+    from hedgerow.tables import ReadOptions
 
 Files = Annotated[
     list[Path],
@@ -70,11 +70,11 @@ def _reading(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="List bad rows and go on without them.")
     ] = False,
-) -> "Reading":
-    from hedgerow.tables import Reading
+) -> "ReadOptions":
+    from hedgerow.tables import ReadOptions
 
     pairs = (one.partition("=") for one in column or ())
-    return Reading(
+    return ReadOptions(
         columns=tuple((role.strip().lower(), name.strip()) for role, _, name in pairs),
         experts=_names(experts),
         ignore=_names(ignore),
@@ -116,8 +116,8 @@ def with_reading_flags(
 
 
 def for_baselines(
-    reading: "Reading", baselines: bool, seasons: list[int] | None
-) -> tuple["Reading", list[int] | None]:
+    reading: "ReadOptions", baselines: bool, seasons: list[int] | None
+) -> tuple["ReadOptions", list[int] | None]:
     """How to read the table, and the seasons of its baselines if it is to have any."""
     if not (baselines or seasons):
         return reading, None

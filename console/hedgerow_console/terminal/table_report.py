@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.schema.phrases import counted, first_few
-from hedgerow.tables import BadRow, Reading, TableFile, read_table
+from hedgerow.tables import BadRow, ReadOptions, TableFile, read_table
 from hedgerow.tables.baselines import with_baselines
 from hedgerow.tables.parse.header import IGNORED, PREDICTIONS, plain
 from hedgerow_console.terminal.progress import progress
@@ -18,7 +18,7 @@ def read_and_describe(
     files: list[Path],
     outcomes: list[Path] | None,
     options: dict[str, Any],
-    reading: Reading,
+    reading: ReadOptions,
     seasons: Sequence[int] | None,
 ) -> TableFile:
     """The table that a command runs on, with baselines unless `seasons` is None."""
@@ -43,7 +43,7 @@ def describe(source: TableFile, rows: int | None = None) -> None:
     if table.labels:
         noun = "levels" if table.kind == "quantiles" else "classes"
         parts.append(f"{noun}: {first_few(table.labels)}")
-    _say(["; ".join(parts), *_roles(source), *source.notes])
+    _say(["; ".join(parts), *_roles(source), *source.warnings])
     list_bad_rows(source.bad_rows)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hedgerow.schema.blocks import pack, unpack
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
-from hedgerow.tables import Cells, Reading, TableFile, check_flagged, interpret
+from hedgerow.tables import Cells, ReadOptions, TableFile, check_flagged, interpret
 from hedgerow.tables.baselines import Baselines, is_bare
 from hedgerow.tables.parse.cells import Origin
 from hedgerow.tables.parse.dates import iso_seconds
@@ -36,7 +36,7 @@ class Spool:
         self.shape: Table | None = None  # Of the same kind and labels, with all the experts.
 
     def fill(
-        self, pieces: Iterable[Cells], options: Mapping[str, Any], reading: Reading
+        self, pieces: Iterable[Cells], options: Mapping[str, Any], reading: ReadOptions
     ) -> Iterator[TableFile]:
         """Yields each piece once it is stored."""
         origins: dict[str, Origin] = {}
@@ -137,11 +137,11 @@ class _Keys:
 def _by_whole_groups(pieces: Iterable[Cells]) -> Iterator[Cells]:
     held: Cells | None = None
     for piece in pieces:
-        cells = Cells.joined([held, piece]) if held else piece
+        cells = Cells.concat([held, piece]) if held else piece
         if is_long(cells) and "round" not in cells:
             raise OutOfOrder
         count = len(cells) if cells.whole or not len(cells) else complete_lines(cells)
-        held = cells.where(np.arange(len(cells)) >= count)
+        held = cells.filter(np.arange(len(cells)) >= count)
         if count:
             yield first_lines(cells, count)
     if held:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.tables import Cells, Reading, TableFile, check_flagged, interpret, line_keys
+from hedgerow.tables import Cells, ReadOptions, TableFile, check_flagged, interpret, line_keys
 from hedgerow.tables.parse.header import is_long
 from hedgerow_producer.feeds.groups import complete_lines, first_lines, is_by_expert
 from hedgerow_producer.feeds.lines import Lines, Position
@@ -31,7 +31,7 @@ class Follower:
     """`-` is standard input. Anything else goes on from where an earlier follower stopped."""
 
     def __init__(
-        self, to: Destination, path: Path, outcomes: Path | None, reading: Reading
+        self, to: Destination, path: Path, outcomes: Path | None, reading: ReadOptions
     ) -> None:
         for each in filter(None, (path, outcomes)):
             _check_followable(each, reading, may_be_pipe=outcomes is None)
@@ -96,9 +96,9 @@ class Follower:
         cells = first_lines(held, count) if held and count else None
         apart = self._due_outcomes(held, count)
         # Outcomes cannot be read without a prediction beside them, so an old one stands in.
-        standing_in = bool(apart) and (cells is None or cells.flawed().all())
+        standing_in = bool(apart) and (cells is None or cells.is_bad().all())
         if standing_in and (old := self._rows.last_sound_line()):
-            cells = Cells.joined([old, cells]) if cells else old
+            cells = Cells.concat([old, cells]) if cells else old
         elif standing_in:
             apart = None
         if cells is None:
@@ -120,7 +120,9 @@ class Follower:
         if self._outcomes and not apart:
             timed = "issued_at" in cells and not self._reading.delay
             names = [name for name in ("outcome", "known_at")[: 1 + timed] if name not in cells]
-            cells = cells.adding(*(pl.Series(n, [None] * len(cells), pl.Float64) for n in names))
+            cells = cells.with_columns(
+                *(pl.Series(n, [None] * len(cells), pl.Float64) for n in names)
+            )
         source = interpret(cells, apart or None, self._relay.options, self._reading)
         if not self._flags_checked and not cells.open_ended and (apart or not self._outcomes):
             to_come = (*self._reading.experts, *self._reading.ignore) if is_long(cells) else ()
@@ -137,7 +139,7 @@ class Follower:
         return first_lines(apart, int(np.argmax(np.append(waits.fill_null(False), True))))
 
 
-def _check_followable(path: Path, reading: Reading, *, may_be_pipe: bool) -> None:
+def _check_followable(path: Path, reading: ReadOptions, *, may_be_pipe: bool) -> None:
     if b"a\n".decode(reading.encoding, "replace") != "a\n":
         raise InputError(f"a file in {reading.encoding} cannot be followed; write it as UTF-8")
     if str(path) == "-" and may_be_pipe:

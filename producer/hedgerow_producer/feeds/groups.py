@@ -25,4 +25,4 @@ def complete_lines(cells: Cells) -> int:
 
 
 def first_lines(cells: Cells, count: int) -> Cells:
-    return cells.where(np.arange(len(cells)) < count)
+    return cells.filter(np.arange(len(cells)) < count)

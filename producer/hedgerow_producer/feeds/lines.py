@@ -6,7 +6,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from hedgerow.tables import Cells, Layout, Reading, TextReader
+from hedgerow.tables import Cells, ReaderState, ReadOptions, TextReader
 from hedgerow.tables.parse.header import SEARCHED_ROWS
 from hedgerow_producer.feeds.tail import Place
 
@@ -21,7 +21,7 @@ class Stream(Protocol):
 
 
 class Chunk(msgspec.Struct):
-    layout: Layout  # As it was before these bytes.
+    layout: ReaderState  # As it was before these bytes.
     data: bytes
     taken: int = 0
 
@@ -30,7 +30,7 @@ class Position(msgspec.Struct):
     """It holds the lines still to pass on, since their file may be gone after a restart."""
 
     place: Place = Place()
-    layout: Layout = msgspec.field(default_factory=Layout)
+    layout: ReaderState = msgspec.field(default_factory=ReaderState)
     chunks: list[Chunk] = []
 
 
@@ -41,7 +41,7 @@ class _Parsed:
 
 
 class Lines:
-    def __init__(self, stream: Stream, name: str, reading: Reading, position: Position) -> None:
+    def __init__(self, stream: Stream, name: str, reading: ReadOptions, position: Position) -> None:
         self._stream, self._name, self._reading = stream, name, reading
         self._layout = position.layout
         self._parsed = [
@@ -64,23 +64,23 @@ class Lines:
         reader = TextReader(self._name, self._reading, layout)
         if cells := reader.read(data):
             self._parsed.append(_Parsed(Chunk(layout, data), cells))
-        self._layout = reader.layout
+        self._layout = reader.state
         self._stream.advance(len(data))
         return True
 
     def held(self) -> Cells | None:
         some = [
-            each.cells.taking(np.arange(each.chunk.taken, len(each.cells)))
+            each.cells.gather(np.arange(each.chunk.taken, len(each.cells)))
             for each in self._parsed
             if each.chunk.taken < len(each.cells)
         ]
-        return Cells.joined(some) if some else None
+        return Cells.concat(some) if some else None
 
     def last_sound_line(self) -> Cells | None:
         """Of those that were passed on."""
         for each in reversed(self._parsed):
-            if len(sound := np.flatnonzero(~each.cells.flawed()[: each.chunk.taken])):
-                return each.cells.taking(sound[-1:])
+            if len(sound := np.flatnonzero(~each.cells.is_bad()[: each.chunk.taken])):
+                return each.cells.gather(sound[-1:])
         return None
 
     def pass_over(self, count: int) -> None:
@@ -89,10 +89,10 @@ class Lines:
             taken = min(count, len(each.cells) - each.chunk.taken)
             each.chunk.taken, count = each.chunk.taken + taken, count - taken
         done = [each for each in self._parsed if each.chunk.taken == len(each.cells)]
-        sound = [each for each in done if not each.cells.flawed().all()]
+        sound = [each for each in done if not each.cells.is_bad().all()]
         self._parsed = sound[-1:] + self._parsed[len(done) :]
 
-    def _layout_of_new_file(self, data: bytes) -> Layout:
+    def _layout_of_new_file(self, data: bytes) -> ReaderState:
         """After rotation a writer may begin with a header again, or simply go on."""
         old = self._layout
         names = {name.strip().lower() for name in old.header}
@@ -105,7 +105,7 @@ class Lines:
             return old
         if names and not any(2 * len(names & row) >= len(names) for row in rows):
             return msgspec.structs.replace(old, lines=0)
-        return Layout(
+        return ReaderState(
             rows=old.rows,
             rounds=old.rounds,
             last_round=old.last_round,

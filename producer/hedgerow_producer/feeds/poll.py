@@ -18,8 +18,8 @@ from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.tables import (
     Cells,
-    Layout,
-    Reading,
+    ReaderState,
+    ReadOptions,
     TableFile,
     TextReader,
     cells_from_records,
@@ -72,17 +72,24 @@ class UrlFeed:
     """A reply with no round column is a reading of the present, and is named by the time."""
 
     def __init__(
-        self, to: Destination, source: Source, reading: Reading, records: str | None, every: float
+        self,
+        to: Destination,
+        source: Source,
+        reading: ReadOptions,
+        records: str | None,
+        every: float,
     ) -> None:
         self._source, self._reading, self._records, self._every = source, reading, records, every
         self._relay = Relay(to, f"{source.address} {records}", _Seen)
 
     def poll(self) -> Iterator[TableFile]:
         body, seen = self._source.fetch(), self._relay.position or _Seen()
-        cells, layout = self._cells(body, Layout(day_first=seen.day_first, decimal=seen.decimal))
+        cells, layout = self._cells(
+            body, ReaderState(day_first=seen.day_first, decimal=seen.decimal)
+        )
         if not cells:
             return
-        whole = replace(self._with_rounds(cells), whole=not cells.flawed().all())
+        whole = replace(self._with_rounds(cells), whole=not cells.is_bad().all())
         source = interpret(whole, None, self._relay.options, self._reading)
         table, hashes = source.table, _row_hashes(source.table)
         table = _only(table, ~np.isin(hashes, np.frombuffer(seen.rows, np.uint64)))
@@ -98,7 +105,7 @@ class UrlFeed:
     def finish(self) -> None:
         self._relay.finish()
 
-    def _cells(self, body: bytes, layout: Layout) -> tuple[Cells | None, Layout]:
+    def _cells(self, body: bytes, layout: ReaderState) -> tuple[Cells | None, ReaderState]:
         name, reading = self._source.name, self._reading
         text = body.decode(reading.encoding, "replace").lstrip("\ufeff \t\r\n")
         if text.startswith("<"):
@@ -107,7 +114,7 @@ class UrlFeed:
             document = json.loads(text or "null")
         except (ValueError, RecursionError):  # So CSV, or JSON Lines.
             reader = TextReader(name, reading, layout)
-            return reader.read(body, last=True), reader.layout
+            return reader.read(body, last=True), reader.state
         if isinstance(document, int | float):
             document = {"outcome": document}
         records = records_in(document, self._records, name)
@@ -116,7 +123,7 @@ class UrlFeed:
     def _with_rounds(self, cells: Cells) -> Cells:
         if "round" in cells:
             backwards = runs_backwards(Texts(cells.frame["round"].drop_nulls()))
-            return cells.taking(np.arange(len(cells))[::-1]) if backwards else cells
+            return cells.gather(np.arange(len(cells))[::-1]) if backwards else cells
         # Made-up ids count rows, so a reply that shifts would be learnt twice.
         keys = [n for n in ("series", "horizon", "expert", "quantile", "class") if n in cells]
         if len(cells) > 1 and (not keys or cells.frame.select(keys).is_duplicated().any()):
@@ -124,7 +131,7 @@ class UrlFeed:
             cells.fail(f"its {rows} need ids; name their column with --column round=NAME")
         now = datetime.fromtimestamp(time.time() // self._every * self._every, UTC)
         round = now.isoformat(timespec="milliseconds" if self._every % 1 else "seconds")
-        return cells.adding(pl.Series("round", [round.replace("+00:00", "Z")] * len(cells)))
+        return cells.with_columns(pl.Series("round", [round.replace("+00:00", "Z")] * len(cells)))
 
 
 def _row_hashes(table: Table) -> Digests:
