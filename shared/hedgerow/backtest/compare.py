@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from hedgerow.backtest.engine import Advance, replay_quickly
-from hedgerow.backtest.oracles import Past, hindsight
+from hedgerow.backtest.oracles import OracleData, hindsight
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.comparison import Comparison, Standing
@@ -67,7 +67,7 @@ def compare_table(
     # What the mean refuses is the table's fault, and not a rule's.
     of_mean = replay_quickly(table, settings, custom_loss, advance_rule)
     mean = of_mean.summary
-    past = Past(table, settings, custom_loss)
+    past = OracleData(table, settings, custom_loss)
 
     rules, curves = {}, {}
     for name, own in by_rule.items():
