@@ -1,6 +1,7 @@
 """Combine several forecasts, and learn whom to trust from each outcome."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hedgerow.errors import HedgerowError, InputError
@@ -38,4 +39,9 @@ _LAZY = {
 def __getattr__(name: str) -> object:
     if name not in _LAZY:
         raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    if not find_spec("hedgerow.mixture"):
+        raise ImportError(
+            f"hedgerow.{name} is not part of hedgerow-client. Run `pip uninstall hedgerow-client`,"
+            " then install the full hedgerow: the same git URL without #subdirectory=producer"
+        )
     return getattr(import_module(f"hedgerow.{_LAZY[name]}"), name)
