@@ -97,8 +97,7 @@ def compare_task(
         print_json(job.result)
     else:
         from hedgerow.schema.comparison import Comparison
-        from hedgerow_console.terminal.comparison import comparison_view
-        from hedgerow_console.terminal.summary import show
+        from hedgerow_console.terminal.summary import comparison_view, show
 
         show(comparison_view(msgspec.convert(job.result, Comparison)))
 
@@ -134,7 +133,7 @@ def run_job(
 ) -> "Job":
     """Start a job, and give it back when it is done and any page is written."""
     from hedgerow_console.cli.job_wait import require_job_worker, wait_for
-    from hedgerow_console.web.job_pages import job_html
+    from hedgerow_console.web.report import job_html
     from hedgerow_producer.jobs import start_task_job
     from hedgerow_producer.jobs.submit import check_task_job
 

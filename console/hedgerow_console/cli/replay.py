@@ -116,9 +116,8 @@ def compare(
     ).table
 
     from hedgerow.backtest.compare import compare_table
-    from hedgerow_console.terminal.comparison import comparison_view
     from hedgerow_console.terminal.export import print_json
-    from hedgerow_console.terminal.summary import show
+    from hedgerow_console.terminal.summary import comparison_view, show
 
     with progress("Comparing", 1) as advance:
         comparison = compare_table(table, options, switches, advance=advance)

@@ -1,4 +1,4 @@
-"""What `hedgerow game solve` prints."""
+"""A solved game in words and tables, for the terminal and for its report."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -133,8 +133,9 @@ def _joint(answer: Answer) -> Table:
     return table
 
 
-def equilibrium_lines(answer: Answer) -> list[list[str]]:
-    return [
+def equilibria_table(answer: Answer) -> tuple[str, tuple[str, ...], list[list[str]], str]:
+    """Its heading, its columns' headings, its lines and a closing remark."""
+    lines = [
         [
             mix_words(one.row, answer.row_labels),
             mix_words(one.column, answer.column_labels),
@@ -142,19 +143,20 @@ def equilibrium_lines(answer: Answer) -> list[list[str]]:
         ]
         for one in answer.equilibria or ()
     ]
-
-
-def equilibria_remark(answer: Answer) -> str:
-    if answer.degenerate:
-        return "The game is degenerate: these are the extreme ones, and mixes of them may be too."
-    return "These are all of them."
+    verb = "loses" if answer.losses else "earns"
+    return (
+        f"{len(lines):,} Nash {'equilibrium' if len(lines) == 1 else 'equilibria'}",
+        ("row plays", "column plays", f"row {verb}", f"column {verb}"),
+        lines,
+        "The game is degenerate: these are the extreme ones, and mixes of them may be too."
+        if answer.degenerate
+        else "These are all of them.",
+    )
 
 
 def _equilibria(answer: Answer) -> RenderableType:
-    verb = "loses" if answer.losses else "earns"
-    table = plain_table("row plays", "column plays", right=(f"row {verb}", f"column {verb}"))
-    lines = equilibrium_lines(answer)
+    heading, columns, lines, remark = equilibria_table(answer)
+    table = plain_table(*columns[:2], right=columns[2:])
     for line in lines:
         table.add_row(*map(printable, line))
-    heading = f"{len(lines):,} Nash {'equilibrium' if len(lines) == 1 else 'equilibria'}"
-    return Group(heading, table, "", equilibria_remark(answer))
+    return Group(heading, table, "", remark)

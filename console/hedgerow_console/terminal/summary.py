@@ -1,4 +1,4 @@
-"""Output for people."""
+"""Tasks, summaries and comparisons as tables in a terminal."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +11,11 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.table import Table
 
+from hedgerow.schema.comparison import Comparison
 from hedgerow.schema.phrases import counted, number
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
-from hedgerow.views.wording import facts_of, ranked_experts, record_in_words
+from hedgerow.views import wording
 from hedgerow_console.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def summary_view(
     title: str, summary: Summary, extra: dict[str, str] | None = None, absences: Sequence[str] = ()
 ) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
-    for name, fact in (facts_of(summary) | (extra or {})).items():
+    for name, fact in (wording.facts_of(summary) | (extra or {})).items():
         grid.add_row(name, printable(fact))
     parts: list[RenderableType] = [printable(title), grid]
     if summary.experts:
@@ -127,18 +128,15 @@ def _faults_of_experts(summary: Summary) -> Iterator[str]:
 
 def _experts(summary: Summary) -> RenderableType:
     live = any(record.last_seen_ms for record in summary.experts.values())
-    table = plain_table(
-        "expert",
-        "weight",
-        right=("loss a round", "vs others", "coverage", *["late", "seen"] * live),
-    )
+    scores = (*wording.RECORD_HEADINGS, *["late", "seen"] * live)
+    table = plain_table("expert", "weight", right=scores)
     table.columns[0].overflow, table.columns[1].no_wrap = "fold", True
-    ranked = ranked_experts(summary)
+    ranked = wording.ranked_experts(summary)
     for name, record in ranked[:_EXPERTS_SHOWN]:
         table.add_row(
             printable(name),
             f"{bar(summary.weights[name], _BAR_WIDTH - 4 * live)} {summary.weights[name]:.3f}",
-            *record_in_words(record),
+            *wording.record_in_words(record),
             *[f"{record.late:,}", _age(record.last_seen_ms)] * live,
         )
     if len(ranked) > _EXPERTS_SHOWN:
@@ -146,6 +144,19 @@ def _experts(summary: Summary) -> RenderableType:
             table, f"and {counted(len(ranked) - _EXPERTS_SHOWN, 'more expert')}; see --json"
         )
     return table
+
+
+def comparison_view(comparison: Comparison) -> RenderableType:
+    table = plain_table("rule", right=wording.SCORE_HEADINGS)
+    table.add_column(f"against {wording.PLAIN_MEAN}", overflow="fold")
+    for line in wording.rule_lines(comparison):
+        table.add_row(*map(printable, line))
+    table.add_row()
+    table.add_row(wording.phrase("in_hindsight"), style="bold")
+    for line in wording.oracle_lines(comparison):
+        table.add_row(*map(printable, line))
+    heading = f"{counted(comparison.rounds, 'round')}, {comparison.loss} loss"
+    return Group(heading, table, f"\n{wording.HINDSIGHT}")
 
 
 def plain_table(*left: str, right: tuple[str, ...]) -> Table:

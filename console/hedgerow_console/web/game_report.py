@@ -16,8 +16,6 @@ def write_game_report(target: Path, title: str, answer: Answer) -> None:
         "headline": games.headline(answer),
         "meaning": games.meaning(answer),
         "facts": games.facts(answer),
-        "equilibria": games.equilibrium_lines(answer),
-        "remark": games.equilibria_remark(answer),
+        "equilibria": games.equilibria_table(answer),
     }
-    page = report_page(title, msgspec.json.encode(document).decode(), ("game",))
-    target.write_text(page, encoding="utf-8")
+    target.write_text(report_page(title, document, "game"), encoding="utf-8")

@@ -4,7 +4,12 @@ from base64 import b64encode
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
+from itertools import starmap
 from urllib.parse import quote
+
+import msgspec
+
+from hedgerow.views.wording import PAGE_WORDING
 
 # Browsers refuse modules from a file on disk, so these are plain scripts that share one scope.
 _SHARED = (
@@ -25,22 +30,20 @@ _SHARED = (
     "comparison",
     "stored",
 )
-_REPORT = ("report",)
 _LIVE = ("api", "token", "health", "overview", "jobs", "job_screen", "task_screen", "live")
 
 
 def live_page() -> str:
-    return _page("Hedgerow", _LIVE, "'self'", "")
+    return _page("Hedgerow", _LIVE, "'self'")
 
 
-def report_page(title: str, document: str, scripts: tuple[str, ...] = _REPORT) -> str:
-    """`document` is JSON, in which no < may stand for itself, since it could end the element."""
-    data = document.replace("<", "\\u003c")
-    element = f'<script type="application/json" id="report">{data}</script>'
-    return _page(title, scripts, "'none'", element)
+def report_page(title: str, document: object, script: str) -> str:
+    return _page(title, (script,), "'none'", report=document)
 
 
-def _page(title: str, scripts: tuple[str, ...], may_fetch: str, data: str) -> str:
+def _page(title: str, scripts: tuple[str, ...], may_fetch: str, **documents: object) -> str:
+    """A script reads each document with `embedded(name)`. Every page also gets the wording."""
+    data = "\n".join(starmap(_json_element, {"wording": PAGE_WORDING, **documents}.items()))
     library = f"/*\n{_read('vendor/uPlot.LICENSE')}*/\n{_read('vendor/uPlot.iife.min.js')}"
     script = "\n".join(['"use strict";', *(_read(f"{name}.js") for name in _SHARED + scripts)])
     style = _read("vendor/uPlot.min.css") + _read("style.css")
@@ -67,6 +70,11 @@ def _page(title: str, scripts: tuple[str, ...], may_fetch: str, data: str) -> st
 </body>
 </html>
 """
+
+
+def _json_element(name: str, document: object) -> str:
+    text = msgspec.json.encode(document).decode().replace("<", "\\u003c")  # < could end it.
+    return f'<script type="application/json" id="{name}">{text}</script>'
 
 
 def _read(name: str) -> str:

@@ -43,21 +43,21 @@ class RecentNotes(Question[list[Note]]):
     limit: NoteCount = 100
 
 
-class Drawing(Question[msgspec.Raw]):
-    """The dashboard's questions. Their answers, from `hedgerow.views`, go to it undecoded."""
+class DashboardQuestion(Question[msgspec.Raw]):
+    """The answer comes from `hedgerow.views`, and is passed to the browser undecoded."""
 
     answer = msgspec.Raw
 
 
-class TaskCurves(Drawing):
+class TaskCurves(DashboardQuestion):
     pass
 
 
-class SeriesSearch(Drawing):
+class SeriesSearch(DashboardQuestion):
     text: Key
 
 
-class SeriesTrack(Drawing):
+class SeriesTrack(DashboardQuestion):
     """Null if there is no such series and horizon."""
 
     series: Key
@@ -65,7 +65,7 @@ class SeriesTrack(Drawing):
     count: RoundCount
 
 
-class RoundBreakdown(Drawing):
+class RoundBreakdown(DashboardQuestion):
     """Null if the round is neither open nor in the history."""
 
     series: Key

@@ -18,21 +18,20 @@ def summary_html(summary: Summary) -> str:
     ]
     parts = [_table((), wording.facts_of(summary).items(), "ll")]
     if rows:
-        headings = ("expert", "weight", "loss a round", "vs others", "coverage")
-        parts.append(_table(headings, rows, "lrrrr"))
+        parts.append(_table(("expert", "weight", *wording.RECORD_HEADINGS), rows, "lrrrr"))
     if len(ranked) > len(rows):
         parts.append(_paragraph(f"and {len(ranked) - len(rows):,} more; see summary.experts"))
     return _framed(parts)
 
 
 def comparison_html(comparison: Comparison) -> str:
-    scores = ("loss a round", "ratio")
+    scores = wording.SCORE_HEADINGS
     rules, oracles = wording.rule_lines(comparison), wording.oracle_lines(comparison)
     return _framed(
         [
             _paragraph(f"{comparison.rounds:,} rounds, {comparison.loss} loss"),
-            _table(("rule", *scores, "against the plain mean"), rules, "lrrl"),
-            _table(("in hindsight", *scores, ""), oracles, "lrrl"),
+            _table(("rule", *scores, f"against {wording.PLAIN_MEAN}"), rules, "lrrl"),
+            _table((wording.phrase("in_hindsight"), *scores, ""), oracles, "lrrl"),
             _paragraph(wording.HINDSIGHT),
         ]
     )

@@ -1,12 +1,30 @@
 """Scores in words, the same in a terminal, a notebook and a page."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from hedgerow.schema.comparison import Comparison, Standing
 from hedgerow.schema.phrases import first_few, number
+from hedgerow.schema.queries import ListedKind
 from hedgerow.schema.summary import ExpertSummary, Gain, Summary
 
-HINDSIGHT = "Those in hindsight were chosen after seeing every outcome: nobody could have run them."
+# Filled in by `phrase` here, and by `phrase` in a page's format.js, which knows only plain {names}.
+_PHRASES = {
+    "plain_mean": "the plain mean",
+    "best": "the best {noun}",
+    "verdict": "{verdict} than {rival}",
+    "too_early": "too early to compare with {rival}",
+    "lower": "{size} lower",
+    "higher": "{size} higher",
+    "with_margin": "{change}, give or take {margin}",
+    "so_far": "{change} so far",
+    "bound": "bound {bound}",
+    "no_bound": "no bound",
+    "loss_a_round": "loss a round",
+    "in_hindsight": "in hindsight",
+    "hindsight": "{which} were chosen after seeing every outcome: nobody could have run them.",
+    "not_run": "not run: {reason}",
+    "worst_series": "; worst series {loss} ({series})",
+}
 _ORACLES = {
     "expert": "best expert",
     "convex": "best convex blend",
@@ -14,12 +32,8 @@ _ORACLES = {
     "minimax": "safest convex blend",
     "switching": "best sequence",
 }
-_WEIGHTS_NAMED = 3
-_LATELY = 10  # Steps.
-_COUNTS = (
-    "late",
-    "unmatched",
-    "rejected",
+_COUNTED = (
+    *get_args(ListedKind),
     "repeats",
     "revised",
     "voided",
@@ -30,6 +44,29 @@ _COUNTS = (
     "expired",
     "forgotten",
 )
+_COUNTS = {field: field.replace("_", " ") for field in _COUNTED}
+_WEIGHTS_NAMED, _LEAST_WEIGHT = 3, 0.005  # Of an oracle's blend.
+_RECENT_STEPS = 10
+
+# Every page carries this as JSON, so that its scripts repeat none of it.
+PAGE_WORDING = {
+    "phrases": _PHRASES,
+    "oracles": _ORACLES,
+    "counts": _COUNTS,
+    "alwaysCounted": get_args(ListedKind),
+    "weightsNamed": _WEIGHTS_NAMED,
+    "leastWeight": _LEAST_WEIGHT,
+}
+
+
+def phrase(name: str, **values: object) -> str:
+    return _PHRASES[name].format_map(values)
+
+
+PLAIN_MEAN = phrase("plain_mean")
+HINDSIGHT = phrase("hindsight", which="Those in hindsight")
+SCORE_HEADINGS = phrase("loss_a_round"), "ratio"
+RECORD_HEADINGS = phrase("loss_a_round"), "vs others", "coverage"
 
 
 class Line(NamedTuple):
@@ -43,10 +80,11 @@ class Line(NamedTuple):
 
 def verdict_on(rival: str, gain: Gain) -> str:
     """Such as "better than the plain mean: loss 12.0% lower, give or take 3.1%"."""
-    change = f"loss {_percent(gain.gain)} {'lower' if gain.gain >= 0 else 'higher'}"
+    change = phrase("lower" if gain.gain >= 0 else "higher", size=_percent(gain.gain))
     if gain.margin is None:
-        return f"too early to compare with {rival}: {change} so far"
-    return f"{gain.verdict} than {rival}: {change}, give or take {_percent(gain.margin)}"
+        return f"{phrase('too_early', rival=rival)}: loss {phrase('so_far', change=change)}"
+    change = phrase("with_margin", change=change, margin=_percent(gain.margin))
+    return f"{phrase('verdict', verdict=gain.verdict, rival=rival)}: loss {change}"
 
 
 def _percent(share: float) -> str:
@@ -60,13 +98,12 @@ def facts_of(summary: Summary) -> dict[str, str]:
     if summary.rounds:
         facts["loss"] = f"{number(summary.loss / summary.rounds)} a round"
         facts |= _verdicts(summary)
-        facts["regret"] = number(summary.regret) + (
-            f" (no bound: {summary.no_bound_because})"
-            if summary.regret_bound is None
-            else f" (bound {number(summary.regret_bound)})"
-        )
-    counted_events = ((name.replace("_", " "), getattr(summary, name)) for name in _COUNTS)
-    if counts := [f"{name} {count:,}" for name, count in counted_events if count]:
+        bound = f"{phrase('no_bound')}: {summary.no_bound_because}"
+        if summary.regret_bound is not None:
+            bound = phrase("bound", bound=number(summary.regret_bound))
+        facts["regret"] = f"{number(summary.regret)} ({bound})"
+    events = ((label, getattr(summary, field)) for field, label in _COUNTS.items())
+    if counts := [f"{label} {count:,}" for label, count in events if count]:
         facts["events"] = ", ".join(counts)
     return facts
 
@@ -76,15 +113,17 @@ def ranked_experts(summary: Summary) -> list[tuple[str, ExpertSummary]]:
 
 
 def most_trusted(summary: Summary) -> tuple[str, float] | None:
-    """The heaviest expert and its weight. One who has left keeps a weight, but is passed over."""
+    """The heaviest expert and its weight. Experts that have stopped predicting are left out."""
     latest = min((record.missed for record in summary.experts.values()), default=0)
-    active = (name for name, each in summary.experts.items() if each.missed <= latest + _LATELY)
+    active = (
+        name for name, each in summary.experts.items() if each.missed <= latest + _RECENT_STEPS
+    )
     name = max(active, key=summary.weights.__getitem__, default=None)
     return None if name is None else (name, summary.weights[name])
 
 
 def record_in_words(record: ExpertSummary) -> tuple[str, str, str]:
-    """An expert's loss a round, how that compares with the others', and its coverage."""
+    """An expert's cells under `RECORD_HEADINGS`."""
     return (
         number(record.loss / record.rounds) if record.rounds else "-",
         "-" if record.relative_loss is None else f"{record.relative_loss - 1:+.1%}",
@@ -106,16 +145,18 @@ def oracle_lines(comparison: Comparison) -> list[Line]:
 
 
 def _worst(standing: Standing) -> str:
-    worst = standing.worst
-    return f"; worst series {number(worst.loss_per_round)} ({worst.series})" if worst else ""
+    if (worst := standing.worst) is None:
+        return ""
+    return phrase("worst_series", loss=number(worst.loss_per_round), series=worst.series)
 
 
 def _verdicts(summary: Summary) -> dict[str, str]:
     facts = {}
     if summary.against_mean:
-        facts["verdict"] = verdict_on("the plain mean", summary.against_mean)
+        facts["verdict"] = verdict_on(PLAIN_MEAN, summary.against_mean)
     if summary.against_best:
-        facts[""] = verdict_on(f"the best expert, {summary.best_expert}", summary.against_best)
+        best = f"{phrase('best', noun='expert')}, {summary.best_expert}"
+        facts[""] = verdict_on(best, summary.against_best)
     if summary.coverage is not None:
         facts["intervals"] = f"covered {summary.coverage:.1%}; asked {summary.coverage_asked:.1%}"
     if summary.correction:
@@ -130,19 +171,18 @@ def _scores(standing: Standing) -> tuple[str, str]:
 
 def _against_mean(standing: Standing) -> str:
     if (against := standing.against_mean) is None:
-        return f"not run: {standing.reason}" if standing.reason else ""
+        return phrase("not_run", reason=standing.reason) if standing.reason else ""
     if against.margin is None:
         return against.verdict
-    return f"{against.verdict} (gain {against.gain:z.1%}, give or take {against.margin:.1%})"
+    gain = phrase("with_margin", change=f"{against.gain:z.1%}", margin=f"{against.margin:.1%}")
+    return f"{against.verdict} (gain {gain})"
 
 
 def _recipe(standing: Standing) -> str:
     if standing.weights is None:
-        return f"switches <= {standing.switches:,}" + (
-            f"; {standing.reason}" if standing.reason else ""
-        )
+        return "; ".join(filter(None, [f"switches <= {standing.switches:,}", standing.reason]))
     if len(standing.weights) == 1:
         return next(iter(standing.weights))
     heaviest = sorted(standing.weights.items(), key=lambda pair: -abs(pair[1]))
-    shown = [f"{name} {weight:.2f}" for name, weight in heaviest if abs(weight) >= 0.005]
+    shown = [f"{name} {weight:.2f}" for name, weight in heaviest if abs(weight) >= _LEAST_WEIGHT]
     return first_few(shown, _WEIGHTS_NAMED)

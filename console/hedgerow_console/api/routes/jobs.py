@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, Response
 from hedgerow.errors import InputError
 from hedgerow_console.api.errors import Refusal, with_choices
 from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
-from hedgerow_console.web.job_pages import job_html
+from hedgerow_console.web.report import job_html
 from hedgerow_producer import jobs
 from hedgerow_producer.tasks import task_settings_async
 

@@ -1,13 +1,13 @@
 // Requests to the server. Addresses are relative, so the page also works behind a path prefix.
 
-const REQUEST_PATIENCE_MS = 15000;
+const REQUEST_TIMEOUT_MS = 15000;
 
-// A failure has the reply's `status`, or 0 without one, and is `passing` if a retry may succeed.
+// A failure has the reply's `status`, or 0 without one, and is `transient` if a retry may succeed.
 async function request(path, options = {}) {
   let [status, message] = [0, "the server does not answer"];
   try {
     const reply = await fetch(path, {
-      signal: AbortSignal.timeout(REQUEST_PATIENCE_MS),
+      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
       ...options,
     });
     if (reply.ok) return reply.status === 204 ? null : await reply.json();
@@ -16,7 +16,7 @@ async function request(path, options = {}) {
   } catch {
     // What is known of the failure is already in the message.
   }
-  throw Object.assign(new Error(message), { status, passing: status === 0 || status >= 500 });
+  throw Object.assign(new Error(message), { status, transient: status === 0 || status >= 500 });
 }
 
 function askAbout(task, subject, parameters = {}) {

@@ -1,4 +1,4 @@
-// One round: what each expert said, its weight, and what that added to the forecast.
+// One round: each expert's prediction, its weight, and what that added to the forecast.
 
 const CONTRIBUTORS_SHOWN = 6;
 const STATES = {
@@ -17,8 +17,9 @@ function usualComponent(track, { settings, summary }) {
 function contributors(track, component) {
   const { experts, predictions, weights, losses } = track.breakdowns[0];
   const rows = experts.map((expert, place) => {
-    const [said, weight] = [predictions[place][component], weights?.[place]];
-    return { name: track.experts[expert], said, weight, adds: weight * said, loss: losses[place] };
+    const [value, weight] = [predictions[place][component], weights?.[place]];
+    const name = track.experts[expert];
+    return { name, value, weight, adds: weight * value, loss: losses[place] };
   });
   return rows.sort((a, b) => (weights ? b.weight - a.weight : a.loss - b.loss));
 }
@@ -44,7 +45,7 @@ function breakdownPanel(colours, { step, unpin }) {
     const [[forecast], [outcome]] = [track.forecasts[component], track.outcomes];
     const acts = kind === "actions";
     const all = contributors(track, component);
-    const spread = Math.max(...all.map((row) => Math.abs(row.said - forecast)));
+    const spread = Math.max(...all.map((row) => Math.abs(row.value - forecast)));
     const value = kind === "probabilities" ? percent : alignedNumber(Math.abs(forecast), spread);
 
     refill(
@@ -93,7 +94,7 @@ function breakdownPanel(colours, { step, unpin }) {
         "name",
         (row) => row.label ?? nameOf(row.name, colours.of(row.name)),
       ],
-      !acts && ["Said", "number", given(value, "said")],
+      !acts && ["Said", "number", given(value, "value")],
       weights && ["Weight", "number", weighed],
       weights && !acts && ["Adds", "number", given(value, "adds")],
       ["Loss", acts || !weights ? "number" : "number.optional", given(number, "loss")],
@@ -101,7 +102,7 @@ function breakdownPanel(colours, { step, unpin }) {
     const total = {
       label: acts ? "Expected" : "Forecast",
       loss,
-      [weights ? "adds" : "said"]: forecast,
+      [weights ? "adds" : "value"]: forecast,
     };
     const happened =
       kind === "probabilities" ? (labels[outcome] ?? outcome ?? DASH) : value(outcome);

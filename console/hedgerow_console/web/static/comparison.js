@@ -1,37 +1,26 @@
 // Every rule beside the hindsight oracles.
 
-const ORACLES = {
-  expert: "best expert",
-  convex: "best convex blend",
-  linear: "best linear blend",
-  minimax: "safest convex blend",
-  switching: "best sequence",
-};
-const WEIGHTS_NAMED = 3;
-
-function madeOf(row) {
-  const { worst } = row;
-  const most = worst && `; worst series ${number(worst.loss_per_round, 5)} (${worst.series})`;
-  return [recipe(row), most];
+function madeOf({ worst, ...row }) {
+  const values = worst && { loss: number(worst.loss_per_round, 5), series: worst.series };
+  return [recipe(row), worst && phrase("worst_series", values)];
 }
 
 function recipe({ weights, switches, reason }) {
   if (!weights)
-    return [`at most ${counted(switches, "switch", "switches")}`, reason]
-      .filter(Boolean)
-      .join("; ");
-  const heaviest = Object.entries(weights).filter(([, weight]) => Math.abs(weight) >= 0.005);
+    return [`at most ${counted(switches, "switch", "switches")}`, reason && `; ${reason}`];
+  const { weightsNamed, leastWeight } = WORDING;
+  const heaviest = Object.entries(weights).filter(([, weight]) => Math.abs(weight) >= leastWeight);
   if (heaviest.length === 1) return heaviest[0][0];
   heaviest.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const named = heaviest
-    .slice(0, WEIGHTS_NAMED)
+    .slice(0, weightsNamed)
     .map(([name, weight]) => `${name} ${minus(weight.toFixed(2))}`);
-  return named.join(", ") + (heaviest.length > WEIGHTS_NAMED ? ", …" : "");
+  return named.join(", ") + (heaviest.length > weightsNamed ? ", …" : "");
 }
 
 function standingVerdict({ name, against_mean: gain, reason }) {
   if (name === "mean") return "the yardstick";
-  if (!gain) return reason && `not run: ${reason}`;
+  if (!gain) return reason && phrase("not_run", { reason });
   return [
     el(`span.pill.${TONES[gain.verdict]}`, gain.verdict),
     known(gain.margin) && ` ±\u00a0${finePercent(gain.margin)}`,
@@ -52,18 +41,16 @@ function scoreColumns(rows) {
   // One hopeless rule must not shrink all the other bars.
   const reach = Math.min(1, Math.max(0.01, ...changes));
   return [
-    ["Loss a round", "number.optional", (row) => number(row.loss_per_round, 5)],
+    [LOSS_A_ROUND, "number.optional", (row) => number(row.loss_per_round, 5)],
     ["Vs the mean", "number", (row) => signedPercent(known(row.ratio) ? row.ratio - 1 : null)],
     ["", "optional", (row) => divergingBar(row.ratio, reach)],
   ];
 }
 
-// Rules that set different wild rounds aside have their points at different counts.
+// Interpolates a curve at x. Rules leave out different wild rounds, so their own points differ.
 function onSameRounds(x, [rounds, gains]) {
-  const [across, up] = [
-    [0, ...rounds],
-    [0, ...gains],
-  ];
+  const across = [0, ...rounds];
+  const up = [0, ...gains];
   let after = 1;
   return x.map((at) => {
     while (after < across.length && across[after] < at) after++;
@@ -93,35 +80,22 @@ function comparisonPage(title, comparison) {
   const [ruled, gains, hindsight] = [
     card("rules", "Rules"),
     card("race", "Cumulative gain over the plain mean"),
-    card("oracles", "In hindsight"),
+    card("oracles", capital(phrase("in_hindsight"))),
+  ];
+  const ruleColumns = [
+    ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
+    ...scoreColumns(rules),
+    ["Verdict", "words", standingVerdict],
+  ];
+  const oracleColumns = [
+    ["Choice", "name", (row) => WORDING.oracles[row.name]],
+    ...scoreColumns(oracles),
+    ["Made of", "prose", madeOf],
   ];
   fill(ruled.about, "Each ran over the same rounds, knowing only the past. Lower loss is better.");
-  fill(
-    ruled.body,
-    table(
-      [
-        ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
-        ...scoreColumns(rules),
-        ["Verdict", "words", standingVerdict],
-      ],
-      rules,
-    ),
-  );
-  fill(
-    hindsight.about,
-    "These were chosen after seeing every outcome: nobody could have run them.",
-  );
-  fill(
-    hindsight.body,
-    table(
-      [
-        ["Choice", "name", (row) => ORACLES[row.name]],
-        ...scoreColumns(oracles),
-        ["Made of", "prose", madeOf],
-      ],
-      oracles,
-    ),
-  );
+  fill(ruled.body, table(ruleColumns, rules));
+  fill(hindsight.about, phrase("hindsight", { which: "These" }));
+  fill(hindsight.body, table(oracleColumns, oracles));
   fill(gains.about, `Loss avoided by the best ${charted.length} rules, by rounds settled.`);
 
   const [best] = rules;
@@ -130,9 +104,9 @@ function comparisonPage(title, comparison) {
     best.name === "mean" || !best.against_mean
       ? "No rule improved on the experts’ plain average."
       : [
-          `${verdictWords(best.against_mean, "the plain mean")}: loss is `,
+          `${verdictWords(best.against_mean, PLAIN_MEAN)}: loss is `,
           el("b", changeWords(best.against_mean)),
-          // Only that can set the verdict apart from the table.
+          // The verdict's gain differs from the table's only when wild rounds were left out.
           known(best.ratio) &&
             Math.abs(1 - best.ratio - best.against_mean.gain) > 1e-6 &&
             ", leaving out rounds with a wild value",

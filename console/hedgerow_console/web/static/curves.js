@@ -60,7 +60,7 @@ function curvesPanels(colours) {
       const bound = known(summary.regret_bound)
         ? "Theory keeps it under the bound."
         : summary.rounds
-          ? `No bound: ${summary.no_bound_because}.`
+          ? `${capital(phrase("no_bound"))}: ${summary.no_bound_because}.`
           : "";
       const abouts = [
         `The share that each ${noun} had, by rounds settled.`,

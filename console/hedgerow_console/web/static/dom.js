@@ -14,6 +14,9 @@ function el(spec, ...children) {
   return fill(node, ...children);
 }
 
+// A JSON document that page.py put into the page.
+const embedded = (name) => JSON.parse(document.getElementById(name).textContent);
+
 function fill(node, ...children) {
   node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
   return node;

@@ -1,17 +1,5 @@
 // Counts of the events that did not go as usual, and the latest of them with their reasons.
 
-const ALWAYS_COUNTED = ["late", "unmatched", "rejected"];
-const SOMETIMES_COUNTED = [
-  "repeats",
-  "revised",
-  "voided",
-  "unusable",
-  "unscored",
-  "wild_predictions",
-  "wild_outcomes",
-  "expired",
-  "forgotten",
-];
 const EVENT_CHARACTERS = 300;
 
 // A note that was never a whole event is put back together from its parts.
@@ -31,12 +19,11 @@ function eventsPanel() {
   const panel = card("events", "Events that need a look");
   return {
     nodes: [panel.node],
-    // The worker's notes go further back than the summary's few notices, which stand in for them.
+    // The worker's notes go further back. Without them, the summary's few notices are shown.
     update({ summary, notes, now_ms }) {
-      const names = [...ALWAYS_COUNTED, ...SOMETIMES_COUNTED.filter((name) => summary[name])];
-      const counts = names.map((name) =>
-        figure(capital(name.replace("_", " ")), count(summary[name])),
-      );
+      const counts = Object.entries(WORDING.counts)
+        .filter(([field]) => summary[field] || WORDING.alwaysCounted.includes(field))
+        .map(([field, label]) => figure(capital(label), count(summary[field])));
       const notices = summary.notices
         .filter(({ kind }) => !notes?.some((note) => note.kind === kind))
         .reverse();

@@ -45,7 +45,7 @@ function expertColumns(task, colours) {
       (e) => [meter(e.weight / heaviest, colours.of(e.name)), percent(e.weight)],
     ],
     [
-      "Loss a round",
+      LOSS_A_ROUND,
       "On the rounds that it took part in.",
       "number.optional",
       (e) => e.each,

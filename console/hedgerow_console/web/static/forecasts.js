@@ -64,7 +64,7 @@ function forecastsPanels(source, colours) {
     try {
       await action(() => turn === state.turn);
     } catch (error) {
-      if (turn === state.turn && (!error.passing || !state.track))
+      if (turn === state.turn && (!error.transient || !state.track))
         blank(`${capital(error.message)}.`);
       return false;
     }

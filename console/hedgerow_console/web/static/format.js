@@ -1,10 +1,15 @@
-// Numbers and times in words.
+// Numbers and times in words, and the phrases that Python also uses (hedgerow/views/wording.py).
+
+const WORDING = embedded("wording");
+const phrase = (name, values) => WORDING.phrases[name].replace(/{(\w+)}/g, (_, key) => values[key]);
+const PLAIN_MEAN = phrase("plain_mean");
 
 const DASH = "–";
 const known = (value) => value !== null && value !== undefined && !Number.isNaN(value);
 const minus = (text) => text.replace(/^-/, "−");
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const LOSS_A_ROUND = capital(phrase("loss_a_round"));
 
 const COUNT = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });

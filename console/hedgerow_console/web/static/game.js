@@ -9,30 +9,12 @@ function gapSpec({ trace, tolerance }) {
   const points = trace.filter(([iterations]) => iterations > 0);
   if (points.length < 2 || !floor) return null;
   const power = (gap) => Math.log10(Math.max(gap, floor));
-  const line = (label, colour, look, gaps) => ({
-    label,
-    colour,
-    look,
-    values: gaps.map(power),
-    shown: gaps.map((gap) => number(gap)),
-  });
-  const lines = [
-    line(
-      "gap",
-      "c0",
-      "line",
-      points.map(([, gap]) => gap),
-    ),
-  ];
-  if (tolerance)
-    lines.push(
-      line(
-        "tolerance",
-        "muted",
-        "dashed",
-        points.map(() => tolerance),
-      ),
-    );
+  const line = (label, colour, look, gapAt) => {
+    const gaps = points.map(gapAt);
+    return { label, colour, look, values: gaps.map(power), shown: gaps.map((gap) => number(gap)) };
+  };
+  const lines = [line("gap", "c0", "line", ([, gap]) => gap)];
+  if (tolerance) lines.push(line("tolerance", "muted", "dashed", () => tolerance));
   return {
     x: points.map(([iterations]) => Math.log10(iterations)),
     xRange: [0, Math.max(1, 1.02 * Math.log10(points.at(-1)[0]))],
@@ -81,29 +63,17 @@ function mixCard(name, title, strategy, labels) {
   return panel.node;
 }
 
-function equilibriaCard(lines, remark, verb) {
-  const panel = card("equilibria", counted(lines.length, "Nash equilibrium", "Nash equilibria"));
-  const columns = [
-    ["Row plays", "prose"],
-    ["Column plays", "prose"],
-    [`Row ${verb}`, "number"],
-    [`Column ${verb}`, "number"],
-  ];
+function equilibriaCard(heading, headings, lines, remark) {
+  if (!lines.length) return null;
+  const panel = card("equilibria", heading);
+  const column = (name, at) => [capital(name), at < 2 ? "prose" : "number", (line) => line[at]];
   fill(panel.about, remark);
-  fill(
-    panel.body,
-    table(
-      columns.map((column, place) => [...column, (line) => line[place]]),
-      lines,
-    ),
-  );
+  fill(panel.body, table(headings.map(column), lines));
   return panel.node;
 }
 
 function start() {
-  const { title, answer, headline, meaning, facts, equilibria, remark } = JSON.parse(
-    document.getElementById("report").textContent,
-  );
+  const { title, answer, headline, meaning, facts, equilibria } = embedded("report");
   const { main, state } = frame();
   const [gap, spec] = [card("gap", "Gap"), gapSpec(answer)];
   const size = `${count(answer.row.length)} × ${count(answer.column.length)} game`;
@@ -116,8 +86,6 @@ function start() {
     mixCard("mix", "Row player", answer.row, answer.row_labels),
     mixCard("mix", "Column player", answer.column, answer.column_labels),
   ];
-  const listed =
-    equilibria.length > 0 && equilibriaCard(equilibria, remark, answer.losses ? "loses" : "earns");
   const heading = pageHeading(title, [
     size,
     ...Object.entries(facts).map(([name, text]) => `${name} ${text}`),
@@ -127,7 +95,7 @@ function start() {
     main,
     el("header.page", heading),
     el("section.tiles", verdict),
-    el(".grid", listed, (spec || !answer.gains) && gap.node, mixes),
+    el(".grid", equilibriaCard(...equilibria), (spec || !answer.gains) && gap.node, mixes),
   );
   fill(gap.about, spec && gapWords(answer));
   showChart(

@@ -13,6 +13,7 @@ function gainFigure(label, gain, rounds) {
 
 function taskCard(row, nowMs) {
   const { task, settings, findings, favourite } = row;
+  const best = phrase("best", { noun: expertNoun(settings) });
   const more = findings.length - FINDINGS_SHOWN;
   return el(
     "a.card.task",
@@ -28,8 +29,8 @@ function taskCard(row, nowMs) {
     ),
     el(
       "dl.figures",
-      gainFigure("Vs the plain mean", row.against_mean, row.rounds),
-      gainFigure(`Vs the best ${expertNoun(settings)}`, row.against_best, row.rounds),
+      gainFigure(`Vs ${PLAIN_MEAN}`, row.against_mean, row.rounds),
+      gainFigure(`Vs ${best}`, row.against_best, row.rounds),
       figure(
         "Most trusted",
         favourite ? nameOf(favourite[0]) : DASH,

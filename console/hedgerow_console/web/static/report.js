@@ -9,9 +9,7 @@ function unpacked(text) {
 }
 
 async function start() {
-  const { title, notes, result, tracks } = JSON.parse(
-    document.getElementById("report").textContent,
-  );
+  const { title, notes, result, tracks } = embedded("report");
   const page = resultPage(title, { ...result, tracks: await unpacked(tracks) });
   const { main, state } = frame();
   fill(state, "Report");

@@ -2,17 +2,15 @@
 
 const TONES = { better: "good", worse: "bad", "no better": "even", "too early": "early" };
 
-function verdictWords(gain, rival) {
-  return gain.verdict === "too early"
-    ? `Too early to compare with ${rival}`
-    : `${capital(gain.verdict)} than ${rival}`;
-}
+const verdictWords = ({ verdict }, rival) =>
+  capital(phrase(verdict === "too early" ? "too_early" : "verdict", { verdict, rival }));
 
-const lossChange = (gain) => `${finePercent(Math.abs(gain))} ${gain >= 0 ? "lower" : "higher"}`;
+const lossChange = (gain) =>
+  phrase(gain >= 0 ? "lower" : "higher", { size: finePercent(Math.abs(gain)) });
 
 function changeWords({ gain, margin }) {
-  const change = lossChange(gain);
-  return known(margin) ? `${change}, give or take ${finePercent(margin)}` : `${change} so far`;
+  const values = { change: lossChange(gain), margin: finePercent(margin) };
+  return phrase(known(margin) ? "with_margin" : "so_far", values);
 }
 
 function verdictTile(gain, rival, name) {
@@ -41,8 +39,8 @@ function verdictTiles({ summary, settings, favourite }) {
   );
   const verdicts = summary.rounds
     ? [
-        verdictTile(summary.against_mean, "the plain mean"),
-        verdictTile(summary.against_best, `the best ${noun}`, summary.best_expert),
+        verdictTile(summary.against_mean, PLAIN_MEAN),
+        verdictTile(summary.against_best, phrase("best", { noun }), summary.best_expert),
       ]
     : waiting;
   const third = known(summary.coverage)
@@ -59,7 +57,7 @@ function verdictTiles({ summary, settings, favourite }) {
   return [
     verdicts,
     statTile("Rounds settled", count(summary.rounds), `${count(summary.open_rounds)} open`),
-    statTile("Loss a round", each(summary.loss), `plain mean ${each(summary.mean_loss)}`),
+    statTile(LOSS_A_ROUND, each(summary.loss), `plain mean ${each(summary.mean_loss)}`),
     third,
     statTile(
       "Most trusted now",
@@ -70,6 +68,6 @@ function verdictTiles({ summary, settings, favourite }) {
 }
 
 function regretRemark(summary, noun) {
-  if (known(summary.regret_bound)) return `bound ${number(summary.regret_bound)}`;
-  return summary.regret < 0 ? `ahead of every ${noun}` : "no bound";
+  if (known(summary.regret_bound)) return phrase("bound", { bound: number(summary.regret_bound) });
+  return summary.regret < 0 ? `ahead of every ${noun}` : phrase("no_bound");
 }
