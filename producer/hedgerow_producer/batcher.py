@@ -1,4 +1,4 @@
-"""Gathers encoded events into entries, and sends them without being asked."""
+"""Gathers encoded events into entries, and sends them in the background."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.schema import limits
-from hedgerow_producer.sender import Entry, Sender
+from hedgerow_producer.sender import Sender, StreamEntry
 from hedgerow_producer.transport.sync import pause, run
 
 _BATCH_BYTES = 2**19
@@ -29,20 +29,20 @@ class Batcher(ABC):
         self.timeout = timeout
         self.closed = False
         self._events: list[bytes] = []
-        self._size = 0  # Only a trigger, so a lost update does no harm.
-        self._unconfirmed: Entry | None = None
+        self._size = 0  # Only decides when to flush, so a race on it does no harm.
+        self._unconfirmed: StreamEntry | None = None
         self._sending = lock
-        self._watched = False
+        self._flushing = False
 
     def offer(self, event: bytes) -> bool:
-        """Queue an event, unless that needs a wait. Then it is for `add`."""
+        """Queue an event without blocking. If this returns False, use `add`."""
         size = self._size + len(event)
         if size > _BATCH_BYTES or self.closed:
             return False
         self._events.append(event)
         self._size = size
-        if not self._watched:
-            self._keep_watch()
+        if not self._flushing:
+            self._ensure_flusher()
         return True
 
     async def add(self, event: bytes) -> None:
@@ -52,7 +52,7 @@ class Batcher(ABC):
             await self.flush()
             self._events.append(event)
             self._size += len(event)
-            self._keep_watch()
+            self._ensure_flusher()
 
     async def flush(self, timeout: float | None = None) -> None:
         """Return once Redis has everything that was queued before this call."""
@@ -60,25 +60,27 @@ class Batcher(ABC):
             await self._send_queued(self.timeout if timeout is None else timeout)
 
     async def send_entry(
-        self, field: str, payload: bytes, stamp: tuple[str, int] | None = None
+        self, field: str, payload: bytes, dedup_key: tuple[str, int] | None = None
     ) -> None:
-        """Send an entry after what is queued. A stamp stands in for this producer's id and seq."""
+        """Send an entry after what is queued. `dedup_key` replaces this producer's id and seq."""
         self._check_accepts(len(payload))
         async with self._sending:
             await self._send_queued(self.timeout)
             self._unconfirmed = (
-                Entry(field, payload, *stamp) if stamp else self.sender.entry(field, payload)
+                StreamEntry(field, payload, *dedup_key)
+                if dedup_key
+                else self.sender.entry(field, payload)
             )
             await self._confirm(self.timeout)
 
     @abstractmethod
-    def _start_watching(self) -> None:
-        """Run `_watch` in the background."""
+    def _start_flusher(self) -> None:
+        """Run `_keep_flushing` in the background."""
 
-    def _keep_watch(self) -> None:
-        if not self._watched:
-            self._watched = True
-            self._start_watching()
+    def _ensure_flusher(self) -> None:
+        if not self._flushing:
+            self._flushing = True
+            self._start_flusher()
 
     def _check_accepts(self, size: int) -> None:
         if self.closed:
@@ -94,7 +96,7 @@ class Batcher(ABC):
             while len(payload := b"[%b]" % b",".join(self._events[:count])) > limits.ENTRY_BYTES:
                 count //= 2
             self._unconfirmed = self.sender.entry("json", payload)
-            del self._events[:count]  # Others only append.
+            del self._events[:count]  # Safe without a lock: other threads only append.
             self._size, left = 0, left - count
             await self._confirm(timeout)
 
@@ -103,16 +105,16 @@ class Batcher(ABC):
             await self.sender.deliver(self._unconfirmed, timeout)
             self._unconfirmed = None
 
-    async def _watch(self) -> None:
-        """Send what lingers, and end when a pause brings nothing new."""
+    async def _keep_flushing(self) -> None:
+        """Flush every few milliseconds, until there is nothing to send."""
         client, last_success = self.sender.client, time.monotonic()
         while not self.closed:
             await pause(client, _LINGER_SECONDS)
             if not self._events and self._unconfirmed is None:
-                self._watched = False
+                self._flushing = False
                 if not self._events:
                     return
-                self._watched = True
+                self._flushing = True
             try:
                 await self.flush(timeout=0)
                 last_success = time.monotonic()
@@ -125,7 +127,7 @@ class Batcher(ABC):
 
 
 class _ThreadLock:
-    """Blocks the thread, in the syntax that an asyncio lock needs."""
+    """A thread lock for `async with`, so that both batchers share their code."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -143,9 +145,11 @@ class ThreadBatcher(Batcher):
     def __init__(self, sender: Sender, timeout: float) -> None:
         super().__init__(sender, timeout, _ThreadLock())
 
-    def _start_watching(self) -> None:
+    def _start_flusher(self) -> None:
         # Not a daemon: a program that ends without closing still gets its events out.
-        threading.Thread(target=lambda: run(self._watch()), name="hedgerow-producer").start()
+        threading.Thread(
+            target=lambda: run(self._keep_flushing()), name="hedgerow-producer"
+        ).start()
 
 
 class TaskBatcher(Batcher):
@@ -154,13 +158,13 @@ class TaskBatcher(Batcher):
     def __init__(self, sender: Sender, timeout: float) -> None:
         super().__init__(sender, timeout, asyncio.Lock())
 
-    def _start_watching(self) -> None:
-        _watchers.add(watcher := asyncio.create_task(self._watch_to_the_end()))
-        watcher.add_done_callback(_watchers.discard)
+    def _start_flusher(self) -> None:
+        _flushers.add(flusher := asyncio.create_task(self._flush_until_cancelled()))
+        flusher.add_done_callback(_flushers.discard)
 
-    async def _watch_to_the_end(self) -> None:
+    async def _flush_until_cancelled(self) -> None:
         try:
-            await self._watch()
+            await self._keep_flushing()
         except asyncio.CancelledError:  # The loop is ending, and waits for this.
             try:
                 if not self.closed:
@@ -169,7 +173,7 @@ class TaskBatcher(Batcher):
                 _log.error(_UNSENT, error)
             raise
         finally:
-            self._watched = False
+            self._flushing = False
 
 
-_watchers: set[asyncio.Task[None]] = set()  # The loop holds its tasks only weakly.
+_flushers: set[asyncio.Task[None]] = set()  # The loop holds its tasks only weakly.

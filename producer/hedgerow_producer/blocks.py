@@ -45,7 +45,7 @@ def packed_blocks(table: Table) -> Iterator[bytes]:
 
 
 def content_id(payload: bytes) -> str:
-    """A producer's id for one entry alone, which makes the same entry a repeat from any sender."""
+    """A producer id made from the entry itself, so that it is applied once whoever sends it."""
     return blake2b(payload, digest_size=16).hexdigest()
 
 

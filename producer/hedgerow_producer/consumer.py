@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hedgerow.errors import InputError
 from hedgerow.schema.forecasts import Forecast, decode_entry
 from hedgerow_producer.errors import ForecastsTrimmed, NoSuchTask
-from hedgerow_producer.streams import Entries, id_before, next_entries
+from hedgerow_producer.streams import Entries, Fields, id_before, next_entries
 from hedgerow_producer.transport.connection import Client, explaining_outages
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import reply
@@ -23,15 +23,15 @@ _QUIET_SECONDS = 1.0
 _PAGE = 8  # An entry can hold megabytes.
 
 
-class Placed(NamedTuple):
+class PositionedForecast(NamedTuple):
     """A forecast, and the position from which to resume after it."""
 
     position: str
     forecast: Forecast
 
 
-class Cursor:
-    """Use up each result of `read` before the next."""
+class ForecastCursor:
+    """A position in a task's forecasts. Exhaust each iterator from `read` before reading again."""
 
     def __init__(self, client: Client, task: str, after: str, *, final: bool = False) -> None:
         if not (parts := re.fullmatch(POSITION, after)):
@@ -45,7 +45,7 @@ class Cursor:
             self._id = id_before(self._id)
         self._end: int | None = None
 
-    async def read(self, follow: bool) -> Iterator[Placed] | None:
+    async def read(self, follow: bool) -> Iterator[PositionedForecast] | None:
         """Some more forecasts, or None after the last that was there at the first read.
 
         With `follow` there is no last, and a second with nothing new gives an empty result.
@@ -61,39 +61,39 @@ class Cursor:
                 self._client, self._keys.forecasts, self._id, give_up, _PAGE
             )
             if not entries and (behind or await self._count() < (self._expected or 1) - 1):
-                raise self._gone()
+                raise self._trimmed()
         if entries:
             self._check(entries[0][1])
-        return self._placed(entries)
+        return self._positioned(entries)
 
     async def _start(self) -> int:
         count = await self._count()
         if self.position == NOW or (self.position == OLDEST and not count):
             newest = count and await reply(self._client.xrevrange(self._keys.forecasts, count=1))
-            self._pass(*(newest[0] if newest else (b"0-0", {b"number": b"%d" % count})))
+            self._move_past(*(newest[0] if newest else (b"0-0", {b"number": b"%d" % count})))
         elif self._expected and self._expected > count + (not self._skip):
-            raise self._gone()
+            raise self._trimmed()
         elif self._expected and self._expected > count:
             # A task made anew may have just as many entries, but under later ids.
             for _, fields in await next_entries(self._client, self._keys.forecasts, self._id, 0, 1):
                 self._check(fields)
         return count
 
-    def _check(self, fields: dict[bytes, bytes]) -> None:
+    def _check(self, fields: Fields) -> None:
         if self._expected not in (None, int(fields[b"number"])):
-            raise self._gone()
+            raise self._trimmed()
 
-    def _placed(self, entries: Entries) -> Iterator[Placed]:
+    def _positioned(self, entries: Entries) -> Iterator[PositionedForecast]:
         for entry_id, fields in entries:
             self._check(fields)
             forecasts, whole = list(decode_entry(fields)), _position(entry_id, fields)
             for count, forecast in enumerate(forecasts[self._skip :], self._skip + 1):
                 self.position = f"{whole}-{count}" if count < len(forecasts) else whole
                 if forecast.final or not self._final:
-                    yield Placed(self.position, forecast)
-            self._pass(entry_id, fields)
+                    yield PositionedForecast(self.position, forecast)
+            self._move_past(entry_id, fields)
 
-    def _pass(self, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
+    def _move_past(self, entry_id: bytes, fields: Fields) -> None:
         self._id, self._expected, self._skip = entry_id, int(fields[b"number"]) + 1, 0
         self.position = _position(entry_id, fields)
 
@@ -104,12 +104,12 @@ class Cursor:
             raise NoSuchTask(self._task)
         return int(stored[1] or 0)
 
-    def _gone(self) -> ForecastsTrimmed:
+    def _trimmed(self) -> ForecastsTrimmed:
         return ForecastsTrimmed(
             f"forecasts after position {self.position} are gone: task {self._task!r} keeps only"
             f" forecast_bytes of them, or was made anew; go on from {OLDEST!r} or {NOW!r}"
         )
 
 
-def _position(entry_id: bytes, fields: dict[bytes, bytes]) -> str:
+def _position(entry_id: bytes, fields: Fields) -> str:
     return f"{entry_id.decode()}-{int(fields[b'number'])}"

@@ -109,10 +109,12 @@ class EventCalls(ABC, Generic[_Queued]):
     def _add(self, event: Event, example: object) -> _Queued:
         text = encode_checked(event)
         if self._batcher.sender.kind == "point":
-            self._suggest("actions" if isinstance(event, Choose | Losses) else kind_of(example))
+            self._suggest_kind(
+                "actions" if isinstance(event, Choose | Losses) else kind_of(example)
+            )
         return self._queue(text)
 
-    def _suggest(self, kind: str) -> None:
+    def _suggest_kind(self, kind: str) -> None:
         if self._batcher.sender.kind == "point":
             self._batcher.sender.kind = kind
 

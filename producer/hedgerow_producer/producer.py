@@ -1,19 +1,139 @@
 """The way to send a task its predictions and outcomes from Python."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from typing import Self
+import time
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
+from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
-from hedgerow_producer.batcher import TaskBatcher, ThreadBatcher
-from hedgerow_producer.consumer import OLDEST, Cursor, Placed
-from hedgerow_producer.requests import Exchanges
+from hedgerow.schema.events import key_text
+from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.queries import RoundReceipt
+from hedgerow.schema.receipts import Receipt
+from hedgerow_producer.batcher import Batcher, TaskBatcher, ThreadBatcher
+from hedgerow_producer.consumer import OLDEST, ForecastCursor, PositionedForecast
+from hedgerow_producer.errors import NoForecast
+from hedgerow_producer.events import EventCalls
+from hedgerow_producer.queries import ask
 from hedgerow_producer.sender import Sender
-from hedgerow_producer.transport.connection import connect, connect_async
+from hedgerow_producer.streams import find_forecast, is_committed, newest_once_committed
+from hedgerow_producer.transport.connection import connect, connect_async, explaining_outages
+from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import blocking, run
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-class Producer(Exchanges[None]):
+    from hedgerow.schema.table import Table
+
+_Queued = TypeVar("_Queued")
+
+
+class _BaseProducer(EventCalls[_Queued]):
+    """The calls that wait for Redis, written once as coroutines (see `transport.sync`).
+
+    `Producer` publishes them as blocking methods, and `AsyncProducer` as they are.
+    """
+
+    def __init__(self, task: str, batcher: Batcher) -> None:
+        self.task, self._keys = task, TaskKeys.of(task)
+        self._batcher, self._client = batcher, batcher.sender.client
+
+    async def _send_block(
+        self,
+        rounds: Iterable[object],
+        experts: Iterable[object],
+        predictions: "ArrayLike",
+        outcomes: "ArrayLike | None" = None,
+        *,
+        series: object = None,
+        horizon: object = None,
+        kind: str | None = None,
+        classes: Iterable[object] | None = None,
+        levels: Iterable[float] | None = None,
+    ) -> None:
+        """Many rounds as arrays, with NaN for asleep or not known. Returns once Redis has them.
+
+        Each round's outcome is learnt before the next round is forecast. `series` and `horizon`
+        are one value, or one for each row. `classes` or `levels` name a third axis of the
+        predictions; with `kind="actions"` they are losses. If this raises, call it again.
+        """
+        from hedgerow_producer.blocks import as_table, packed_blocks  # Loads numpy.
+
+        options = {"kind": kind, "classes": classes, "levels": levels}
+        table = as_table(rounds, experts, predictions, outcomes, series, horizon, options)
+        self._suggest_kind(table.kind)
+        for payload in packed_blocks(table):
+            await self._batcher.send_entry("block", payload)
+
+    async def _send_table(self, table: "Table") -> None:
+        """A table from `read_table`. Sending it again does nothing, however long it is."""
+        from hedgerow_producer.blocks import content_id, packed_blocks
+
+        self._suggest_kind(table.kind)
+        for payload in packed_blocks(table):
+            await self._batcher.send_entry("block", payload, (content_id(payload), 1))
+
+    async def _send_entry(self, field: str, payload: bytes, producer: str, seq: int) -> None:
+        """An encoded entry. The caller numbers it, so that a resend after a restart is skipped."""
+        await self._batcher.send_entry(field, payload, (producer, seq))
+
+    async def _flush(self) -> None:
+        """Return once Redis has every event, or raise."""
+        await self._batcher.flush()
+
+    async def _wait(self, timeout: float) -> bool:
+        """Flush, then say whether a worker commits all of it within `timeout` seconds."""
+        await self._batcher.flush()
+        last = self._batcher.sender.last_id
+        with explaining_outages(self._client):
+            return last is None or await is_committed(self._client, self._keys, last, timeout)
+
+    async def _forecast(
+        self,
+        round: object,
+        *,
+        series: object = None,
+        horizon: object = None,
+        timeout: float = 5.0,
+        final: bool = False,
+    ) -> Forecast:
+        """The round's forecast, reflecting all that this producer has sent.
+
+        It may be provisional unless `final` is set. Raises NoForecast after `timeout` seconds.
+        """
+        wanted = key_text(round), key_text(series), key_text(horizon)
+        give_up = time.monotonic() + timeout
+        await self._batcher.flush(timeout)
+        client, keys, last = self._client, self._keys, self._batcher.sender.last_id
+        with explaining_outages(client):
+            if (newest := await newest_once_committed(client, keys, last, give_up)) is None:
+                raise NoForecast(
+                    f"task {self.task!r} has not caught up in {timeout:g} s; is a worker running?"
+                )
+            found = await find_forecast(client, keys, newest, wanted, final, give_up)
+        if found is None:
+            raise NoForecast(
+                f"no {'final ' * final}forecast for round {wanted[0]!r}, series {wanted[1]!r} and"
+                f" horizon {wanted[2]!r} came in {timeout:g} s; see `hedgerow status {self.task}`"
+            )
+        return found
+
+    async def _receipt(
+        self, round: object, *, series: object = None, timeout: float = 5.0
+    ) -> Receipt | None:
+        """What went into the round's forecasts and what did not, or None if it is unknown.
+
+        It reflects all that this producer has sent. Raises NoAnswer after `timeout` seconds.
+        """
+        await self._batcher.flush(timeout)
+        question = RoundReceipt(key_text(round), key_text(series))
+        last = self._batcher.sender.last_id
+        with explaining_outages(self._client):
+            return await ask(self._client, self.task, question, timeout, after=last)
+
+
+class Producer(_BaseProducer[None]):
     """Sends events in order and in batches. If there is no such task, its first send creates
     one, of the kind that those events suggest.
 
@@ -25,23 +145,23 @@ class Producer(Exchanges[None]):
         super().__init__(task, ThreadBatcher(Sender(connect(url), task), timeout))
         _producers.add(self)
 
-    send_block = blocking(Exchanges[None]._send_block)
-    send_table = blocking(Exchanges[None]._send_table)
-    send_entry = blocking(Exchanges[None]._send_entry)
-    flush = blocking(Exchanges[None]._flush)
-    wait = blocking(Exchanges[None]._wait)
-    forecast = blocking(Exchanges[None]._forecast)
-    receipt = blocking(Exchanges[None]._receipt)
+    send_block = blocking(_BaseProducer[None]._send_block)
+    send_table = blocking(_BaseProducer[None]._send_table)
+    send_entry = blocking(_BaseProducer[None]._send_entry)
+    flush = blocking(_BaseProducer[None]._flush)
+    wait = blocking(_BaseProducer[None]._wait)
+    forecast = blocking(_BaseProducer[None]._forecast)
+    receipt = blocking(_BaseProducer[None]._receipt)
 
     def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False
-    ) -> Iterator[Placed]:
+    ) -> Iterator[PositionedForecast]:
         """Each (position, forecast) after a position, "oldest" or "now", in order.
 
         Store a position with what you made of its forecast, and resume from it to miss and repeat
         nothing. Raises ForecastsTrimmed rather than skip any. With `follow` it waits for more.
         """
-        cursor = Cursor(self._client, self.task, after, final=final)
+        cursor = ForecastCursor(self._client, self.task, after, final=final)
         self.flush()  # That may be what creates the task.
         while (some := run(cursor.read(follow))) is not None:
             yield from some
@@ -65,29 +185,29 @@ class Producer(Exchanges[None]):
             run(self._batcher.add(event))
 
 
-class AsyncProducer(Exchanges[Awaitable[None]]):
+class AsyncProducer(_BaseProducer[Awaitable[None]]):
     """`Producer` for asyncio: await each call. The tasks of one event loop may share it."""
 
     def __init__(self, task: str, url: str | None = None, *, timeout: float = 30.0) -> None:
         super().__init__(task, TaskBatcher(Sender(connect_async(url), task), timeout))
 
-    send_block = Exchanges[Awaitable[None]]._send_block
-    send_table = Exchanges[Awaitable[None]]._send_table
-    send_entry = Exchanges[Awaitable[None]]._send_entry
-    flush = Exchanges[Awaitable[None]]._flush
-    wait = Exchanges[Awaitable[None]]._wait
-    forecast = Exchanges[Awaitable[None]]._forecast
-    receipt = Exchanges[Awaitable[None]]._receipt
+    send_block = _BaseProducer[Awaitable[None]]._send_block
+    send_table = _BaseProducer[Awaitable[None]]._send_table
+    send_entry = _BaseProducer[Awaitable[None]]._send_entry
+    flush = _BaseProducer[Awaitable[None]]._flush
+    wait = _BaseProducer[Awaitable[None]]._wait
+    forecast = _BaseProducer[Awaitable[None]]._forecast
+    receipt = _BaseProducer[Awaitable[None]]._receipt
 
     async def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False
-    ) -> AsyncIterator[Placed]:
+    ) -> AsyncIterator[PositionedForecast]:
         """As `Producer.forecasts`, for `async for`."""
-        cursor = Cursor(self._client, self.task, after, final=final)
+        cursor = ForecastCursor(self._client, self.task, after, final=final)
         await self.flush()
         while (some := await cursor.read(follow)) is not None:
-            for placed in some:
-                yield placed
+            for each in some:
+                yield each
 
     async def close(self) -> None:
         """Flush and disconnect. If this raises, `flush` can still try again."""
@@ -107,8 +227,8 @@ class AsyncProducer(Exchanges[Awaitable[None]]):
         return self._batcher.add(event)
 
 
-def _start_afresh_after_fork() -> None:
-    """A child that kept its parent's id would have its entries taken for repeats."""
+def _reset_after_fork() -> None:
+    """A child needs a producer id of its own, or the worker would skip its entries as repeats."""
     for producer in _producers:
         producer._batcher = ThreadBatcher(
             Sender(producer._client, producer.task), producer._batcher.timeout
@@ -117,4 +237,4 @@ def _start_afresh_after_fork() -> None:
 
 _producers: WeakSet[Producer] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh_after_fork)
+    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -16,7 +16,7 @@ from hedgerow_producer.transport.sync import block_ms, reply
 _Answer = TypeVar("_Answer")
 _MOST_WAITING = 10_000
 
-# Trimming comes first, because a full Redis then allows the rest.
+# At maxmemory Redis checks only a script's first write, so that is one which frees memory.
 _ASK = """
 if redis.call('HEXISTS', KEYS[1], 'settings') == 0 then return false end
 redis.call('XTRIM', KEYS[2], 'MAXLEN', ARGV[1])
@@ -50,10 +50,12 @@ async def ask(
         raise NoSuchTask(task)
     while block := block_ms(give_up):
         if popped := await reply(client.blpop([keys.answer(asker.hex())], block / 1000)):
-            told = msgspec.json.decode(popped[1], type=_Reply)
-            if told.error is not None:
-                raise HedgerowError(f"the worker of task {task!r} could not answer: {told.error}")
-            answer: _Answer = msgspec.json.decode(told.answer, type=question.answer)
+            response = msgspec.json.decode(popped[1], type=_Reply)
+            if response.error is not None:
+                raise HedgerowError(
+                    f"the worker of task {task!r} could not answer: {response.error}"
+                )
+            answer: _Answer = msgspec.json.decode(response.answer, type=question.answer)
             return answer
     await reply(client.xdel(keys.questions, asked))
     raise NoAnswer(f"task {task!r} gave no answer in {timeout:g} s; is a worker running?")

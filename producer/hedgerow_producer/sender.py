@@ -10,20 +10,20 @@ from hedgerow.errors import HedgerowError
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
 from hedgerow_producer.tasks import ensure_task_async
-from hedgerow_producer.transport.connection import OUTAGES, Client, uncopied, unreachable
+from hedgerow_producer.transport.connection import OUTAGES, Client, unreachable, zero_copy
+from hedgerow_producer.transport.durability import acknowledged
 from hedgerow_producer.transport.keys import TaskKeys
-from hedgerow_producer.transport.replicas import acknowledged
 from hedgerow_producer.transport.sync import pause, reply
 
 _LONGEST_PAUSE_SECONDS = 0.25
-_HOPELESS = (
+_NOT_RETRIED = (
     redis.AuthenticationError,
     redis.exceptions.NoPermissionError,
     redis.exceptions.MovedError,  # A cluster's client follows these itself.
 )
 
 
-class Entry(NamedTuple):
+class StreamEntry(NamedTuple):
     """The worker applies each (producer, seq) once, however often it is sent."""
 
     field: str
@@ -41,37 +41,37 @@ class Sender:
         self._settings = settings
         self._may_create = not settings  # A deleted task must not come back with defaults.
         self._may_be_full = True
-        self.kind = "point"  # Of the task, should this have to create it.
+        self.kind = "point"  # The kind that the task gets if this sender creates it.
         self.last_id: bytes | None = None
 
-    def entry(self, field: str, payload: bytes) -> Entry:
+    def entry(self, field: str, payload: bytes) -> StreamEntry:
         """Number an entry. It must be delivered before any later one."""
         self._seq += 1
-        return Entry(field, payload, self._producer, self._seq)
+        return StreamEntry(field, payload, self._producer, self._seq)
 
-    async def deliver(self, entry: Entry, timeout: float) -> bytes:
-        """Keep trying until Redis has the entry, and return its id, or raise the obstacle."""
+    async def deliver(self, entry: StreamEntry, timeout: float) -> bytes:
+        """Keep trying until Redis has the entry, and return its id, or raise at the timeout."""
         give_up, seconds = time.monotonic() + timeout, 0.001
         while True:
-            problem: HedgerowError
+            failure: HedgerowError
             try:
                 return await self._append(entry)
             except (BacklogFull, NoSuchTask) as error:
-                problem = error
+                failure = error
             except redis.OutOfMemoryError:
-                problem = BacklogFull("Redis has reached its maxmemory")
-            except _HOPELESS as error:
+                failure = BacklogFull("Redis has reached its maxmemory")
+            except _NOT_RETRIED as error:
                 raise unreachable(self.client, error) from error
             except OUTAGES as error:
-                problem = unreachable(self.client, error)
+                failure = unreachable(self.client, error)
             except redis.RedisError as error:
-                problem = Unreachable(f"Redis refused the events: {error}")
+                failure = Unreachable(f"Redis refused the events: {error}")
             if time.monotonic() >= give_up:
-                raise problem
+                raise failure
             await pause(self.client, seconds)
             seconds = min(2 * seconds, _LONGEST_PAUSE_SECONDS)
 
-    async def _append(self, entry: Entry) -> bytes:
+    async def _append(self, entry: StreamEntry) -> bytes:
         client, keys = self.client, self._keys
         if self._settings is None:
             defaults = make_settings(kind=self.kind) if self._may_create else None
@@ -89,11 +89,12 @@ class Sender:
                 )
 
         # A transaction, because Lua would copy and hash the whole payload.
-        stamp = ("producer", entry.producer, "seq", entry.seq) if entry.producer else ()
+        dedup_key = ("producer", entry.producer, "seq", entry.seq) if entry.producer else ()
+        fields = entry.field, zero_copy(entry.payload), *dedup_key
         entry_id, size = await acknowledged(
             client,
             keys.events,
-            ("XADD", keys.events, "NOMKSTREAM", "*", entry.field, uncopied(entry.payload), *stamp),
+            ("XADD", keys.events, "NOMKSTREAM", "*", *fields),
             ("INCRBY", keys.backlog, len(entry.payload)),
         )
         if entry_id is None:

@@ -12,7 +12,8 @@ from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import block_ms, blocking, reply, run
 
-Entries: TypeAlias = list[tuple[bytes, dict[bytes, bytes]]]
+Fields: TypeAlias = dict[bytes, bytes]
+Entries: TypeAlias = list[tuple[bytes, Fields]]
 _PAGE = 64
 
 
@@ -61,11 +62,8 @@ async def newest_once_committed(
         return list(await reply(client.xrevrange(keys.forecasts, count=1)))
     while True:
         # Sent together, so that the read follows the commit before other commits can.
-        both, block = (
-            client.pipeline(transaction=False, shard_hint=keys.progress),
-            block_ms(give_up),
-        )
-        both.xread({keys.progress: id_before(entry_id)}, 1, block)
+        both = client.pipeline(transaction=False, shard_hint=keys.progress)
+        both.xread({keys.progress: id_before(entry_id)}, 1, block := block_ms(give_up))
         committed, newest = await reply(both.xrevrange(keys.forecasts, count=1).execute())
         if committed or block is None:
             return list(newest) if committed else None

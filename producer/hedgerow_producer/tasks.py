@@ -8,8 +8,8 @@ from hedgerow.errors import InputError, StateError
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.durability import acknowledged
 from hedgerow_producer.transport.keys import TASKS, TaskKeys
-from hedgerow_producer.transport.replicas import acknowledged
 from hedgerow_producer.transport.sync import blocking, reply
 
 # The events stream exists for as long as the task does, so a send can tell that it was deleted.

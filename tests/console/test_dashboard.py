@@ -11,7 +11,7 @@ from hedgerow_producer import Producer
 from hedgerow_producer.jobs import list_jobs
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
-from hedgerow_worker.jobs.running import beat, perform
+from hedgerow_worker.jobs.running import perform, send_heartbeat
 from support.browsing import HOSTILE, browser, expect, page, painted
 from support.helpers import make_data, outcome, prediction, predictions, working, xadd
 
@@ -94,7 +94,7 @@ def test_jobs_are_started_and_followed_from_a_tasks_page(page, soon, own_real_ur
         with ThreadPoolExecutor() as pool:
             job = pool.submit(perform, client, list_jobs(client, "load")[0].id, "here")
             while wait([job], 1).not_done:  # Compiling can outlast a job worker's silence.
-                beat(client, "here")
+                send_heartbeat(client, "here")
             job.result()
 
     with working(own_real_url), Producer("load", own_real_url) as producer:

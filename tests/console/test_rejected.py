@@ -61,7 +61,7 @@ def test_rejected_events_are_listed_corrected_and_sent_again(live, url, client, 
 def test_a_long_list_is_paged_and_says_what_was_trimmed(live, client, tmp_path, monkeypatch):
     monkeypatch.setattr("hedgerow_console.terminal.rejections._PAGE", 7)
     monkeypatch.setattr(corrections, "_ENTRY_BYTES", 200)
-    monkeypatch.setattr(corrections, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(corrections, "_TIMEOUT_SECONDS", 0)
     create_task(client, "t", make_settings(rejected_bytes=4096))
     worker, path = Worker(client), tmp_path / "fix.jsonl"
     for first in (0, 30):

@@ -166,7 +166,7 @@ class Schedule:
         while self.stormy:
             with suppress(redis.RedisError):
                 if not busy or self.rng.random() < 0.2:
-                    worker.share_tasks(loaders)
+                    worker.rebalance(loaders)
                 busy = worker.work(0)
             for _ in range(1 if busy else 6):
                 self.world.give_way()
@@ -179,7 +179,7 @@ class Schedule:
             self.world.clock.sleep(LEASE_SECONDS - 0.5)
             quiet_turns += 1
             try:
-                worker.share_tasks()
+                worker.rebalance()
                 while worker.work(0) or worker.work(0):  # The first may have been read ahead.
                     quiet_turns = 0
             except redis.RedisError:  # From a request that was under way in the storm.

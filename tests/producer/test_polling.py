@@ -6,8 +6,7 @@ import pytest
 from hedgerow.errors import InputError
 from hedgerow.tables import Reading
 from hedgerow_producer.feeds.http import AUTHORIZATION_VARIABLE, FetchFailed, Source
-from hedgerow_producer.feeds.poll import UrlFeed, keep_polling
-from hedgerow_producer.feeds.replies import records_in
+from hedgerow_producer.feeds.poll import UrlFeed, keep_polling, records_in
 from support.helpers import final_forecasts
 from support.sources import SILENCE
 from support.streams import assert_as_replayed, destination, learnt, lines_of, table_of

@@ -116,7 +116,7 @@ def working(url):
 
 
 def work_until_idle(worker):
-    worker.share_tasks()
+    worker.rebalance()
     while worker.work(0):
         pass
 

@@ -20,7 +20,7 @@ from hedgerow_producer.admin.status import read_status, read_statuses
 from hedgerow_producer.jobs import read_job, start_task_job
 from hedgerow_producer.streams import wait_until_committed
 from hedgerow_producer.tasks import create_task, delete_task, list_tasks
-from hedgerow_producer.transport import replicas, sync
+from hedgerow_producer.transport import durability, sync
 from hedgerow_producer.transport.connection import address, connect, servers
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 from hedgerow_worker.metrics.exporter import TaskCollector
@@ -214,7 +214,7 @@ def test_what_a_replica_confirmed_survives_a_failover(server_program, tmp_path, 
             await producer.predictions("r", BOTH)
             await producer.close()
 
-        monkeypatch.setattr(replicas, "_WAIT_MS", 10)
+        monkeypatch.setattr(durability, "_WAIT_MS", 10)
         with pytest.raises(Unreachable, match="only 0 of 1 replicas"):
             asyncio.run(send_with_no_replica())
 

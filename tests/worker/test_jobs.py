@@ -120,7 +120,7 @@ def test_a_bad_rebuild_entry_stops_nothing(client):
     entry_id = client.xadd(KEYS.events, {"rebuild": "nonsense"})
     xadd(client, "t", *LIFE[50:])
     work_until_idle(Worker(client))
-    assert b"not a valid rebuild" in client.get(KEYS.verdict(entry_id))
+    assert b"not a valid rebuild" in client.get(KEYS.refusal(entry_id))
     assert read_status(client, "t").weights == Bench().send(*LIFE).weights
 
 

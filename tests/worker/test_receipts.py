@@ -199,7 +199,7 @@ def test_a_question_is_no_event(url, client, worker):
 
 
 def test_a_question_waits_for_the_events_before_it(url, client, worker, monkeypatch):
-    monkeypatch.setattr(queries, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(queries, "_BACKLOG_WAIT_SECONDS", 60)
     with Producer("t", url) as producer:
         producer.send_block(range(30_000), "abcdefghij", *make_data(30_000, 10))
     assert run(ask(client, "t", RoundReceipt("29999"), 60)).settled
@@ -225,9 +225,9 @@ def test_a_question_that_cannot_be_answered_says_why_and_stops_nothing(
 def test_only_the_owner_answers(client):
     create_task(client, "t", make_settings())
     old = Worker(client)
-    old.share_tasks()
+    old.rebalance()
     client.delete(KEYS.lease)
-    Worker(client).share_tasks()
+    Worker(client).rebalance()
     client.xadd(KEYS.questions, {"asker": "x", "question": "{}"})
     old.work(0)
     assert (old.leases.held, client.xlen(KEYS.questions)) == ({}, 1)

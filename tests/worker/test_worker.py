@@ -199,9 +199,9 @@ def test_a_new_worker_resumes_with_open_rounds_history_and_sequence_numbers(url,
 @pytest.mark.parametrize("rounds", [1, 5000])
 def test_a_worker_that_lost_its_lease_cannot_commit(url, client, rounds):
     old = Worker(client)
-    old.share_tasks()
+    old.rebalance()
     new = successor(client)
-    new.share_tasks()
+    new.rebalance()
     send_rows(url, rounds)
     before = sorted(client.keys())
     while old.work(0):
@@ -260,20 +260,20 @@ def test_workers_share_the_tasks(client):
         create_task(client, task, make_settings())
     first, second = Worker(client), Worker(client)
     for worker in (first, second, first, second):
-        worker.share_tasks()
+        worker.rebalance()
     assert sorted([*first.leases.held, *second.leases.held]) == list("tuvw")
     assert len(first.leases.held) == 2
 
 
 def test_a_lease_is_kept_while_renewed_and_taken_over_when_not(client):
     first, second = Worker(client, lease_seconds=1), Worker(client)
-    first.share_tasks()
-    second.share_tasks()
+    first.rebalance()
+    second.rebalance()
     assert read_status(client, "t").worker == first.leases.worker
     eventually(lambda: read_status(client, "t").worker is None)
-    second.share_tasks()
+    second.rebalance()
     first.leases.renew()
-    first.share_tasks()
+    first.rebalance()
     assert (first.leases.held, read_status(client, "t").worker) == ({}, second.leases.worker)
 
 

@@ -11,7 +11,7 @@ import redis
 
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.ledger import Ledger
-from hedgerow_producer.transport.connection import Client, uncopied
+from hedgerow_producer.transport.connection import Client, zero_copy
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import Lease
 
@@ -42,9 +42,9 @@ class Commit:
     """What a ledger has done since its last commit. Sending it does not touch the ledger."""
 
     def __init__(
-        self, lease: Lease, ledger: Ledger, span: Span, verdict: str | None = None
+        self, lease: Lease, ledger: Ledger, span: Span, refusal: str | None = None
     ) -> None:
-        """A `verdict` is on the rebuild that ends the span: why it was refused, or empty."""
+        """If a rebuild ends the span, `refusal` is why it was refused, or empty if it was not."""
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
         changes = checkpoint.changes(ledger)
@@ -59,8 +59,8 @@ class Commit:
         self._after += [settings.rejected_bytes, len(rejections)]
         for source, reason, field, payload in rejections:
             self._after += ["reason", reason, "entry", source, field, payload]
-        if verdict is not None:
-            self._after += [lease.keys.verdict(span.last), verdict, msgspec.json.encode(settings)]
+        if refusal is not None:
+            self._after += [lease.keys.refusal(span.last), refusal, msgspec.json.encode(settings)]
 
     def send(self, client: Client) -> float:
         """Returns Redis's time in milliseconds. If this raises, the ledger must be thrown away."""
@@ -83,7 +83,7 @@ class Commit:
             with suppress(redis.OutOfMemoryError):
                 both = client.pipeline()
                 for number, name in enumerate(large, 1):
-                    part = uncopied(self._parts[name])
+                    part = zero_copy(self._parts[name])
                     both.set(f"{self._staging}:{number}", part, ex=_STAGED_SECONDS)
                 parts = self._parts | dict.fromkeys(large, b"")
                 return getattr(both, command)(script, *self._arguments(parts)).execute()[-1]

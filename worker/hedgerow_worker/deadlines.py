@@ -1,4 +1,4 @@
-"""Puts the time in a quiet task's log once one of its rounds is due to close."""
+"""Adds a tick to a quiet task's stream when a round's deadline passes, so that it closes."""
 
 import math
 import time
@@ -8,7 +8,7 @@ import redis
 
 from hedgerow.schema.events import Tick, encode
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.task_runner import Runner
+from hedgerow_worker.task_runner import TaskRunner
 
 _RECHECK_SECONDS = 0.05
 
@@ -18,27 +18,27 @@ class Deadlines:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._look_at: dict[Runner, float] = {}
+        self._check_at: dict[TaskRunner, float] = {}
 
-    def watch(self, runner: Runner) -> None:
-        if runner not in self._look_at and runner.ledger.next_deadline_ms() is not None:
-            self._look_at[runner] = 0.0
+    def watch(self, runner: TaskRunner) -> None:
+        if runner not in self._check_at and runner.ledger.next_deadline_ms() is not None:
+            self._check_at[runner] = 0.0
 
-    def forget(self, runner: Runner) -> None:
-        self._look_at.pop(runner, None)
+    def forget(self, runner: TaskRunner) -> None:
+        self._check_at.pop(runner, None)
 
     def tick(self) -> float:
         """Returns the seconds until this is next needed."""
         now = time.monotonic()
-        for runner in [runner for runner, at in self._look_at.items() if at <= now]:
+        for runner in [runner for runner, at in self._check_at.items() if at <= now]:
             if (due_ms := runner.ledger.next_deadline_ms()) is None:
-                del self._look_at[runner]
+                del self._check_at[runner]
                 continue
-            self._look_at[runner] = now + _RECHECK_SECONDS
+            self._check_at[runner] = now + _RECHECK_SECONDS
             with suppress(redis.RedisError):  # Reading the task will meet the same trouble.
                 if (wait := self._tick(runner.lease.keys.events, due_ms)) > 0:
-                    self._look_at[runner] = now + wait
-        return max(0, min(self._look_at.values(), default=math.inf) - time.monotonic())
+                    self._check_at[runner] = now + wait
+        return max(0, min(self._check_at.values(), default=math.inf) - time.monotonic())
 
     def _tick(self, events: str, due_ms: int) -> float:
         """Goes by the clock of the server that numbers the entries. Returns the seconds to go."""

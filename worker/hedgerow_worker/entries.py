@@ -1,7 +1,6 @@
 """Reads one entry of the events stream into a ledger."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from hedgerow.errors import InputError
 from hedgerow.ledger.ledger import Ledger, Rejection
@@ -9,8 +8,7 @@ from hedgerow.ledger.rebuild.swap import adopt
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import unpack
 from hedgerow.schema.events import decode_event, decode_events, decode_unread
-
-Fields: TypeAlias = dict[bytes, bytes]
+from hedgerow_producer.streams import Entries, Fields
 
 _KEPT_OF_OVERSIZED = 4096
 _SHORT_BYTES = 1024
@@ -22,16 +20,14 @@ def entry_time_ms(entry_id: bytes) -> int:
     return time_ms if time_ms < _LATEST_MS else _LATEST_MS
 
 
-def is_bare(entry: tuple[bytes, Fields]) -> bool:
+def is_short_json(entry: tuple[bytes, Fields]) -> bool:
     """Whether it has only a short `json` field, as from a producer that sends event by event."""
     fields = entry[1]
     return len(fields) == 1 and b"json" in fields and len(fields[b"json"]) <= _SHORT_BYTES
 
 
-def apply_bare(
-    ledger: Ledger, entries: Sequence[tuple[bytes, Fields]], times_ms: Sequence[int]
-) -> int:
-    """`apply_entry` for each of some bare entries, without a call for each."""
+def apply_short_json(ledger: Ledger, entries: Entries, times_ms: Sequence[int]) -> int:
+    """Has the effect of `apply_entry` on each, in one call to the ledger."""
     payloads = [fields[b"json"] for _, fields in entries]
     try:
         events = list(map(decode_event, payloads))
@@ -54,8 +50,8 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
             raise InputError(
                 f"an entry holds at most {limits.ENTRY_BYTES:,} bytes; this is its start"
             )
-        stamp = _stamp(fields) if len(fields) > 1 else None
-        if stamp and ledger.producers.has_seen(*stamp):
+        dedup_key = _dedup_key(fields) if len(fields) > 1 else None
+        if dedup_key and ledger.producers.has_seen(*dedup_key):
             ledger.count_repeat()
         else:
             if field == b"json":
@@ -67,8 +63,8 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
                     ledger.reject(
                         Rejection(source, each.reason, b"text", each.text.encode()), time_ms
                     )
-            if stamp:
-                ledger.producers.record(*stamp)
+            if dedup_key:
+                ledger.producers.record(*dedup_key)
     except InputError as error:
         kept = payload
         if kept is None:
@@ -80,7 +76,7 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
 
 
 def apply_rebuild(ledger: Ledger, document: bytes) -> str:
-    """Swap in what a rebuild job sent. Returns why not, or nothing."""
+    """Swap in what a rebuild job sent. Returns the refusal to store: empty if there is none."""
     try:
         adopt(ledger, document)
     except InputError as error:
@@ -88,7 +84,7 @@ def apply_rebuild(ledger: Ledger, document: bytes) -> str:
     return ""
 
 
-def _stamp(fields: Fields) -> tuple[str, int] | None:
+def _dedup_key(fields: Fields) -> tuple[str, int] | None:
     producer, seq = fields.get(b"producer"), fields.get(b"seq")
     if producer is None and seq is None:
         return None

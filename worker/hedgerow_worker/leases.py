@@ -24,7 +24,7 @@ from hedgerow_producer.transport.connection import OUTAGES, Client
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 
 LEASE_SECONDS = 3.0
-_BEATS_PER_LEASE = 4
+_HEARTBEATS_PER_LEASE = 4
 _log = logging.getLogger("hedgerow")
 
 # The time goes into the token so that a request which arrives twice cannot bring an old one back.
@@ -54,7 +54,7 @@ if ARGV[2] ~= '' then redis.call('HSET', KEYS[1], 'error', ARGV[2]) end
 return 1
 """
 
-_BEAT = """
+_HEARTBEAT = """
 local now = redis.call('TIME')
 local now_ms = now[1] * 1000 + math.floor(now[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now_ms)
@@ -79,12 +79,12 @@ class Leases:
         self.held: dict[str, Lease] = {}
         self._refused: set[str] = set()  # Each is logged once.
         self._has_joined = False
-        self._back_at = -math.inf
+        self._rejoined_at = -math.inf
 
     @property
-    def is_just_back(self) -> bool:
+    def has_just_rejoined(self) -> bool:
         """Whether this worker was lately taken for dead. After an outage, so were the others."""
-        return time.monotonic() - self._back_at < self._seconds / 2
+        return time.monotonic() - self._rejoined_at < self._seconds / 2
 
     def acquire(self, tasks: Mapping[str, str | None]) -> list[Lease]:
         """Take each task, unless it has passed from the holder given to another."""
@@ -118,9 +118,10 @@ class Leases:
 
     def renew(self) -> None:
         """Say that this worker is alive, which renews all its leases."""
-        was_absent = self._client.eval(_BEAT, 1, WORKERS, self.worker, round(1000 * self._seconds))
+        lease_ms = round(1000 * self._seconds)
+        was_absent = self._client.eval(_HEARTBEAT, 1, WORKERS, self.worker, lease_ms)
         if was_absent and self._has_joined:
-            self._back_at = time.monotonic()
+            self._rejoined_at = time.monotonic()
         self._has_joined = True
 
     @contextmanager
@@ -139,7 +140,7 @@ class Leases:
                 self.release(*self.held)
 
     def _renew_until(self, stop: threading.Event) -> None:
-        while not stop.wait(self._seconds / _BEATS_PER_LEASE):
+        while not stop.wait(self._seconds / _HEARTBEATS_PER_LEASE):
             try:
                 self.renew()
             except redis.RedisError as error:

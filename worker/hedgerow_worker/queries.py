@@ -19,18 +19,17 @@ from hedgerow.schema.queries import (
     TaskCurves,
 )
 from hedgerow.views.task import Viewer
-from hedgerow_producer.streams import id_parts
+from hedgerow_producer.streams import Entries, Fields, id_parts
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.entries import Fields
 from hedgerow_worker.leases import Lease
 
-_PATIENCE_SECONDS = 0.5
+_BACKLOG_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600
 _KEPT_SECONDS = 10
 _decode = msgspec.json.Decoder(AnyQuestion).decode
 _log = logging.getLogger("hedgerow")
 
-# Only the owner may answer. Deleting comes first, because a full Redis then allows the rest.
+# Only the lease's holder may answer. XDEL is first: at maxmemory Redis checks only the first write.
 _REPLY = """
 if redis.call('HGET', KEYS[1], 'token') ~= ARGV[1] then return 0 end
 redis.call('XDEL', KEYS[2], ARGV[2])
@@ -65,27 +64,31 @@ class _Asked(NamedTuple):
     read_at: float
 
 
-class Questions:
-    """Those that have been read and not yet answered."""
+class PendingQuestions:
+    """The questions that have been read and not yet answered."""
 
     def __init__(self, client: Client, lease: Lease) -> None:
         self._client, self._lease = client, lease
         self.waiting: list[_Asked] = []
 
-    def add(self, entries: list[tuple[bytes, Fields]]) -> None:
+    def add(self, entries: Entries) -> None:
         for entry_id, fields in entries:
             after = fields.get(b"after", b"")
             parts = id_parts(after) if re.fullmatch(rb"\d{1,20}-\d{1,20}", after) else None
             self.waiting.append(_Asked(entry_id, fields, parts, time.monotonic()))
 
     def take_due(self, reached: bytes, *, behind: bool) -> list[_Asked]:
-        """Each waits for the entry that it names. Without one it waits out only a short backlog."""
+        """A question is due once its `after` entry is reached, or with none after a short wait."""
         position, now = id_parts(reached), time.monotonic()
         due: list[_Asked] = []
         waiting, self.waiting = self.waiting, []
         for asked in waiting:
             waited = now - asked.read_at
-            if position >= asked.after if asked.after else not behind or waited > _PATIENCE_SECONDS:
+            if (
+                position >= asked.after
+                if asked.after
+                else not behind or waited > _BACKLOG_WAIT_SECONDS
+            ):
                 due.append(asked)
             elif waited < _LONGEST_WAIT_SECONDS:
                 self.waiting.append(asked)

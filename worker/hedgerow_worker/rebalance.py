@@ -11,12 +11,12 @@ from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TASKS, TaskKeys
 from hedgerow_worker.leases import Lease, Leases
 
-_SURVEY_SECONDS_PER_TASK = 0.01
+_SCAN_SECONDS_PER_TASK = 0.01
 _keys_of = lru_cache(maxsize=100_000)(TaskKeys.of)
 
 
 class Moves(NamedTuple):
-    """For one worker."""
+    """How many tasks one worker should give up and take."""
 
     give_up: int
     take: int
@@ -36,8 +36,8 @@ def plan(worker: str, loads: Mapping[str, int], free: int) -> Moves:
     return Moves(max(0, mine - keep), min(free, max(0, want - mine)), not free + lacking + excess)
 
 
-class Survey(NamedTuple):
-    """What a worker found, and should do."""
+class LeaseScan(NamedTuple):
+    """The leases that a worker has lost, and what it should give up and take."""
 
     lost: list[Lease]
     positions: dict[str, bytes]  # Of the tasks that it holds, as committed.
@@ -45,30 +45,30 @@ class Survey(NamedTuple):
     take: dict[str, str | None]  # Each with its holder, who is dead or is this worker.
 
 
-class Sharing:
-    """A survey reads every task's lease, so it waits for a cause, or for some time per task."""
+class Rebalancer:
+    """A scan reads every task's lease, so it runs only after a change or a long interval."""
 
     def __init__(self, client: Client, leases: Leases) -> None:
         self._client, self._leases = client, leases
         self._listed: set[bytes] = set()
         self._workers: set[str] = set()
-        self._hollow: list[str] = []  # Listed, but half made or half deleted.
-        self._next_survey = 0.0
+        self._incomplete: list[str] = []  # Listed, but half made or half deleted.
+        self._next_scan = 0.0
 
-    def hasten(self) -> None:
-        self._next_survey = 0.0
+    def request_scan(self) -> None:
+        self._next_scan = 0.0
 
     def is_due(self) -> bool:
         return (
-            time.monotonic() >= self._next_survey
+            time.monotonic() >= self._next_scan
             or self._client.smembers(TASKS) != self._listed
             or set(live_workers(self._client)) != self._workers
-            or self._missing(self._hollow) != self._hollow
+            or self._missing(self._incomplete) != self._incomplete
         )
 
-    def survey(self) -> Survey:
+    def scan(self) -> LeaseScan:
         leases, me = self._leases, self._leases.worker
-        self.hasten()
+        self.request_scan()
         leases.renew()
         self._listed = self._client.smembers(TASKS)
         self._workers = {me, *live_workers(self._client)}
@@ -80,7 +80,7 @@ class Sharing:
             if token != leases.held[task].token.encode() or holders.get(task, me) != me
         ]
         kept = leases.held.keys() - {lease.task for lease in lost}
-        self._hollow = self._missing([task for task, holder in holders.items() if not holder])
+        self._incomplete = self._missing([task for task, holder in holders.items() if not holder])
         # A lease in this worker's name is no use to another, so it is taken up whatever the load.
         own = {
             task: holder for task, holder in holders.items() if holder == me and task not in kept
@@ -88,19 +88,19 @@ class Sharing:
         free = [
             task
             for task, holder in holders.items()
-            if holder not in self._workers and task not in self._hollow
+            if holder not in self._workers and task not in self._incomplete
         ]
         counts = Counter(holders.values())
         moves = plan(me, {worker: counts[worker] for worker in self._workers}, len(free))
         if sorted(self._workers).index(me) % 2:
             free.reverse()  # Fewer races for the same task.
-        if leases.is_just_back:
+        if leases.has_just_rejoined:
             free = [task for task in free if not holders[task]]
         if moves.is_even and not own and len(holders) == len(tasks):
-            self._next_survey = time.monotonic() + _SURVEY_SECONDS_PER_TASK * len(tasks)
+            self._next_scan = time.monotonic() + _SCAN_SECONDS_PER_TASK * len(tasks)
         positions = {task: position for task, (_, position) in stored.items()}
         take = own | {task: holders[task] for task in free[: moves.take]}
-        return Survey(lost, positions, moves.give_up, take)
+        return LeaseScan(lost, positions, moves.give_up, take)
 
     def _read(self, tasks: list[str]) -> tuple[dict[str, str | None], dict[str, list[bytes]]]:
         """Each task's holder, and the token and position of ours. Leaves out the unreachable."""

@@ -10,14 +10,14 @@ from hedgerow_producer.transport.connection import (
     servers,
     target_of,
 )
-from hedgerow_producer.transport.durability import ask_info, eviction_risk, restart_risk
+from hedgerow_producer.transport.durability import eviction_risk, read_info, restart_risk
 
 _log = logging.getLogger("hedgerow")
 
 
 def check_server(client: Client) -> None:
     """Refuse a server that could lose events as it runs; name one that would on a restart."""
-    infos = [ask_info(server) for server in servers(client)]
+    infos = [read_info(server) for server in servers(client)]
     for info in infos:
         version = str(info.get("redis_version", "7"))
         if int(version.partition(".")[0]) < 7:

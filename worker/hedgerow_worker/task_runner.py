@@ -7,19 +7,26 @@ from itertools import groupby
 
 from hedgerow.errors import StateError
 from hedgerow.ledger import checkpoint
+from hedgerow_producer.streams import Entries
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.commit import Commit, Fenced, Span, read_parts
-from hedgerow_worker.entries import apply_bare, apply_entry, apply_rebuild, entry_time_ms, is_bare
+from hedgerow_worker.entries import (
+    apply_entry,
+    apply_rebuild,
+    apply_short_json,
+    entry_time_ms,
+    is_short_json,
+)
 from hedgerow_worker.leases import Lease
 from hedgerow_worker.metrics.latency import Latency
-from hedgerow_worker.queries import Questions
-from hedgerow_worker.stream_reader import BATCH_BYTES, Entries
+from hedgerow_worker.queries import PendingQuestions
+from hedgerow_worker.stream_reader import BATCH_BYTES
 
 _log = logging.getLogger("hedgerow")
 
 
-class Runner:
+class TaskRunner:
     """Holds what was loaded under one lease. After any error it is thrown away."""
 
     def __init__(self, client: Client, lease: Lease) -> None:
@@ -35,34 +42,34 @@ class Runner:
             raise StateError(f"the stored state ({lease.keys.state}) is missing")
         self.ledger = checkpoint.restore(settings, parts, explains=True)
         self.latency = Latency()
-        self.questions = Questions(client, lease)
+        self.questions = PendingQuestions(client, lease)
         self._client = client
         self._warn_at = self.ledger.rejected + 1
         self._in_flight: Future[None] | None = None
 
-    def process(self, entries: Entries, courier: Executor | None) -> None:
+    def process(self, entries: Entries, io_thread: Executor | None) -> None:
         """Learn and commit these entries.
 
-        With a courier, the last commit is still on its way when this returns; `confirm` waits.
+        With an I/O thread, the last commit may be in flight when this returns; `confirm` waits.
         """
         first = size = place = 0
         times_ms = [entry_time_ms(entry_id) for entry_id, _ in entries]
         for run in _runs(entries):
-            verdict, (entry_id, fields), place = None, run[-1], place + len(run)
+            refusal, (entry_id, fields), place = None, run[-1], place + len(run)
             if len(run) > 1:
-                size += apply_bare(self.ledger, run, times_ms[place - len(run) : place])
+                size += apply_short_json(self.ledger, run, times_ms[place - len(run) : place])
             elif b"rebuild" in fields:
-                verdict = apply_rebuild(self.ledger, fields[b"rebuild"])
-                _log.info("task %s: %s", self.lease.task, verdict or "a rebuild has taken effect")
+                refusal = apply_rebuild(self.ledger, fields[b"rebuild"])
+                _log.info("task %s: %s", self.lease.task, refusal or "a rebuild has taken effect")
             else:
                 size += apply_entry(self.ledger, entry_id, fields)
-            if size >= 2 * BATCH_BYTES or place == len(entries) or verdict is not None:
+            if size >= 2 * BATCH_BYTES or place == len(entries) or refusal is not None:
                 span = Span(self.position, entry_id, place - first, size)
-                commit = Commit(self.lease, self.ledger, span, verdict)
+                commit = Commit(self.lease, self.ledger, span, refusal)
                 arrivals_ms = times_ms[first:place]
                 self.confirm()
-                if courier:
-                    self._in_flight = courier.submit(self._send, commit, arrivals_ms)
+                if io_thread:
+                    self._in_flight = io_thread.submit(self._send, commit, arrivals_ms)
                 else:
                     self._send(commit, arrivals_ms)
                 self.position, first, size = entry_id, place, 0
@@ -98,7 +105,7 @@ class Runner:
 
 
 def _runs(entries: Entries) -> Iterator[Entries]:
-    """Bare entries together, and each of the others alone."""
-    for bare, group in groupby(entries, is_bare):
+    """Consecutive short JSON entries together, and each other entry alone."""
+    for short, group in groupby(entries, is_short_json):
         run = list(group)
-        yield from [run] if bare else ([entry] for entry in run)
+        yield from [run] if short else ([entry] for entry in run)

@@ -15,9 +15,9 @@ from hedgerow_worker.commit import Fenced
 from hedgerow_worker.deadlines import Deadlines
 from hedgerow_worker.leases import LEASE_SECONDS, Lease, Leases
 from hedgerow_worker.metrics.latency import Latency
-from hedgerow_worker.rebalance import Sharing
-from hedgerow_worker.stream_reader import Batch, Cursor, Reader
-from hedgerow_worker.task_runner import Runner
+from hedgerow_worker.rebalance import Rebalancer
+from hedgerow_worker.stream_reader import ReadBatch, ReadCursor, StreamReader
+from hedgerow_worker.task_runner import TaskRunner
 
 _POLL_SECONDS = 0.25
 _LOADING_POLL_SECONDS = 0.01
@@ -34,21 +34,21 @@ class Worker:
         self._stopping = False
         self.leases = Leases(client, lease_seconds)
         self._client = client
-        self._sharing = Sharing(client, self.leases)
+        self._rebalancer = Rebalancer(client, self.leases)
         self._deadlines = Deadlines(client)
         # A task that is held is loading, running or stopped.
-        self._loading: dict[Lease, Future[Runner]] = {}
-        self._running: dict[str, tuple[Runner, Cursor]] = {}
+        self._loading: dict[Lease, Future[TaskRunner]] = {}
+        self._running: dict[str, tuple[TaskRunner, ReadCursor]] = {}
         self._retry_at: dict[Lease, float] = {}
         self._unfinished: set[str] = set()  # With a commit on its way, or a question waiting.
-        # Under a backlog, one thread carries reads and commits while this one learns.
-        self._courier = ThreadPoolExecutor(1, "hedgerow-courier")
-        self._reader = Reader(client, self._courier)
+        # Under a backlog, one thread does the reads and commits while this one learns.
+        self._io_thread = ThreadPoolExecutor(1, "hedgerow-io")
+        self._reader = StreamReader(client, self._io_thread)
 
     def run(self) -> None:
         loaders = ThreadPoolExecutor(_LOADERS, "hedgerow-loader")
         try:
-            with self.leases.kept_alive(), self._courier:
+            with self.leases.kept_alive(), self._io_thread:
                 self._loop(loaders)
         finally:
             loaders.shutdown(wait=False, cancel_futures=True)
@@ -59,51 +59,51 @@ class Worker:
         self._stopping = True
 
     def _loop(self, loaders: Executor) -> None:
-        next_share, out = 0.0, False
+        next_rebalance, in_outage = 0.0, False
         while not self._stopping:
-            if time.monotonic() >= next_share:
+            if time.monotonic() >= next_rebalance:
                 try:
-                    if self._sharing.is_due():
-                        self.share_tasks(loaders)
-                    if out:
+                    if self._rebalancer.is_due():
+                        self.rebalance(loaders)
+                    if in_outage:
                         _log.info("Redis is back")
-                    out = False
+                    in_outage = False
                 except redis.RedisError as error:  # On a cluster, other nodes may still work.
-                    if not out:
+                    if not in_outage:
                         where = address(self._client)
                         _log.warning("cannot use Redis at %s; retrying: %s", where, reason(error))
-                    self._sharing.hasten()
-                    out = True
-                next_share = time.monotonic() + _POLL_SECONDS
+                    self._rebalancer.request_scan()
+                    in_outage = True
+                next_rebalance = time.monotonic() + _POLL_SECONDS
             try:
-                self.work(max(0.001, next_share - time.monotonic()))
+                self.work(max(0.001, next_rebalance - time.monotonic()))
             except redis.RedisError:
-                self._sharing.hasten()
+                self._rebalancer.request_scan()
                 time.sleep(_POLL_SECONDS / 5)
 
-    def share_tasks(self, loaders: Executor | None = None) -> None:
+    def rebalance(self, loaders: Executor | None = None) -> None:
         """Drop what is lost, give up what is more than our share, and pick up what is free.
 
         With loaders, tasks are loaded and their rules compiled while the others go on.
         """
         leases = self.leases
         self._finish_commits()
-        survey = self._sharing.survey()
-        for lease in survey.lost:
+        scan = self._rebalancer.scan()
+        for lease in scan.lost:
             self._drop(lease)
         for task, (runner, _) in list(self._running.items()):
             # A Redis that has restarted or failed over may have gone back in time.
-            if survey.positions.get(task, runner.position) != runner.position:
+            if scan.positions.get(task, runner.position) != runner.position:
                 self._drop(runner.lease)
         # The newest go first, since those may not have been loaded yet.
-        surplus = list(leases.held.values())[::-1][: survey.give_up]
+        surplus = list(leases.held.values())[::-1][: scan.give_up]
         for lease in surplus:
             self._drop(lease)
         leases.hand_back(surplus)
-        _tell("handing back", surplus)
+        _log_tasks("handing back", surplus)
         self._reader.follow_moves()
-        taken = leases.acquire(survey.take)
-        _tell("working on", taken)
+        taken = leases.acquire(scan.take)
+        _log_tasks("working on", taken)
         for lease in taken:
             self._forget(lease.task)
             if loaders:
@@ -120,13 +120,13 @@ class Worker:
         if self._loading:
             wait_seconds = min(wait_seconds, _LOADING_POLL_SECONDS)
         batches = self._reader.read(min(wait_seconds, self._deadlines.tick()))
-        courier = self._courier if self._reader.is_behind else None
+        io_thread = self._io_thread if self._reader.is_behind else None
         served = {batch.cursor.task: batch for batch in batches}
         for task in [*served, *sorted(self._unfinished - served.keys())]:
             if task in self._running:
                 runner = self._running[task][0]
                 with self._containing_faults(runner.lease):
-                    self._serve(runner, served.get(task), courier)
+                    self._serve(runner, served.get(task), io_thread)
         return bool(batches)
 
     def forget_everything(self) -> None:
@@ -136,7 +136,9 @@ class Worker:
     def latencies(self) -> dict[str, Latency]:
         return {task: runner.latency for task, (runner, _) in self._running.copy().items()}
 
-    def _serve(self, runner: Runner, batch: Batch | None, courier: Executor | None) -> None:
+    def _serve(
+        self, runner: TaskRunner, batch: ReadBatch | None, io_thread: Executor | None
+    ) -> None:
         task = runner.lease.task
         if batch and batch.error:
             raise batch.error
@@ -144,7 +146,7 @@ class Worker:
             runner.questions.add(batch.questions)
         if batch and batch.events:
             began = time.perf_counter()
-            runner.process(batch.events, courier)
+            runner.process(batch.events, io_thread)
             batch.cursor.took(len(batch.events), time.perf_counter() - began)
             self._deadlines.watch(runner)
         else:
@@ -161,16 +163,16 @@ class Worker:
             with self._containing_faults(runner.lease):
                 runner.confirm()
 
-    def _load(self, lease: Lease) -> Runner:
-        runner = Runner(self._client, lease)
+    def _load(self, lease: Lease) -> TaskRunner:
+        runner = TaskRunner(self._client, lease)
         self.leases.set_error(lease, "")
         return runner
 
-    def _start(self, lease: Lease, loaded: Callable[[], Runner]) -> None:
+    def _start(self, lease: Lease, loaded: Callable[[], TaskRunner]) -> None:
         with self._containing_faults(lease):
             runner = loaded()
             if self.leases.held.get(lease.task) == lease:
-                cursor = Cursor(lease.task, lease.keys, runner.position)
+                cursor = ReadCursor(lease.task, lease.keys, runner.position)
                 self._running[lease.task] = runner, cursor
                 self._reader.add(cursor)
                 self._deadlines.watch(runner)
@@ -209,7 +211,7 @@ class Worker:
         if self.leases.held.get(lease.task, lease) == lease:
             self.leases.held.pop(lease.task, None)
             self._forget(lease.task)
-            self._sharing.hasten()
+            self._rebalancer.request_scan()
 
     def _forget(self, task: str) -> None:
         if task in self._running:
@@ -219,7 +221,7 @@ class Worker:
             self._unfinished.discard(task)
 
 
-def _tell(what: str, leases: list[Lease]) -> None:
+def _log_tasks(what: str, leases: list[Lease]) -> None:
     if len(leases) > _NAMED_IN_LOG:
         _log.info("%s %d tasks", what, len(leases))
     else:

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from hedgerow_console.api.auth import Guard
-from hedgerow_console.api.errors import EXPECTED, problem_reply
+from hedgerow_console.api.auth import AuthMiddleware
+from hedgerow_console.api.errors import EXPECTED, error_reply
 from hedgerow_console.api.openapi import document
 from hedgerow_console.api.routes import (
     dashboard,
@@ -45,7 +45,7 @@ def make_app(service: Service) -> Starlette:
     app = Starlette(
         routes=[_route(service, path, by_method) for path, by_method in by_path.items()]
         + [route for route in listed if isinstance(route, BaseRoute)],
-        middleware=[Middleware(Guard, service.token, public | pages.PUBLIC)],
+        middleware=[Middleware(AuthMiddleware, service.token, public | pages.PUBLIC)],
         exception_handlers=dict.fromkeys(EXPECTED, _on_error),
         lifespan=lifespan,
     )
@@ -64,4 +64,4 @@ def _route(service: Service, path: str, by_method: dict[str, Operation]) -> Rout
 
 
 async def _on_error(_request: Request, error: Exception) -> Response:
-    return problem_reply(error)
+    return error_reply(error)

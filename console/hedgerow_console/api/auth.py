@@ -9,7 +9,7 @@ from collections.abc import Collection
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hedgerow_console.api.errors import Refusal, problem_reply
+from hedgerow_console.api.errors import ApiError, error_reply
 
 COOKIE = "hedgerow_session"
 SESSION_SECONDS = 12 * 3600
@@ -25,8 +25,8 @@ _HEADERS = {
 }
 
 
-class Guard:
-    """ASGI middleware. Every path needs the token unless it is listed as public."""
+class AuthMiddleware:
+    """Every path needs the token unless it is listed as public."""
 
     def __init__(self, app: ASGIApp, token: str | None, public: Collection[str]) -> None:
         self._app, self._token, self._public = app, token, public
@@ -45,19 +45,17 @@ class Guard:
         app = self._app
         try:
             self._check(HTTPConnection(scope))
-        except Refusal as refusal:
-            app = problem_reply(refusal)
+        except ApiError as error:
+            app = error_reply(error)
         return await app(scope, receive, send_with_headers)
 
     def _check(self, request: HTTPConnection) -> None:
         headers, path = request.headers, request.scope["path"]
-        host, public = (
-            headers.get("host", ""),
-            path in self._public or path.startswith(PUBLIC_FILES),
-        )
-        # Another site can point its own name at loopback. It cannot learn a token that way.
+        host = headers.get("host", "")
+        public = path in self._public or path.startswith(PUBLIC_FILES)
+        # DNS rebinding: another site can point its name at loopback, but cannot learn a token.
         if not (self._token or is_loopback(re.sub(r":\d+$", "", host).strip("[]"))):
-            raise Refusal(403, "without a token, the Host must be localhost or a loopback address")
+            raise ApiError(403, "without a token, the Host must be localhost or a loopback address")
 
         site, origin = headers.get("sec-fetch-site"), headers.get("origin")
         if site is None:  # Not a browser, or one on plain HTTP away from loopback.
@@ -66,10 +64,10 @@ class Guard:
             link = request.scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
             foreign = site not in ("same-origin", "none") and not (link and public)
         if foreign:
-            raise Refusal(403, "a page from another site may not use this API")
+            raise ApiError(403, "a page from another site may not use this API")
 
         if self._token and not public and not _is_authorised(request, self._token):
-            raise Refusal(401, "send the header Authorization: Bearer, with the server's token")
+            raise ApiError(401, "send the header Authorization: Bearer, with the server's token")
 
 
 def is_loopback(host: str) -> bool:

@@ -20,8 +20,8 @@ class Problem(msgspec.Struct):
     error: str
 
 
-class Refusal(HedgerowError):
-    """An error with a status of its own."""
+class ApiError(HedgerowError):
+    """An error that names its HTTP status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -55,7 +55,7 @@ _STATUSES: dict[type[Exception], int] = {
 }
 EXPECTED: tuple[type[Exception], ...] = (HTTPException, *_STATUSES)
 _LONGEST_MESSAGE = 1000
-_UNCHOSEN = re.compile(r"Invalid (?:enum )?value .* - at `.*\.(\w+)`$|required field `(\w+)`")
+_BAD_CHOICE = re.compile(r"Invalid (?:enum )?value .* - at `.*\.(\w+)`$|required field `(\w+)`")
 
 
 def json_reply(
@@ -67,7 +67,7 @@ def json_reply(
 
 def with_choices(error: Exception, shape: Any) -> str:
     """msgspec's message, and what it leaves out: the values that the field may have."""
-    if not (found := _UNCHOSEN.search(str(error))):
+    if not (found := _BAD_CHOICE.search(str(error))):
         return str(error)
     structs = msgspec.json.schema(shape)["$defs"].values()
     fields = (struct["properties"].get(found[1] or found[2], {}) for struct in structs)
@@ -75,11 +75,11 @@ def with_choices(error: Exception, shape: Any) -> str:
     return f"{error}; choose from {', '.join(choices)}" if choices else str(error)
 
 
-def problem_reply(error: Exception) -> Response:
+def error_reply(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         problem = Problem(f"{error.detail.lower()}; /docs lists the calls")
         return json_reply(problem, error.status_code, error.headers)
-    if isinstance(error, Refusal):
+    if isinstance(error, ApiError):
         status = error.status
     else:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))

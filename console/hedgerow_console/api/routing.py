@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
-from hedgerow_console.api.errors import Refusal, json_reply, with_choices
+from hedgerow_console.api.errors import ApiError, json_reply, with_choices
 from hedgerow_producer.transport.connection import Client
 
 _Result = TypeVar("_Result")
@@ -100,7 +100,7 @@ async def read_body(request: Request, most: int = limits.ENTRY_BYTES) -> bytes:
     """A JSON body. Another site's page cannot send this content type without asking first."""
     declared = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if declared != "application/json":
-        raise Refusal(415, "send the header Content-Type: application/json")
+        raise ApiError(415, "send the header Content-Type: application/json")
     _check_size(int(request.headers.get("content-length", 0)), most)
     chunks, size = [], 0
     async for chunk in request.stream():
@@ -113,4 +113,4 @@ async def read_body(request: Request, most: int = limits.ENTRY_BYTES) -> bytes:
 
 def _check_size(size: int, most: int) -> None:
     if size > most:
-        raise Refusal(413, f"this body may hold at most {most:,} bytes")
+        raise ApiError(413, f"this body may hold at most {most:,} bytes")

@@ -23,7 +23,7 @@ from hedgerow.schema.events import (
     encode,
     parse_leniently,
 )
-from hedgerow_console.api.errors import Refusal, with_choices
+from hedgerow_console.api.errors import ApiError, with_choices
 
 _PREDICTED: dict[str, Any] = {"point": float | None, "quantiles": dict[str, float | None] | None}
 
@@ -40,12 +40,12 @@ def _one_or_many(event: Any) -> Any:
 
 
 _Losses = _narrowed(Losses, "values", float | None)
-Asking = Prediction | _narrowed(Predictions, "values", Value) | Choose  # These lead to a forecast.
-Batch = _one_or_many(Asking | Outcome | _Losses | Void)
+PredictBody = Prediction | _narrowed(Predictions, "values", Value) | Choose
+EventsBody = _one_or_many(PredictBody | Outcome | _Losses | Void)
 
 
 def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
-    """The JSON to store and its events, for a shape of `Batch` or `Asking`. All pass, or none."""
+    """The JSON to store and its events, for a shape of `EventsBody` or `PredictBody`. All pass, or none."""
     check_size(body)
     try:
         decoded = _decoder(shape, kind).decode(body)
@@ -54,7 +54,7 @@ def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
         try:
             decoded = _decoder(shape, kind).decode(body)
         except ValueError as error:
-            raise Refusal(409, f"this does not suit a task of kind {kind}: {error}") from None
+            raise ApiError(409, f"this does not suit a task of kind {kind}: {error}") from None
     if rb"\u0000" in body:
         _check_names(decoded)
     return body, decoded
@@ -63,15 +63,15 @@ def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
 def _made_strict(body: bytes, shape: Any) -> bytes:
     """With null for NaN and infinity, as the worker reads them, and 6 for 6.0."""
     parsed = parse_leniently(body)
-    if shape is Batch and isinstance(parsed, list) and len(parsed) > limits.ENTRY_EVENTS:
-        raise Refusal(413, f"a body holds at most {limits.ENTRY_EVENTS:,} events")
+    if shape is EventsBody and isinstance(parsed, list) and len(parsed) > limits.ENTRY_EVENTS:
+        raise ApiError(413, f"a body holds at most {limits.ENTRY_EVENTS:,} events")
     parsed = list(map(with_integers, parsed)) if isinstance(parsed, list) else with_integers(parsed)
     try:
         msgspec.json.decode(body := encode(parsed), type=shape)
     except (ValueError, RecursionError) as error:
         raise InputError(with_choices(error, shape)) from None
     if len(body) > limits.ENTRY_BYTES:
-        raise Refusal(413, f"with null for NaN, the body passes {limits.ENTRY_BYTES:,} bytes")
+        raise ApiError(413, f"with null for NaN, the body passes {limits.ENTRY_BYTES:,} bytes")
     return body
 
 
@@ -97,12 +97,12 @@ def _check_names(decoded: Any) -> None:
 @cache
 def _decoder(shape: Any, kind: str) -> msgspec.json.Decoder[Any]:
     """Narrower types make the decoder check the kind, at no cost for each event."""
-    asking: Any = Choose
+    predicting: Any = Choose
     settling = _Losses
     if kind != "actions":
         value = _PREDICTED.get(kind, Value)
-        asking = _narrowed(Prediction, "value", value) | _narrowed(Predictions, "values", value)
+        predicting = _narrowed(Prediction, "value", value) | _narrowed(Predictions, "values", value)
         settling = _narrowed(Outcome, "value", Number | bool) if kind in _PREDICTED else Outcome
     return msgspec.json.Decoder(
-        asking if shape is Asking else _one_or_many(asking | settling | Void)
+        predicting if shape is PredictBody else _one_or_many(predicting | settling | Void)
     )

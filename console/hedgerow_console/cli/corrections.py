@@ -16,7 +16,7 @@ from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import run
 
 _ENTRY_BYTES = 2**19
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 def write_for_correction(path: Path, rejected: Iterable[Rejected]) -> int:
@@ -50,15 +50,13 @@ def send_events(client: Client, task: str, events: list[bytes]) -> list[str]:
     """Returns the ids of the entries that they went in."""
     sender = Sender(client, task, task_settings(client, task))
     entries = (sender.entry("json", b"[%b]" % b",".join(some)) for some in _in_batches(events))
-    return [run(sender.deliver(entry, _PATIENCE_SECONDS)).decode() for entry in entries]
+    return [run(sender.deliver(entry, _TIMEOUT_SECONDS)).decode() for entry in entries]
 
 
 def are_read(client: Client, task: str, entries: list[str]) -> bool:
     """Waits a little for a worker to commit them."""
     keys = TaskKeys.of(task)
-    return not entries or wait_until_committed(
-        client, keys, entries[-1].encode(), _PATIENCE_SECONDS
-    )
+    return not entries or wait_until_committed(client, keys, entries[-1].encode(), _TIMEOUT_SECONDS)
 
 
 def _contents(text: str) -> list[dict[str, object]]:

@@ -147,17 +147,17 @@ def _polled(
 ) -> Iterator["TableFile"]:
     from hedgerow.schema.setting_values import seconds
     from hedgerow_producer.feeds.http import Source
-    from hedgerow_producer.feeds.poll import Polled, UrlFeed, keep_polling
-    from hedgerow_producer.feeds.prometheus import PromFeed, Queries, named_queries
+    from hedgerow_producer.feeds.poll import PolledFeed, UrlFeed, keep_polling
+    from hedgerow_producer.feeds.prometheus import PromFeed, PromQueries, named_queries
 
     every = seconds(polling.every or "1m", "--every")
     if not every or (polling.promql and every % 1):
         raise InputError("--every must be above 0, and for PromQL a whole number of seconds")
     with closing(Source(url, _TIMEOUT_SECONDS)) as source:
-        polled: Polled
+        polled: PolledFeed
         if polling.promql:
             experts = named_queries(polling.promql_expert or [])
-            queries = Queries(source, polling.promql, experts, int(every))
+            queries = PromQueries(source, polling.promql, experts, int(every))
             polled = PromFeed(to, queries, seconds(polling.since or "1d", "--since"))
         else:
             reading = replace(reading, skip_bad_rows=reading.skip_bad_rows or follow)

@@ -18,7 +18,7 @@ from hedgerow.tables.sources.folders import table_files
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.table_report import describe, read_and_describe
 from hedgerow_producer.blocks import packed_blocks
-from hedgerow_producer.feeds.bulk import OutOfOrder, Spool
+from hedgerow_producer.feeds.bulk import BlockBuffer, OutOfOrder
 from hedgerow_producer.feeds.pacing import Pace
 from hedgerow_producer.feeds.sink import Destination
 
@@ -75,22 +75,22 @@ def _rewind_input() -> None:
 
 def _send_in_pieces(to: Destination, files: list[Path], reading: Reading) -> int:
     with tempfile.TemporaryFile() as file:
-        spool = Spool(file, None if to.seasons is None else Baselines(to.seasons))
+        buffer = BlockBuffer(file, None if to.seasons is None else Baselines(to.seasons))
         pieces = read_pieces(files, reading, PIECE_BYTES)
         first, rows, notes, bad_rows = None, 0, dict[str, None](), []
         with progress("Reading", None) as advance:
-            for source in spool.fill(pieces, to.reading_options(), reading):
+            for source in buffer.fill(pieces, to.reading_options(), reading):
                 first, rows = first or source, rows + len(source.table.rounds)
                 notes |= dict.fromkeys(source.notes)
                 bad_rows += source.bad_rows
                 advance(1)
         assert first is not None
-        assert spool.shape is not None
-        whole = replace(spool.shape, rounds=range(rows))  # type: ignore[arg-type]
+        assert buffer.shape is not None
+        whole = replace(buffer.shape, rounds=range(rows))  # type: ignore[arg-type]
         describe(replace(first, table=whole, notes=list(notes), bad_rows=bad_rows))
-        to.prepare_for(spool.shape)
+        to.prepare_for(buffer.shape)
         size = file.tell()
-        _send(to, spool.payloads(), size)
+        _send(to, buffer.payloads(), size)
     return rows
 
 

@@ -68,9 +68,9 @@ def import_(
 
 
 def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> None:
-    from hedgerow_producer.admin.snapshots import Snapshots
+    from hedgerow_producer.admin.snapshots import SnapshotReader
 
-    snapshot = Snapshots(client, task).take()
+    snapshot = SnapshotReader(client, task).take()
 
     import polars as pl
 

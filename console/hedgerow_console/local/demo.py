@@ -34,7 +34,7 @@ from hedgerow_producer.transport.connection import Client, socket_url
 TASK = "simulated-load"
 _ROUNDS_PER_LINE = 60
 _LINES = 2 * ROUNDS_PER_REGIME // _ROUNDS_PER_LINE
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _LINGERING_LINE_SECONDS = 15
 
 
@@ -113,7 +113,7 @@ def _send(producer: Producer, hours: range, seconds: float) -> None:
 
 
 def _caught_up(client: Client, parts: dict[str, Child]) -> Status:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + _TIMEOUT_SECONDS
     while (status := read_status(client, TASK)).backlog or not status.worker:
         for name, process in parts.items():
             check_running(name, process)

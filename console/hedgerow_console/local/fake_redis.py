@@ -11,7 +11,7 @@ from typing import Any
 
 from fakeredis import TcpFakeServer
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class _Connection(socket.socket):
@@ -35,7 +35,7 @@ class _Connection(socket.socket):
 
     def _write(self, descriptor: int) -> None:
         with socket.socket(fileno=descriptor) as writer, suppress(OSError):
-            writer.settimeout(_PATIENCE_SECONDS)  # With a timeout, `sendall` waits for room.
+            writer.settimeout(_TIMEOUT_SECONDS)  # With a timeout, `sendall` waits for room.
             for reply in iter(self._replies.get, None):
                 writer.sendall(reply)
 

@@ -15,8 +15,8 @@ Child: TypeAlias = subprocess.Popen[bytes]
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _GRACE_SECONDS = 10
-# Its input ends when this process does, however that comes about.
-_KEEPER = 'read -r _; kill -s TERM "$0" && kill -s CONT "$0"'
+# Stops a child once its own standard input closes, as it does however this process ends.
+_WATCHDOG = 'read -r _; kill -s TERM "$0" && kill -s CONT "$0"'
 
 
 @contextmanager
@@ -38,15 +38,15 @@ def stopping_on_signals() -> Iterator[None]:
 
 @contextmanager
 def child(command: Sequence[str], **options: Any) -> Iterator[Child]:
-    """A process that stops when the block ends. Ctrl-C passes it by, so parts stop in order.
+    """A process that stops when the block ends. It gets no Ctrl-C, so parts stop in order.
 
     A shell stands by to stop it if this process is killed.
     """
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
-    keeper = None
+    watchdog = None
     try:
-        keeper = subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, str(process.pid)],
+        watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -55,9 +55,9 @@ def child(command: Sequence[str], **options: Any) -> Iterator[Child]:
         yield process
     finally:
         process.terminate()
-        if keeper:
-            with keeper:
-                keeper.kill()
+        if watchdog:
+            with watchdog:
+                watchdog.kill()
         try:
             process.wait(_GRACE_SECONDS)
         except subprocess.TimeoutExpired:

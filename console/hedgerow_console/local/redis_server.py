@@ -51,8 +51,8 @@ def real_server(
     ):
         while not _answers(client):
             if server.poll() is not None:
-                last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise HedgerowError(f"{program} did not start: {last_words}")
+                last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise HedgerowError(f"{program} did not start: {last_line}")
             time.sleep(0.02)
         yield server
 

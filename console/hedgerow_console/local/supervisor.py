@@ -34,8 +34,8 @@ class Part:
     def __exit__(self, *_exception: object) -> None:
         self._running.close()
 
-    def tend(self) -> bool:
-        """Returns whether it is running."""
+    def keep_running(self) -> bool:
+        """Schedule or make a restart if it has died. Returns whether it was running."""
         if self.process.poll() is None:
             return True
         if self._restart_at is None:
@@ -80,7 +80,7 @@ def supervise(parts: Sequence[Part]) -> NoReturn:
         for part in parts:
             if time.monotonic() < starting_until and (part.process.poll() or 0) > 0:
                 check_running(part.name, part.process)
-            if not part.tend():
+            if not part.keep_running():
                 starting_until = 0
 
 

@@ -8,14 +8,14 @@ from typing import BinaryIO
 import msgspec
 
 from hedgerow.errors import InputError
-from hedgerow_producer.admin.snapshots import Snapshots
+from hedgerow_producer.admin.snapshots import SnapshotReader
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TASKS, TaskKeys
 
 FORMAT = 1
 _HEADER = re.compile(rb"hedgerow task, format (\d+), crc32 ([0-9a-f]{8})\n")
-_MOVED_FIELDS = (b"settings", b"position", b"summary", b"feed:")
-_STAGED_SECONDS = 600  # What an import that died has written goes by itself.
+_EXPORTED_FIELDS = (b"settings", b"position", b"summary", b"feed:")
+_STAGED_SECONDS = 600  # The keys of an import that died expire after this.
 _PIPELINE_BYTES, _COMMAND_BYTES = 2**22, 2**12
 
 _INSTALL = """
@@ -49,8 +49,8 @@ class TaskFile(msgspec.Struct):
 
 
 def export_task(client: Client, task: str, file: BinaryIO) -> TaskFile:
-    snapshot = Snapshots(client, task).take(with_backlog=True)
-    fields = {name: v for name, v in snapshot.fields.items() if name.startswith(_MOVED_FIELDS)}
+    snapshot = SnapshotReader(client, task).take(with_backlog=True)
+    fields = {name: v for name, v in snapshot.fields.items() if name.startswith(_EXPORTED_FIELDS)}
     content = TaskFile(task, fields, snapshot.parts, snapshot.backlog)
     body = msgspec.msgpack.encode(content)
     file.write(b"hedgerow task, format %d, crc32 %08x\n" % (FORMAT, zlib.crc32(body)))

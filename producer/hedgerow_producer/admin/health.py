@@ -12,6 +12,7 @@ from hedgerow.schema.phrases import counted
 from hedgerow.schema.summary import ExpertSummary
 from hedgerow.views.wording import PLAIN_MEAN, verdict_on
 from hedgerow_producer.admin.status import Status
+from hedgerow_producer.streams import id_parts
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TaskKeys
 
@@ -31,7 +32,7 @@ class Finding(msgspec.Struct):
     experts: list[str] = []
 
 
-class Rejected(NamedTuple):
+class _Rejection(NamedTuple):
     time_ms: int
     reason: str
     experts: list[str]
@@ -53,11 +54,11 @@ def check_health(client: Client, status: Status, now_ms: int) -> list[Finding]:
 
 def backlog_age_ms(client: Client, status: Status, now_ms: int) -> int:
     oldest = client.xrange(TaskKeys.of(status.task).events, count=1) if status.backlog else []
-    return max(0, now_ms - _time_of(oldest[0][0])) if oldest else 0
+    return max(0, now_ms - id_parts(oldest[0][0])[0]) if oldest else 0
 
 
 def redis_time_ms(client: Client) -> int:
-    """Redis's time is the log's. This machine's, or a browser's, may be far from it."""
+    """Entry ids come from Redis's clock, which may differ from this machine's or a browser's."""
     seconds, microseconds = client.time()
     return int(1000 * seconds + microseconds // 1000)
 
@@ -77,18 +78,18 @@ def _of_service(status: Status, waited_ms: int) -> Iterator[Finding]:
         yield Finding("lost", "bad", "Entries were lost", detail)
 
 
-def _of_events(status: Status, rejected: list[Rejected]) -> Iterator[Finding]:
-    shut_out: dict[str, str] = {}  # Those whose last word was rejected, and why.
+def _of_events(status: Status, rejected: list[_Rejection]) -> Iterator[Finding]:
+    locked_out: dict[str, str] = {}  # Experts whose latest event was rejected, and why.
     for each in rejected:
         for name in each.experts:
             record = status.experts.get(name)
             if record is None or record.last_seen_ms < each.time_ms:
-                shut_out.setdefault(name, each.reason)
-    for reason, names in _by_value(shut_out)[:_REASONS_SHOWN]:
+                locked_out.setdefault(name, each.reason)
+    for reason, names in _by_value(locked_out)[:_REASONS_SHOWN]:
         yield Finding(
             "rejected", "bad", f"Events from {_listed(names)} are rejected", reason, names
         )
-    if rejected and not shut_out:
+    if rejected and not locked_out:
         title = f"{counted(status.rejected, 'event')} rejected"
         yield Finding("rejected", "warn", title, f"the last because {rejected[0].reason}")
 
@@ -96,8 +97,8 @@ def _of_events(status: Status, rejected: list[Rejected]) -> Iterator[Finding]:
     absent = {
         name: cause
         for name, record in status.experts.items()
-        if name not in shut_out
-        # One who is only an empty column, such as a baseline that is warming up, was not promised.
+        if name not in locked_out
+        # An undeclared expert that never predicted, such as a baseline warming up, is not absent.
         and (record.rounds or record.last_seen_ms or name in declared)
         and (cause := _cause_of_absence(record, status.steps))
     }
@@ -107,7 +108,7 @@ def _of_events(status: Status, rejected: list[Rejected]) -> Iterator[Finding]:
 
 
 def _cause_of_absence(record: ExpertSummary, steps: int) -> str | None:
-    """An expert who often skips is given longer, until chance is an unlikely cause."""
+    """An expert that often skips must miss more steps, so that chance is an unlikely cause."""
     usual = min(0.9, record.coverage * steps / max(1, steps - record.missed))
     allowed = math.log(_BY_CHANCE) / math.log1p(-usual) if usual else 0
     if record.missed < min(max(round(allowed), _FEWEST_MISSED), _MOST_MISSED):
@@ -138,13 +139,13 @@ def _of_scores(status: Status) -> Iterator[Finding]:
         yield Finding("worse", "warn", title.capitalize(), detail)
 
 
-def _latest_rejected(client: Client, keys: TaskKeys) -> list[Rejected]:
+def _latest_rejected(client: Client, keys: TaskKeys) -> list[_Rejection]:
     """Newest first. One entry can be megabytes, so their sizes decide how many are read."""
     sizes = map(int, reversed(client.lrange(keys.rejected_sizes, -_REJECTIONS_READ, -1)))
     count = max(1, sum(total <= _REJECTION_BYTES for total in accumulate(sizes)))
     return [
-        Rejected(
-            _time_of(fields[b"entry"]),
+        _Rejection(
+            id_parts(fields[b"entry"])[0],
             fields[b"reason"].decode(errors="replace"),
             _senders(fields.get(b"json", b"")),
         )
@@ -158,10 +159,6 @@ def _senders(event: bytes) -> list[str]:
     except (ValueError, RecursionError):
         return []
     return list(named.values) if named.expert is None else [str(named.expert)]
-
-
-def _time_of(entry_id: bytes) -> int:
-    return int(entry_id.partition(b"-")[0])
 
 
 def _by_value(causes: dict[str, str]) -> list[tuple[str, list[str]]]:

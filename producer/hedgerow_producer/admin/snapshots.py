@@ -11,8 +11,8 @@ from hedgerow_producer.transport.keys import TaskKeys
 _SEALED_BYTES = 2**16  # A chunk of history this large is never written again.
 _CHUNKS_A_READ = _ENTRIES_A_READ = 16
 
-# Redis serves nobody else meanwhile, so this is told what has been read already.
-_THE_REST = """
+# A script blocks Redis, so this one skips the parts and entries that were read beforehand.
+_READ_THE_REST = """
 local task, state, events = unpack(KEYS)
 local known, parts = {}, {}
 for place = 2, #ARGV do known[ARGV[place]] = true end
@@ -33,7 +33,7 @@ class Snapshot(NamedTuple):
     backlog: Entries
 
 
-class Snapshots:
+class SnapshotReader:
     """A second snapshot reads only the history that the first did not."""
 
     def __init__(self, client: Client, task: str) -> None:
@@ -46,7 +46,7 @@ class Snapshots:
         self._read_history()
         after = backlog[-1][0] if backlog else b"0-0" if with_backlog else b""
         touched = keys.task, keys.state, keys.events
-        flat, found, unread = self._client.eval(_THE_REST, 3, *touched, after, *self._sealed)
+        flat, found, unread = self._client.eval(_READ_THE_REST, 3, *touched, after, *self._sealed)
         fields = _paired(flat)
         settings = decode_settings(self._task, fields.get(b"settings"))
         parts = {name.decode(): self._sealed.get(name.decode(), part) for name, part in found}
@@ -64,10 +64,8 @@ class Snapshots:
             while page := client.xrange(stream, b"(" + after, end, count):
                 entries += page
                 size = sum(len(value) for _, fields in page for value in fields.values())
-                after, count = (
-                    page[-1][0],
-                    min(2 * count, 1000) if size < 2**20 else _ENTRIES_A_READ,
-                )
+                after = page[-1][0]
+                count = min(2 * count, 1000) if size < 2**20 else _ENTRIES_A_READ
         return entries
 
     def _read_history(self) -> None:

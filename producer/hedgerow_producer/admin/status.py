@@ -9,7 +9,7 @@ import msgspec
 from hedgerow.schema.summary import Summary
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.transport.connection import Client, server_of
-from hedgerow_producer.transport.durability import ask_info, eviction_risk, restart_risk
+from hedgerow_producer.transport.durability import eviction_risk, read_info, restart_risk
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 
 _FIELDS = ("settings", "summary", "consumed", "error", "forecasts_trimmed", "rejected_trimmed")
@@ -48,15 +48,14 @@ def read_statuses(client: Client, names: Iterable[str]) -> list[Status]:
 def live_workers(client: Client) -> list[str]:
     """Each worker's score is the time, by Redis's clock, at which it will count as dead."""
     reads = client.pipeline(transaction=False, shard_hint=WORKERS)
-    workers, (seconds, microseconds) = (
-        reads.zrange(WORKERS, 0, -1, withscores=True).time().execute()
-    )
+    reads.zrange(WORKERS, 0, -1, withscores=True).time()
+    workers, (seconds, microseconds) = reads.execute()
     now_ms = 1000 * seconds + microseconds // 1000
     return [name.decode() for name, until_ms in workers if until_ms > now_ms]
 
 
 def _warning(server: Client) -> str | None:
-    info = ask_info(server)
+    info = read_info(server)
     return eviction_risk(info) or restart_risk(info)
 
 

@@ -28,11 +28,13 @@ class OutOfOrder(Exception):
     """The pieces would not take effect as the whole table does."""
 
 
-class Spool:
+class BlockBuffer:
+    """Packed blocks in a temporary file: `fill` writes them, and `payloads` reads them back."""
+
     def __init__(self, file: IO[bytes], baselines: Baselines | None) -> None:
         self._file, self._baselines = file, baselines
         self._experts: dict[str, None] = {}
-        self._closed, self._waiting, self._issued = _Keys(), Waiting(), -np.inf
+        self._closed, self._waiting, self._issued = _KeySet(), Waiting(), -np.inf
         self.shape: Table | None = None  # Of the same kind and labels, with all the experts.
 
     def fill(
@@ -40,13 +42,13 @@ class Spool:
     ) -> Iterator[TableFile]:
         """Yields each piece once it is stored."""
         origins: dict[str, Origin] = {}
-        bare, named = True, set[str]()
+        outcomes_only, named = True, set[str]()
         for cells in _by_whole_groups(pieces):
             source = interpret(cells, None, options, reading)
             origins |= {origin.name: origin for origin in source.origins}
             named.update(cells.frame["expert"].unique() if is_long(cells) else ())
             if source.table.rounds:
-                bare &= is_bare(source.table)
+                outcomes_only &= is_bare(source.table)
                 self._add(source.table, cells)
             yield source
         check_flagged(list(origins.values()), reading, named)
@@ -54,12 +56,12 @@ class Spool:
             raise OutOfOrder  # Reading it whole will say what is wrong.
         if self._waiting.rounds:
             self._write(hold_back(self.shape, self._waiting, np.inf)[0])
-        if self._baselines and bare and (ahead := self._baselines.upcoming()):
+        if self._baselines and outcomes_only and (ahead := self._baselines.upcoming()):
             self._write(ahead)
         self.shape = replace(self.shape, experts=list(self._experts))
 
     def payloads(self) -> Iterator[bytes]:
-        """The first names every expert, as some rules count those still to come."""
+        """The first block lists every expert, since some rules depend on how many there are."""
         self._file.seek(0)
         first = True
         while size := self._file.read(_SIZE.size):
@@ -114,7 +116,7 @@ class Spool:
         return pack(replace(block, experts=list(self._experts), predictions=predictions))
 
 
-class _Keys:
+class _KeySet:
     """Hashes in sorted runs that double in length, at 8 bytes each."""
 
     def __init__(self) -> None:

@@ -1,6 +1,6 @@
 """Where a feed has got to, kept with its task, so that a restart loses and doubles nothing.
 
-A bookmark is written before its entries are sent, and holds them. A feed that starts again sends
+A checkpoint is written before its entries are sent, and holds them. A feed that starts again sends
 them once more under the same numbers, which the worker skips if it has seen them.
 """
 
@@ -20,7 +20,7 @@ from hedgerow_producer.transport.keys import TaskKeys
 
 _Progress = TypeVar("_Progress")
 
-# A field for the bookmark, and one for its digest. A write whose reply was lost may come again.
+# A field for the checkpoint, and one for its digest. A write whose reply was lost may come again.
 _REPLACE = """
 if redis.call('HEXISTS', KEYS[1], 'settings') == 0 then return 'deleted' end
 local digest = redis.call('HGET', KEYS[1], ARGV[1] .. ':digest') or ''
@@ -37,8 +37,8 @@ class _Stored(msgspec.Struct):
     progress: msgspec.Raw
 
 
-class Bookmark(Generic[_Progress]):
-    """Call `move` or `resume` again if it raises because Redis cannot be reached.
+class FeedCheckpoint(Generic[_Progress]):
+    """Call `save` or `send_entries` again if it raises because Redis cannot be reached.
 
     A source with no name cannot be read again, so nothing is stored for it.
     """
@@ -59,8 +59,8 @@ class Bookmark(Generic[_Progress]):
             except ValueError as error:
                 raise StateError(f"the feed's stored position cannot be read: {error}") from None
 
-    def move(self, progress: _Progress, entries: Sequence[tuple[str, bytes]] = ()) -> None:
-        """Record the progress, with the entries that belong to it. `resume` sends them."""
+    def save(self, progress: _Progress, entries: Sequence[tuple[str, bytes]] = ()) -> None:
+        """Record the progress, with the entries that belong to it. `send_entries` sends them."""
         packed = msgspec.Raw(msgspec.msgpack.encode(progress))
         stored = _Stored(
             self._stored.producer, self._stored.seq + len(entries), list(entries), packed
@@ -69,8 +69,8 @@ class Bookmark(Generic[_Progress]):
             self._store(msgspec.msgpack.encode(stored))
         self._stored, self.progress = stored, progress
 
-    def resume(self) -> None:
-        """Send the entries of the last move."""
+    def send_entries(self) -> None:
+        """Send the entries of the last `save`."""
         stored = self._stored
         for seq, (field, payload) in enumerate(
             stored.entries, stored.seq - len(stored.entries) + 1

@@ -14,9 +14,8 @@ from hedgerow.tables import Cells, Reading, TableFile, check_flagged, interpret,
 from hedgerow.tables.parse.header import is_long
 from hedgerow_producer.feeds.groups import complete_lines, first_lines, is_by_expert
 from hedgerow_producer.feeds.lines import Lines, Position
-from hedgerow_producer.feeds.pipe import Pipe
-from hedgerow_producer.feeds.sink import Destination, Relay
-from hedgerow_producer.feeds.tail import Tail
+from hedgerow_producer.feeds.sink import Destination, Sink
+from hedgerow_producer.feeds.tail import Pipe, Tail
 
 QUIET_SECONDS = 2.0  # After which a round is taken to have all of its lines.
 _NOT_BY_LINES = (".gz", ".parquet", ".xlsx", ".xls")
@@ -37,8 +36,8 @@ class Follower:
             _check_followable(each, reading, may_be_pipe=outcomes is None)
         self._reading = replace(reading, skip_bad_rows=True)
         self._pipe = Pipe() if str(path) == "-" else None
-        self._relay = Relay(to, None if self._pipe else str(path.absolute()), _Positions)
-        start = self._relay.position or _Positions()
+        self._sink = Sink(to, None if self._pipe else str(path.absolute()), _Positions)
+        start = self._sink.position or _Positions()
         self._tails = [Tail(path, start.rows.place), Tail(outcomes or path, start.outcomes.place)]
         stream, name = (self._pipe, "standard input") if self._pipe else (self._tails[0], str(path))
         self._rows = Lines(stream, name, self._reading, start.rows)
@@ -77,7 +76,7 @@ class Follower:
                 tail.close()
         if source := self._send(all_of_it=True):
             yield source
-        self._relay.finish()
+        self._sink.finish()
 
     def _read(self) -> bool:
         """Two files are read to their ends, outcomes first so that none is ahead of its round."""
@@ -97,7 +96,7 @@ class Follower:
         apart = self._due_outcomes(held, count)
         # Outcomes cannot be read without a prediction beside them, so an old one stands in.
         standing_in = bool(apart) and (cells is None or cells.flawed().all())
-        if standing_in and (old := self._rows.last_sound_line()):
+        if standing_in and (old := self._rows.last_valid_line()):
             cells = Cells.joined([old, cells]) if cells else old
         elif standing_in:
             apart = None
@@ -108,12 +107,12 @@ class Follower:
         table = source.table
         if standing_in:
             table = replace(table, predictions=np.full_like(table.predictions, np.nan))
-        self._rows.pass_over(count)
+        self._rows.consume(count)
         reached = _Positions(self._rows.position)
         if self._outcomes:
-            self._outcomes.pass_over(len(apart) if apart and table.rounds else 0)
+            self._outcomes.consume(len(apart) if apart and table.rounds else 0)
             reached.outcomes = self._outcomes.position
-        sent = self._relay.send(reached, table, source.bad_rows, by_expert=is_by_expert(cells))
+        sent = self._sink.send(reached, table, source.bad_rows, by_expert=is_by_expert(cells))
         return replace(source, table=sent or table)
 
     def _interpret(self, cells: Cells, apart: Cells | None) -> TableFile:
@@ -121,7 +120,7 @@ class Follower:
             timed = "issued_at" in cells and not self._reading.delay
             names = [name for name in ("outcome", "known_at")[: 1 + timed] if name not in cells]
             cells = cells.adding(*(pl.Series(n, [None] * len(cells), pl.Float64) for n in names))
-        source = interpret(cells, apart or None, self._relay.options, self._reading)
+        source = interpret(cells, apart or None, self._sink.options, self._reading)
         if not self._flags_checked and not cells.open_ended and (apart or not self._outcomes):
             to_come = (*self._reading.experts, *self._reading.ignore) if is_long(cells) else ()
             check_flagged(source.origins, self._reading, to_come)
@@ -129,7 +128,7 @@ class Follower:
         return source
 
     def _due_outcomes(self, held: Cells | None, count: int) -> Cells | None:
-        """Those before the first whose round's predictions are still held."""
+        """The outcome lines that may be sent: up to the first whose predictions are still held."""
         apart = self._outcomes.held() if self._outcomes else None
         if apart is None or held is None or count == len(held):
             return apart

@@ -16,14 +16,14 @@ _QUOTED = 300
 
 
 class FetchFailed(HedgerowError):
-    """The source gave no usable reply. `lasting` says that asking again is unlikely to help."""
+    """The source gave no usable reply. `permanent` says that asking again is unlikely to help."""
 
-    def __init__(self, message: str, *, lasting: bool = False) -> None:
+    def __init__(self, message: str, *, permanent: bool = False) -> None:
         super().__init__(message)
-        self.lasting = lasting
+        self.permanent = permanent
 
 
-class _Problem(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     error: str
 
 
@@ -52,7 +52,7 @@ class Source:
                     body += chunk
                     if len(body) > _MOST_BYTES:
                         problem = f"its reply is over {_MOST_BYTES // 2**20} MiB"
-                        raise FetchFailed(f"{self.name}: {problem}", lasting=True)
+                        raise FetchFailed(f"{self.name}: {problem}", permanent=True)
                     if time.monotonic() > give_up:
                         raise httpx.ReadTimeout("")
         except httpx.TimeoutException:
@@ -62,18 +62,18 @@ class Source:
         except httpx.HTTPError as error:
             raise FetchFailed(f"{self.name}: {error}") from None
         if reply.is_error:
-            said = _complaint(bytes(body)) or reply.reason_phrase
-            lasting = reply.is_client_error and reply.status_code not in (408, 425, 429)
-            raise FetchFailed(f"{self.name}: HTTP {reply.status_code} {said}", lasting=lasting)
+            status, detail = reply.status_code, _error_text(bytes(body)) or reply.reason_phrase
+            permanent = reply.is_client_error and status not in (408, 425, 429)
+            raise FetchFailed(f"{self.name}: HTTP {status} {detail}", permanent=permanent)
         return bytes(body)
 
     def close(self) -> None:
         self._client.close()
 
 
-def _complaint(body: bytes) -> str:
+def _error_text(body: bytes) -> str:
     """What an error's body says, on one line. A web page's markup would say nothing."""
     text = body.decode(errors="replace").strip()
     with suppress(ValueError, RecursionError):
-        text = msgspec.json.decode(body, type=_Problem).error
+        text = msgspec.json.decode(body, type=_ErrorBody).error
     return "" if text.startswith("<") else " ".join(text[:_QUOTED].split())

@@ -8,13 +8,13 @@ import numpy as np
 
 from hedgerow.tables import Cells, Layout, Reading, TextReader
 from hedgerow.tables.parse.header import SEARCHED_ROWS
-from hedgerow_producer.feeds.tail import Place
+from hedgerow_producer.feeds.tail import FileOffset
 
 _CHUNK_BYTES = 2**20
 
 
 class Stream(Protocol):
-    place: Place
+    place: FileOffset
 
     def peek(self, most: int) -> tuple[bytes, bool]: ...
     def advance(self, size: int) -> None: ...
@@ -29,7 +29,7 @@ class Chunk(msgspec.Struct):
 class Position(msgspec.Struct):
     """It holds the lines still to pass on, since their file may be gone after a restart."""
 
-    place: Place = Place()
+    place: FileOffset = FileOffset()
     layout: Layout = msgspec.field(default_factory=Layout)
     chunks: list[Chunk] = []
 
@@ -76,21 +76,21 @@ class Lines:
         ]
         return Cells.joined(some) if some else None
 
-    def last_sound_line(self) -> Cells | None:
-        """Of those that were passed on."""
+    def last_valid_line(self) -> Cells | None:
+        """The last line without a bad cell, of those already consumed."""
         for each in reversed(self._parsed):
-            if len(sound := np.flatnonzero(~each.cells.flawed()[: each.chunk.taken])):
-                return each.cells.taking(sound[-1:])
+            if len(valid := np.flatnonzero(~each.cells.flawed()[: each.chunk.taken])):
+                return each.cells.taking(valid[-1:])
         return None
 
-    def pass_over(self, count: int) -> None:
-        """Of the chunks that are done with, only the last that has a sound line is kept."""
+    def consume(self, count: int) -> None:
+        """Mark lines as sent. Finished chunks are dropped, except one for `last_valid_line`."""
         for each in self._parsed:
             taken = min(count, len(each.cells) - each.chunk.taken)
             each.chunk.taken, count = each.chunk.taken + taken, count - taken
         done = [each for each in self._parsed if each.chunk.taken == len(each.cells)]
-        sound = [each for each in done if not each.cells.flawed().all()]
-        self._parsed = sound[-1:] + self._parsed[len(done) :]
+        valid = [each for each in done if not each.cells.flawed().all()]
+        self._parsed = valid[-1:] + self._parsed[len(done) :]
 
     def _layout_of_new_file(self, data: bytes) -> Layout:
         """After rotation a writer may begin with a header again, or simply go on."""

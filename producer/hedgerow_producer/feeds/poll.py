@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -31,33 +31,33 @@ from hedgerow.tables.reshape.row_ids import Digests, digests, salt
 from hedgerow.tables.slices import key_hashes, rows_of, some_reports
 from hedgerow_producer.feeds.groups import is_by_expert
 from hedgerow_producer.feeds.http import FetchFailed, Source
-from hedgerow_producer.feeds.replies import records_in
-from hedgerow_producer.feeds.sink import Destination, Relay
+from hedgerow_producer.feeds.sink import Destination, Sink
 
 _log = logging.getLogger("hedgerow")
+_DEEPEST = 4
 
 
-class Polled(Protocol):
+class PolledFeed(Protocol):
     def poll(self) -> Iterator[TableFile]: ...
     def finish(self) -> None: ...
 
 
-def keep_polling(source: Polled, every: float) -> Iterator[TableFile]:
+def keep_polling(source: PolledFeed, every: float) -> Iterator[TableFile]:
     """For ever. What looks like a mistake in the command ends it, but only before a good reply."""
-    proven, said = False, ""
+    has_worked, last_error = False, ""
     while True:
         try:
             for sent in source.poll():
-                proven = True
+                has_worked = True
                 yield sent
-            if said:
+            if last_error:
                 _log.info("the source answers again")
-            said = ""
+            last_error = ""
         except (FetchFailed, InputError) as error:
-            if not proven and getattr(error, "lasting", True):
+            if not has_worked and getattr(error, "permanent", True):
                 raise
-            if said != (said := str(error)):
-                _log.warning("%s; trying again every %g s", said, every)
+            if last_error != (last_error := str(error)):
+                _log.warning("%s; trying again every %g s", last_error, every)
         time.sleep(every - time.time() % every)
 
 
@@ -75,15 +75,15 @@ class UrlFeed:
         self, to: Destination, source: Source, reading: Reading, records: str | None, every: float
     ) -> None:
         self._source, self._reading, self._records, self._every = source, reading, records, every
-        self._relay = Relay(to, f"{source.address} {records}", _Seen)
+        self._sink = Sink(to, f"{source.address} {records}", _Seen)
 
     def poll(self) -> Iterator[TableFile]:
-        body, seen = self._source.fetch(), self._relay.position or _Seen()
+        body, seen = self._source.fetch(), self._sink.position or _Seen()
         cells, layout = self._cells(body, Layout(day_first=seen.day_first, decimal=seen.decimal))
         if not cells:
             return
         whole = replace(self._with_rounds(cells), whole=not cells.flawed().all())
-        source = interpret(whole, None, self._relay.options, self._reading)
+        source = interpret(whole, None, self._sink.options, self._reading)
         table, hashes = source.table, _row_hashes(source.table)
         table = _only(table, ~np.isin(hashes, np.frombuffer(seen.rows, np.uint64)))
         bad_rows = [row for row in source.bad_rows if row.text not in seen.bad_rows]
@@ -91,12 +91,12 @@ class UrlFeed:
             texts = {row.text for row in source.bad_rows}
             now = _Seen(hashes.tobytes() or seen.rows, texts, layout.day_first, layout.decimal)
             by_expert = is_by_expert(cells)
-            sent = self._relay.send(now, table, bad_rows, by_expert=by_expert, revising=True)
+            sent = self._sink.send(now, table, bad_rows, by_expert=by_expert, revising=True)
             table = sent or table
         yield replace(source, table=table, bad_rows=bad_rows)
 
     def finish(self) -> None:
-        self._relay.finish()
+        self._sink.finish()
 
     def _cells(self, body: bytes, layout: Layout) -> tuple[Cells | None, Layout]:
         name, reading = self._source.name, self._reading
@@ -145,3 +145,47 @@ def _only(table: Table, new: Flags) -> Table:
         key_hashes(reports.rounds, reports.series), key_hashes(table.rounds, table.series)
     )
     return replace(table, reports=some_reports(reports, theirs))
+
+
+def records_in(document: Any, path: str | None, source: str) -> list[dict[str, Any]]:
+    """Those at the dotted path, or else the document's one table, or the document itself."""
+    for step in filter(None, (path or "").split(".")):
+        if not isinstance(document, dict) or step not in document:
+            raise InputError(f"{source}: its reply has nothing at {path!r}")
+        document = document[step]
+    # A path names the records themselves, so nothing is looked for under it.
+    found = dict(_tables(document, (), _DEEPEST if path is None else 0))
+    if len(filled := [name for name, records in found.items() if records]) > 1:
+        raise InputError(
+            f"{source}: its reply has records at {', '.join(filled)}; choose with --records"
+        )
+    if found or document in (None, {}):
+        return found[filled[0]] if filled else []
+    if not isinstance(document, dict):
+        raise InputError(f"{source}: its reply is not an object, or a list of objects")
+    return [document]
+
+
+def _tables(
+    value: Any, path: tuple[str, ...], depth: int
+) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    if (records := _table(value)) is not None:
+        yield ".".join(path), records
+    elif isinstance(value, dict) and depth:
+        for name, inner in value.items():
+            yield from _tables(inner, (*path, name), depth - 1)
+
+
+def _table(value: Any) -> list[dict[str, Any]] | None:
+    """A list of objects, or an object of equally long lists of plain values, as records."""
+    if isinstance(value, list):
+        return value if all(isinstance(item, dict) for item in value) else None
+    if not (isinstance(value, dict) and value and all(map(_is_column, value.values()))):
+        return None
+    if len(set(map(len, value.values()))) > 1:
+        return None
+    return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)

@@ -16,7 +16,7 @@ from hedgerow.schema import limits
 from hedgerow.schema.table import Table
 from hedgerow.tables import TableFile
 from hedgerow_producer.feeds.http import FetchFailed, Source
-from hedgerow_producer.feeds.sink import Destination, Relay
+from hedgerow_producer.feeds.sink import Destination, Sink
 
 _STEPS_AT_ONCE = 500  # Prometheus allows 11,000, but the reply grows with the series too.
 _SCRAPE_SECONDS = 10  # How long a sample may take to be stored.
@@ -37,14 +37,14 @@ class _Reply(msgspec.Struct):
     data: _Data
 
 
-class Queries:
+class PromQueries:
     """Steps fall on multiples of `step` seconds, so a round's id never depends on the asker."""
 
     def __init__(self, source: Source, outcome: str, experts: Mapping[str, str], step: int) -> None:
         self._source, self.step = source, step
         self._queries = {_OUTCOME: outcome, **experts}
         self.name = f"{source.name} {step} {outcome}"
-        self._accounted_for: set[str] = set()  # Queries that gave a series, or were warned of.
+        self._accounted_for: set[str] = set()  # PromQueries that gave a series, or were warned of.
 
     def tables(self, after: int, until: float) -> Iterator[tuple[Table | None, int]]:
         """The steps in that time, some at a time, each lot with the time of its last step."""
@@ -97,18 +97,18 @@ class Queries:
 class PromFeed:
     """The steps since `since` seconds ago, or since an earlier feed of the same queries stopped."""
 
-    def __init__(self, to: Destination, queries: Queries, since: float) -> None:
-        self._queries, self._relay = queries, Relay(to, queries.name, int)
+    def __init__(self, to: Destination, queries: PromQueries, since: float) -> None:
+        self._queries, self._sink = queries, Sink(to, queries.name, int)
         self._start = int(time.time() - since) // queries.step * queries.step
 
     def poll(self) -> Iterator[TableFile]:
-        after, step = self._relay.position or self._start, self._queries.step
+        after, step = self._sink.position or self._start, self._queries.step
         for table, end in self._queries.tables(after, time.time() - min(step, _SCRAPE_SECONDS)):
-            if sent := self._relay.send(end, table):
+            if sent := self._sink.send(end, table):
                 yield TableFile(sent, ("round", "series"), np.empty(0, np.int64), [])
 
     def finish(self) -> None:
-        self._relay.finish()
+        self._sink.finish()
 
 
 def named_queries(pairs: Iterable[str]) -> dict[str, str]:

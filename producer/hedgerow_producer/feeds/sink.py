@@ -18,14 +18,14 @@ from hedgerow.tables.slices import Waiting, emptied, hold_back
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.blocks import content_id
 from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
-from hedgerow_producer.feeds.checkpoints import Bookmark
+from hedgerow_producer.feeds.checkpoints import FeedCheckpoint
 from hedgerow_producer.feeds.entries import entries_for, entries_of
 from hedgerow_producer.producer import Producer
 from hedgerow_producer.tasks import ensure_task
 from hedgerow_producer.transport.connection import Client, explaining_outages
 
 _Position = TypeVar("_Position")
-_MOST_BOOKMARKED_BYTES = 2**24
+_MOST_CHECKPOINT_BYTES = 2**24
 _RETRY_SECONDS = 1.0
 _log = logging.getLogger("hedgerow")
 
@@ -53,29 +53,25 @@ class Destination:
         ensure_task(self.client, self.producer.task, settings_for(table, {}))
 
     def send_once(self, field: str, payload: bytes) -> None:
-        """An entry that is named by its content, so that the worker knows it again."""
+        """Send an entry whose id is its hash, so that the worker skips it if it comes again."""
         self.producer.send_entry(field, payload, content_id(payload), 1)
 
 
-class _Kept(msgspec.Struct, Generic[_Position]):
+class _SinkState(msgspec.Struct, Generic[_Position]):
     position: _Position
     waiting: Waiting
     baselines: bytes
 
 
-class Relay(Generic[_Position]):
-    """Keeps the source's position with the task, under its name. It waits out any outage."""
+class Sink(Generic[_Position]):
+    """Sends tables, and checkpoints the source's position under `name`. Retries in an outage."""
 
     def __init__(self, to: Destination, name: str | None, kind: type[_Position]) -> None:
         self._to, self.options = to, to.reading_options()
-        self._bookmark: Bookmark[_Kept[_Position]] = Bookmark(
-            to.client,
-            to.producer,
-            name,
-            _Kept[kind],  # type: ignore[valid-type]
-        )
-        self._patiently(self._bookmark.resume)
-        kept = self._bookmark.progress
+        stored: type[_SinkState[_Position]] = _SinkState[kind]  # type: ignore[valid-type]
+        self._checkpoint = FeedCheckpoint(to.client, to.producer, name, stored)
+        self._retrying(self._checkpoint.send_entries)
+        kept = self._checkpoint.progress
         self.position = kept.position if kept else None
         self._waiting = kept.waiting if kept else Waiting()
         memory = kept.baselines if kept else b""
@@ -103,10 +99,10 @@ class Relay(Generic[_Position]):
         parts: list[Table] = []
         if table and table.rounds:
             table, ahead = self._with_baselines(table)
-            parts = [self._due(table), *ahead]
+            parts = [self._without_future_outcomes(table), *ahead]
         for part in parts:
             if not self._has_task:
-                self._patiently(partial(self._to.prepare_for, part))
+                self._retrying(partial(self._to.prepare_for, part))
             if not self._has_task or not any(map(self.options.get, ("levels", "classes"))):
                 self._has_task, self.options = True, labelled(part.kind, part.labels)
             timed = part.issued_at is not None  # Then whatever comes later is known later.
@@ -123,14 +119,14 @@ class Relay(Generic[_Position]):
             self._deliver(list(entries_of(table, by_expert=True, revising=True)))
 
     def _with_baselines(self, table: Table) -> tuple[Table, list[Table]]:
-        """And their predictions for the next round, if they are the only experts."""
+        """The table with baselines, and their next round's predictions if they are alone."""
         if not self._baselines:
             return table, []
         widened = self._baselines.add_to(table)
         ahead = self._baselines.upcoming() if is_bare(table) else None
         return widened, [ahead] if ahead else []
 
-    def _due(self, table: Table) -> Table:
+    def _without_future_outcomes(self, table: Table) -> Table:
         """Without the outcomes that were known only after its last row was issued."""
         if table.issued_at is not None:
             self._last = emptied(table)
@@ -138,27 +134,27 @@ class Relay(Generic[_Position]):
         return table
 
     def _deliver(self, entries: list[tuple[str, bytes]]) -> None:
-        if sum(len(payload) for _, payload in entries) > _MOST_BOOKMARKED_BYTES:
+        if sum(len(payload) for _, payload in entries) > _MOST_CHECKPOINT_BYTES:
             # Sending these twice is as harmless as feeding a file twice.
             for entry in entries:
-                self._patiently(partial(self._to.send_once, *entry))
+                self._retrying(partial(self._to.send_once, *entry))
             entries = []
         assert self.position is not None
         memory = self._baselines.memory() if self._baselines else b""
-        kept = _Kept(self.position, self._waiting, memory)
-        self._patiently(lambda: self._bookmark.move(kept, entries))
-        self._patiently(self._bookmark.resume)
+        kept = _SinkState(self.position, self._waiting, memory)
+        self._retrying(lambda: self._checkpoint.save(kept, entries))
+        self._retrying(self._checkpoint.send_entries)
 
-    def _patiently(self, step: Callable[[], object]) -> None:
-        said = ""
+    def _retrying(self, step: Callable[[], object]) -> None:
+        last_error = ""
         while True:
             try:
                 with explaining_outages(self._to.client):
                     step()
                 return
             except (Unreachable, BacklogFull) as error:
-                if said != (said := str(error)):
-                    _log.warning("%s; trying again", said)
+                if last_error != (last_error := str(error)):
+                    _log.warning("%s; trying again", last_error)
                 time.sleep(_RETRY_SECONDS)
 
 

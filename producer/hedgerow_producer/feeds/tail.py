@@ -1,7 +1,8 @@
-"""Reads a growing file by whole lines, through rotation and truncation."""
+"""Reads whole lines from a growing file, through rotation and truncation, or from a pipe."""
 
 import os
 import re
+import select
 import zlib
 from pathlib import Path
 from typing import BinaryIO
@@ -14,8 +15,8 @@ _RECOGNISED_BYTES = 4096
 LONGEST_LINE = 2**24
 
 
-class Place(msgspec.Struct, frozen=True):
-    """How far a file has been read. It is known again by its bytes, wherever it has moved."""
+class FileOffset(msgspec.Struct, frozen=True):
+    """How far a file has been read. The checksum finds the file again after a rotation."""
 
     offset: int = 0
     checksum: int = 0  # Of its first bytes and of those just before the offset.
@@ -24,7 +25,7 @@ class Place(msgspec.Struct, frozen=True):
 class Tail:
     """`peek` shows what follows the place, and `advance` moves past it."""
 
-    def __init__(self, path: Path, place: Place) -> None:
+    def __init__(self, path: Path, place: FileOffset) -> None:
         self.path, self.place = path, place
         self._file: BinaryIO | None = None
 
@@ -49,7 +50,7 @@ class Tail:
     def advance(self, size: int) -> None:
         if self._file is not None:
             offset = self.place.offset + size
-            self.place = Place(offset, _checksum(self._file, offset))
+            self.place = FileOffset(offset, _checksum(self._file, offset))
 
     def close(self) -> None:
         if self._file is not None:
@@ -77,7 +78,7 @@ class Tail:
             if file:
                 file.close()
         if file := _opened(self.path):
-            self._file, self.place = file, Place()
+            self._file, self.place = file, FileOffset()
 
     def _move_on(self) -> None:
         """To the next newer file, which is the path itself unless it was rotated again."""
@@ -89,7 +90,7 @@ class Tail:
             return
         self.close()
         newer = [path for path in self._rotated() if path.stat().st_mtime_ns > ended.st_mtime_ns]
-        self._file, self.place = _opened(newer[-1] if newer else self.path), Place()
+        self._file, self.place = _opened(newer[-1] if newer else self.path), FileOffset()
         done.close()
 
     def _rotated(self) -> list[Path]:
@@ -121,3 +122,23 @@ def _checksum(file: BinaryIO, offset: int) -> int:
 def whole_lines(data: bytes) -> bytes:
     """A carriage return at the very end may yet be followed by its line feed."""
     return data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
+
+
+class Pipe:
+    """Standard input, with the methods of a `Tail`. Unlike a file, it ends."""
+
+    def __init__(self) -> None:
+        self.place, self.ended, self._data = FileOffset(), False, b""
+
+    def peek(self, most: int) -> tuple[bytes, bool]:
+        while not self.ended and select.select([0], [], [], 0)[0]:
+            self._data += (more := os.read(0, most))
+            self.ended = not more
+            if len(self._data) >= most and (lines := whole_lines(self._data)):
+                return lines, False
+            if len(self._data) > LONGEST_LINE:
+                raise InputError(f"standard input: a line is longer than {LONGEST_LINE:,} bytes")
+        return self._data if self.ended else whole_lines(self._data), True
+
+    def advance(self, size: int) -> None:
+        self._data, self.place = self._data[size:], FileOffset(self.place.offset + size)

@@ -31,8 +31,8 @@ local function finish(id, state, field, value)
 end
 """
 
-# Whoever looks does this, so that a job fails even if no job worker is left to say so.
-_TAKE_STOCK = f"""{PRELUDE}
+# Also fails the jobs of dead job workers. Readers run it, since no job worker may be left to.
+_COUNT_JOBS = f"""{PRELUDE}
 local dead_by = string.format('%d', now - {1000 * _SILENCE_SECONDS})
 if redis.call('ZCOUNT', workers, '-inf', dead_by) > 0 then
     redis.call('ZREMRANGEBYSCORE', workers, '-inf', dead_by)
@@ -107,13 +107,13 @@ def list_key(task: str | None) -> str:
     return f"{PREFIX}of:{task or ''}"
 
 
-def has_board(client: Client) -> bool:
+def has_jobs_redis(client: Client) -> bool:
     return bool(os.environ.get(JOBS_URL_VARIABLE)) or target_of(client).topology != "cluster"
 
 
-def board_of(client: Client) -> Client:
+def jobs_redis(client: Client) -> Client:
     """The client of the Redis that holds the jobs."""
-    if not has_board(client):
+    if not has_jobs_redis(client):
         raise HedgerowError(
             f"jobs cannot run on a cluster; name a plain Redis in {JOBS_URL_VARIABLE}"
         )
@@ -123,37 +123,37 @@ def board_of(client: Client) -> Client:
 
 def job_counts(client: Client) -> JobCounts:
     """One short script. It also fails each job whose worker has died."""
-    counts = board_of(client).eval(_TAKE_STOCK, 0) if has_board(client) else [0] * 4
+    counts = jobs_redis(client).eval(_COUNT_JOBS, 0) if has_jobs_redis(client) else [0] * 4
     return JobCounts(*map(int, counts))
 
 
 def read_job(client: Client, job_id: str) -> Job:
     job_counts(client)
     fields = [*_FIELDS, "result"]
-    if job := _decode(fields, board_of(client).hmget(job_key(job_id), fields)):
+    if job := _decode(fields, jobs_redis(client).hmget(job_key(job_id), fields)):
         return job
     raise NoSuchJob(job_id)
 
 
 def list_jobs(client: Client, task: str | None) -> list[Job]:
     """The latest jobs of a task, or of none, newest first."""
-    if not has_board(client):
+    if not has_jobs_redis(client):
         return []
     job_counts(client)
-    board = board_of(client)
-    reads = board.pipeline(transaction=False)
-    for job_id in board.lrange(list_key(task), 0, -1):
+    jobs_client = jobs_redis(client)
+    reads = jobs_client.pipeline(transaction=False)
+    for job_id in jobs_client.lrange(list_key(task), 0, -1):
         reads.hmget(job_key(job_id.decode()), _FIELDS)
     return [job for values in reads.execute() if (job := _decode(_FIELDS, values))]
 
 
 def forget_jobs(client: Client, task: str) -> None:
     """Delete a task's jobs and their results. One that is running stops."""
-    if has_board(client):
-        board = board_of(client)
-        if ids := [job_id.decode() for job_id in board.lrange(list_key(task), 0, -1)]:
-            board.srem(UNFINISHED, *ids)
-            board.unlink(list_key(task), *map(job_key, ids))
+    if has_jobs_redis(client):
+        jobs_client = jobs_redis(client)
+        if ids := [job_id.decode() for job_id in jobs_client.lrange(list_key(task), 0, -1)]:
+            jobs_client.srem(UNFINISHED, *ids)
+            jobs_client.unlink(list_key(task), *map(job_key, ids))
 
 
 def _decode(fields: list[str], values: list[bytes | None]) -> Job | None:

@@ -12,8 +12,8 @@ from hedgerow_producer.jobs.records import (
     KEPT_OF_A_TASK,
     PRELUDE,
     Job,
-    board_of,
     job_key,
+    jobs_redis,
     list_key,
     read_job,
 )
@@ -50,7 +50,7 @@ def start_task_job(client: Client, kind: str, task: str, options: Mapping[str, A
 def check_task_job(client: Client, kind: str, task: str, options: Mapping[str, Any]) -> None:
     check = comparison_options if kind == "compare" else changed_settings
     check(task_settings(client, task), options)
-    board_of(client)
+    jobs_redis(client)
 
 
 def start_job(
@@ -62,25 +62,25 @@ def start_job(
     data: bytes = b"",
 ) -> Job:
     """The options must suit JSON. `data` is for an argument too large to show with the job."""
-    board, job_id = board_of(client), uuid.uuid4().hex[:16]
+    jobs_client, job_id = jobs_redis(client), uuid.uuid4().hex[:16]
     fields = ["kind", kind, "options", msgspec.json.encode(options), "input", data]
     fields += ["task", task] if task else []
-    if not board.eval(_CREATE, 2, job_key(job_id), list_key(task), job_id, *fields):
+    if not jobs_client.eval(_CREATE, 2, job_key(job_id), list_key(task), job_id, *fields):
         raise BacklogFull(f"{_MOST_UNFINISHED} jobs are waiting; is `hedgerow jobs` running?")
-    announce(board, job_id)
+    enqueue(jobs_client, job_id)
     return read_job(client, job_id)
 
 
-def job_queue(board: Client) -> "Queue":
+def job_queue(jobs_client: Client) -> "Queue":
     from rq import Queue  # Slow to import, and only needed here.
     from rq.serializers import JSONSerializer
 
-    return Queue("hedgerow", board, serializer=JSONSerializer)
+    return Queue("hedgerow", jobs_client, serializer=JSONSerializer)
 
 
-def announce(board: Client, job_id: str) -> None:
+def enqueue(jobs_client: Client, job_id: str) -> None:
     """Doing so twice is harmless: only one job worker can claim a job."""
-    job_queue(board).enqueue_call(
+    job_queue(jobs_client).enqueue_call(
         "hedgerow_worker.jobs.running.perform",
         [job_id],
         timeout=-1,

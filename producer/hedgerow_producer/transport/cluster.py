@@ -24,7 +24,7 @@ from hedgerow_producer.transport.urls import Node
 Command: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 _Commands: Any = CoreCommands  # A method for each command, all built on `execute_command`.
 
-_MOVING_PATIENCE_SECONDS = 2.0
+_MOVING_TIMEOUT_SECONDS = 2.0
 _MOVING_PAUSE_SECONDS = 0.01
 _KEYLESS = {"PING", "TIME", "INFO", "CONFIG GET"}
 _NOT_RUN = (AskError, TryAgainError)  # MOVED is a kind of ASK.
@@ -44,7 +44,7 @@ class Cluster(_Commands):  # type: ignore[misc]
 
     def execute_command(self, *arguments: Any, **options: Any) -> Any:
         if arguments[0].startswith("SCRIPT"):
-            return self.finish(self._everywhere((arguments, options)))
+            return self.finish(self._on_every_primary((arguments, options)))
         return self.finish(self._one((arguments, options)))
 
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> "Pipeline":
@@ -52,7 +52,7 @@ class Cluster(_Commands):  # type: ignore[misc]
         return Pipeline(self, transaction, shard_hint)
 
     def finish(self, steps: Any) -> Any:
-        """What the caller gets for a coroutine."""
+        """Run a coroutine to its result. `AsyncCluster` returns it to be awaited."""
         return run(steps)
 
     def close(self) -> None:
@@ -69,27 +69,27 @@ class Cluster(_Commands):  # type: ignore[misc]
         await self._refresh()
         return [self._client(node) for node in sorted({node for *_, node in self._ranges})]
 
-    async def holder(self, key: str | bytes) -> Any:
+    async def client_for(self, key: str | bytes) -> Any:
         """The plain client of the node that has this key."""
         await self._refresh()
         return self._client(self._node(key))
 
-    async def together(self, key: str | bytes, send: Callable[[Any], Awaitable[Any]]) -> Any:
+    async def on_node(self, key: str | bytes, send: Callable[[Any], Awaitable[Any]]) -> Any:
         """Use the key's node. While its slot moves, its keys are on two nodes, so this waits."""
-        give_up = time.monotonic() + _MOVING_PATIENCE_SECONDS
+        give_up = time.monotonic() + _MOVING_TIMEOUT_SECONDS
         while True:
             await self._refresh()
             node = self._node(key)
             try:
                 return await send(self._client(node))
             except redis.RedisError as error:
-                self._notice(node, error)
+                self._note_reply(node, error)
                 if not isinstance(error, _NOT_RUN) or time.monotonic() > give_up:
-                    raise _as_outage(error) from None
+                    raise as_outage(error) from None
             await pause(self, _MOVING_PAUSE_SECONDS)
 
-    async def scattered(self, commands: Sequence[Command]) -> list[Any]:
-        """Each command's reply or error, with no wait for a slot or node that is unavailable."""
+    async def across_nodes(self, commands: Sequence[Command]) -> list[Any]:
+        """As redis-py's `execute(raise_on_error=False)`, with no wait for an unavailable slot."""
         replies: list[Any] = [None] * len(commands)
         left: Sequence[int] = range(len(commands))
         for _ in range(2):  # Again for those that have moved.
@@ -108,34 +108,31 @@ class Cluster(_Commands):  # type: ignore[misc]
                     answers = [error] * len(places)
                 for place, answer in zip(places, answers, strict=True):
                     replies[place] = answer
-                    self._notice(node, answer)
+                    self._note_reply(node, answer)
             if not (left := [place for place in left if isinstance(replies[place], MovedError)]):
                 break
-        return [_as_outage(each) if isinstance(each, Exception) else each for each in replies]
+        return [as_outage(each) if isinstance(each, Exception) else each for each in replies]
 
     async def _one(self, command: Command) -> Any:
         arguments, options = command
-        return await self.together(
+        return await self.on_node(
             _key(arguments), lambda node: reply(node.execute_command(*arguments, **options))
         )
 
-    async def _everywhere(self, command: Command) -> Any:
+    async def _on_every_primary(self, command: Command) -> Any:
         answer = None
         for client in await self.primaries():
             with suppress(*_NODE_FAULTS):  # Whoever needs that node will hear of it.
                 answer = await reply(client.execute_command(*command[0], **command[1]))
         return answer
 
-    def heard(self, client: Any, answer: Any) -> Any:
-        """Learn from a reply or error that came straight from a `holder`, and translate it."""
-        if not isinstance(answer, Exception):
-            return answer
-        self._notice(
-            next(node for node, each in self._clients.copy().items() if each is client), answer
-        )
-        return _as_outage(answer)
+    def note_error(self, client: Any, error: Exception) -> None:
+        """Take account of an error from a command sent straight to a `client_for`."""
+        node = next(node for node, each in self._clients.copy().items() if each is client)
+        self._note_reply(node, error)
 
-    def _notice(self, node: Node, answer: object) -> None:
+    def _note_reply(self, node: Node, answer: object) -> None:
+        """After a redirection or a node's failure, the map of slots must be read again."""
         if isinstance(answer, (MovedError, *_NODE_FAULTS)):
             self._stale = True
             if isinstance(answer, _NODE_FAULTS):
@@ -153,7 +150,7 @@ class Cluster(_Commands):  # type: ignore[misc]
         return ranges[place][2]
 
     async def _refresh(self) -> None:
-        """If there is cause, ask which node has which slots."""
+        """Ask which node has which slots, if the map is stale."""
         if not self._stale:
             return
         known = dict.fromkeys([*(node for *_, node in self._ranges), *self._seeds])
@@ -161,7 +158,7 @@ class Cluster(_Commands):  # type: ignore[misc]
             try:
                 found = await reply(self._client(node).execute_command("CLUSTER", "SLOTS"))
             except _NODE_FAULTS as error:
-                self._failed_at[node], problem = time.monotonic(), error
+                self._failed_at[node], failure = time.monotonic(), error
                 continue
             # A node with no address of its own is at the one that we used.
             self._ranges = sorted(
@@ -170,7 +167,7 @@ class Cluster(_Commands):  # type: ignore[misc]
             )
             self._stale = False
             return
-        raise problem
+        raise failure
 
 
 class AsyncCluster(Cluster):
@@ -203,9 +200,9 @@ class Pipeline(_Commands):  # type: ignore[misc]
             return _raising(await reply(line.execute(False)), *_NOT_RUN, ClusterDownError)
 
         if commands and (self._transaction or self._hint):
-            replies = await self._cluster.together(self._hint or _key(commands[0][0]), whole)
+            replies = await self._cluster.on_node(self._hint or _key(commands[0][0]), whole)
         else:
-            replies = await self._cluster.scattered(commands)
+            replies = await self._cluster.across_nodes(commands)
         return _raising(replies, Exception) if raise_on_error else list(replies)
 
 
@@ -230,7 +227,8 @@ def _key(arguments: tuple[Any, ...]) -> Any:
     return arguments[arguments.index(b"STREAMS") + 1 if arguments[0] == "XREAD" else 1]
 
 
-def _as_outage(error: Exception) -> Exception:
+def as_outage(error: Exception) -> Exception:
+    """Translates the errors of a slot on the move into the one that callers retry."""
     if isinstance(error, _NOT_RUN):
         return redis.ConnectionError("a slot is moving between nodes of the cluster")
     return redis.ConnectionError(error) if str(error).startswith("UNBLOCKED") else error

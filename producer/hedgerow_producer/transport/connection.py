@@ -23,7 +23,7 @@ Client: TypeAlias = Any
 
 URL_VARIABLE = "HEDGEROW_REDIS_URL"
 _MOST_CONNECTIONS = 5000  # Whoever waits for the worker holds one.
-_WORTH_A_VIEW = 2**15
+_ZERO_COPY_BYTES = 2**15
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, ClusterDownError)
 NEEDS_CLUSTER_URL = "it is a cluster, so its URL must begin redis+cluster:// or rediss+cluster://"
 _UNKNOWN = read_url("redis://")._replace(address="the client's address")
@@ -57,7 +57,7 @@ def _connect(library: Any, cluster: type[Cluster], url: str | None) -> Client:
     try:
         client = _server(library, target, target.seeds[0])
         pool = client.connection_pool
-        pool.connection_class(**pool.connection_kwargs)  # Trips on an unknown option in the URL.
+        pool.connection_class(**pool.connection_kwargs)  # Raises on an unknown option in the URL.
     except (TypeError, ValueError, redis.RedisError):
         raise InputError(BAD_URL) from None
     if target.topology == "cluster":
@@ -91,7 +91,7 @@ def _options(target: Target) -> dict[str, Any]:
 
 
 def target_of(client: Client) -> Target:
-    """What the client's URL said. One that was made elsewhere is taken for a single server's."""
+    """The client's parsed URL. A client not made by `connect` counts as a single server's."""
     return getattr(client, "target", _UNKNOWN)
 
 
@@ -107,12 +107,12 @@ def servers(client: Client) -> list[Client]:
 
 def server_of(client: Client, key: str | bytes) -> Client:
     """The blocking client of the one server that holds a key."""
-    return run(client.holder(key)) if isinstance(client, Cluster) else client
+    return run(client.client_for(key)) if isinstance(client, Cluster) else client
 
 
-def uncopied(value: bytes) -> bytes | memoryview:
-    """redis-py sends a view as it is. Bytes it packs faster, but by copying them twice."""
-    return memoryview(value) if len(value) > _WORTH_A_VIEW else value
+def zero_copy(value: bytes) -> bytes | memoryview:
+    """A large value as a view. redis-py copies bytes twice, which is quicker only if small."""
+    return memoryview(value) if len(value) > _ZERO_COPY_BYTES else value
 
 
 def reason(error: Exception) -> str:

@@ -28,8 +28,8 @@ class TaskKeys(NamedTuple):
     def answer(self, asker: str) -> str:
         return f"{self.questions}:{asker}"
 
-    def verdict(self, entry_id: bytes) -> str:
-        """What the worker made of the rebuild in this entry."""
+    def refusal(self, entry_id: bytes) -> str:
+        """Holds why the worker refused the rebuild in this entry, or nothing if it took effect."""
         return f"{self.progress}:{entry_id.decode()}"
 
     def large_part(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """The job worker, and the kinds of job that it runs."""
 
-# Each module has `run(work: Work)`, which returns the job's result. It is imported for each job.
+# Each module is imported for each job. Its `run(context: JobContext)` returns the job's result.
 KINDS = {
     "compare": "hedgerow_worker.jobs.compare",
     "report": "hedgerow_worker.jobs.report",

@@ -12,7 +12,7 @@ from hedgerow.games.payoffs import Matrix, as_matrix, is_sparse
 from hedgerow.games.requests import Answer, Question, answer, check
 from hedgerow_producer.jobs import Job, start_job
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.jobs.running import Work
+from hedgerow_worker.jobs.running import JobContext
 
 MOST_BYTES = 256 * 2**20
 
@@ -33,11 +33,11 @@ def start_game_job(
     return start_job(client, "game", msgspec.to_builtins(question), data=file.getvalue())
 
 
-def run(work: Work) -> Answer:
-    question = msgspec.convert(work.options, Question)
+def run(context: JobContext) -> Answer:
+    question = msgspec.convert(context.options, Question)
     done = share_done(question.tolerance)
     return answer(
-        question, *_matrices(work.data), lambda _, gap: work.progress(done(gap), "solving")
+        question, *_matrices(context.data), lambda _, gap: context.progress(done(gap), "solving")
     )
 
 

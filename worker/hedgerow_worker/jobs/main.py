@@ -12,10 +12,10 @@ import redis
 import rq
 from rq.job import Job
 
-from hedgerow_producer.jobs.records import UNFINISHED, WORKERS, board_of, job_key
-from hedgerow_producer.jobs.submit import announce, job_queue
+from hedgerow_producer.jobs.records import UNFINISHED, WORKERS, job_key, jobs_redis
+from hedgerow_producer.jobs.submit import enqueue, job_queue
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.jobs.running import beat, fail, give_back, perform
+from hedgerow_worker.jobs.running import fail, perform, release, send_heartbeat
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _STOP_SECONDS = 3
@@ -33,10 +33,10 @@ class _JobWorker(rq.Worker):
     max_connection_wait_time = 1.0
 
     def __init__(self, client: Client) -> None:
-        self._client, self._board = client, board_of(client)
+        self._client, self._jobs_client = client, jobs_redis(client)
         self._job_id: str | None = None
         self._swept_at = 0.0
-        queue = job_queue(self._board)
+        queue = job_queue(self._jobs_client)
         super().__init__(
             [queue], serializer=queue.serializer, worker_ttl=16, job_monitoring_interval=1
         )
@@ -50,15 +50,16 @@ class _JobWorker(rq.Worker):
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
         super().heartbeat(*arguments, **options)
         if not self.is_horse:
-            beat(self._board, self.name)
+            send_heartbeat(self._jobs_client, self.name)
             if not self._job_id and time.monotonic() > self._swept_at + _SWEEP_SECONDS:
                 self._swept_at = time.monotonic()
-                self._announce_strays()
+                self._enqueue_lost_jobs()
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         self._job_id = job_id = job.id.partition("-")[0]
         super().execute_job(job, queue)
-        fail(self._board, job_id, self.name, "its process was killed, perhaps for lack of memory")
+        reason = "its process was killed, perhaps for lack of memory"
+        fail(self._jobs_client, job_id, self.name, reason)  # Unless it has finished.
         self._job_id = None
 
     def perform_job(self, job: Job, *arguments: Any, **options: Any) -> bool:
@@ -75,37 +76,37 @@ class _JobWorker(rq.Worker):
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self.horse_pid, signal.SIGKILL)
                 os.waitpid(self.horse_pid, 0)
-        if self._job_id and give_back(self._board, self._job_id, self.name):
-            announce(self._board, self._job_id)
-        self._board.zrem(WORKERS, self.name)
+        if self._job_id and release(self._jobs_client, self._job_id, self.name):
+            enqueue(self._jobs_client, self._job_id)
+        self._jobs_client.zrem(WORKERS, self.name)
         super().teardown()  # type: ignore[no-untyped-call]
 
-    def _announce_strays(self) -> None:
+    def _enqueue_lost_jobs(self) -> None:
         """A job is lost to rq if a process dies just as it queues the job, or takes it."""
         if not self.queues[0].count:
-            for job_id in map(bytes.decode, self._board.smembers(UNFINISHED)):
-                if self._board.hget(job_key(job_id), "state") == b"queued":
-                    announce(self._board, job_id)
+            for job_id in map(bytes.decode, self._jobs_client.smembers(UNFINISHED)):
+                if self._jobs_client.hget(job_key(job_id), "state") == b"queued":
+                    enqueue(self._jobs_client, job_id)
 
 
 def run_job_worker(client: Client) -> None:
     """Run jobs, one at a time, until SIGTERM or Ctrl-C."""
-    board_of(client).ping()
+    jobs_redis(client).ping()
     for name in ("rq.worker", "rq.job"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
     with suppress(_Stop):
         _log.info("job worker ready")
-        said = ""
+        last_error = ""
         while True:  # rq's loop ends at most errors of Redis.
             try:
                 _JobWorker(client).work(logging_level="CRITICAL")
             except redis.RedisError as error:
                 if isinstance(error.__context__, _Stop):
                     break
-                if said != (said := str(error)):
-                    _log.warning("cannot use Redis; retrying: %s", said)
+                if last_error != (last_error := str(error)):
+                    _log.warning("cannot use Redis; retrying: %s", last_error)
             time.sleep(1)
     _log.info("job worker stopped")
 

@@ -9,9 +9,9 @@ from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Records
 from hedgerow.schema.phrases import counted
 from hedgerow.schema.table import Table
-from hedgerow_producer.admin.snapshots import Snapshot, Snapshots
+from hedgerow_producer.admin.snapshots import Snapshot, SnapshotReader
 from hedgerow_producer.jobs import Covered
-from hedgerow_worker.jobs.running import Work
+from hedgerow_worker.jobs.running import JobContext
 
 
 def ledger_of(snapshot: Snapshot) -> Ledger:
@@ -20,21 +20,19 @@ def ledger_of(snapshot: Snapshot) -> Ledger:
     return checkpoint.restore(snapshot.settings, snapshot.parts)
 
 
-def read_ledger(work: Work) -> Ledger:
-    work.progress(0.02, "reading the history")
-    return ledger_of(Snapshots(work.client, work.task).take())
+def read_ledger(context: JobContext) -> Ledger:
+    context.progress(0.02, "reading the history")
+    return ledger_of(SnapshotReader(context.client, context.task).take())
 
 
-def covered_table(work: Work, store: Store) -> Table:
+def covered_table(context: JobContext, store: Store) -> Table:
     """The corrected history. The job's record says what that covers."""
-    from hedgerow.backtest.from_history import (
-        past_of,  # Loads polars, which a rebuild does without.
-    )
+    from hedgerow.backtest.from_history import past_of  # Loads polars; a rebuild needs none.
 
     past = past_of(store)
     if not len(past.settled):
-        raise InputError(f"task {work.task!r} has no settled round in its history")
-    work.cover(covered_by(store, past.settled))
+        raise InputError(f"task {context.task!r} has no settled round in its history")
+    context.record_covered(covered_by(store, past.settled))
     return past.table
 
 

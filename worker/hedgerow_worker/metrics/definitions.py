@@ -29,7 +29,7 @@ _Samples: TypeAlias = Iterable[tuple[list[str], float | None]]
 _Reader: TypeAlias = Callable[[Scrape], _Samples]
 
 
-class Declared(NamedTuple):
+class Definition(NamedTuple):
     """A name that ends in `_total` is a counter's. A sample of None is left out."""
 
     name: str
@@ -66,135 +66,135 @@ def _of_gain(read: Callable[[Gain], float | None]) -> _Reader:
 
 LATENCY = "hedgerow_latency_seconds", "Time from an entry's arrival in Redis to its commit."
 METRICS = (
-    Declared(
+    Definition(
         "hedgerow_rounds_total",
         "Rounds settled, including any since withdrawn.",
         _by_task(lambda s: s.rounds + s.voided),
     ),
-    Declared("hedgerow_loss", "Summed loss of the forecasts.", _by_task(lambda s: s.loss)),
-    Declared(
+    Definition("hedgerow_loss", "Summed loss of the forecasts.", _by_task(lambda s: s.loss)),
+    Definition(
         "hedgerow_mean_loss",
         "Summed loss of the experts' plain average.",
         _by_task(lambda s: s.mean_loss),
     ),
-    Declared(
+    Definition(
         "hedgerow_regret",
         "The most by which our loss exceeds an expert's, on its rounds.",
         _by_task(lambda s: s.regret),
     ),
-    Declared(
+    Definition(
         "hedgerow_regret_bound",
         "What theory allows the regret; absent when no bound holds.",
         _by_task(lambda s: s.regret_bound),
     ),
-    Declared(
+    Definition(
         "hedgerow_gain",
         "Share of the plain mean's loss that the forecasts avoid.",
         _of_gain(lambda gain: gain.gain),
     ),
-    Declared(
+    Definition(
         "hedgerow_gain_margin",
         "The 95% margin of that gain; absent while it is too early to tell.",
         _of_gain(lambda gain: gain.margin),
     ),
-    Declared(
+    Definition(
         "hedgerow_interval_coverage",
         "Share of outcomes that fell inside their intervals.",
         _by_task(lambda s: s.coverage),
     ),
-    Declared(
+    Definition(
         "hedgerow_expert_weight",
         "The expert's weight now.",
         _by_expert(lambda s, e: s.weights[e]),
         _EXPERT,
     ),
-    Declared(
+    Definition(
         "hedgerow_expert_loss",
         "Summed loss of the expert, on its rounds.",
         _by_expert(lambda s, e: s.experts[e].loss),
         _EXPERT,
     ),
-    Declared(
+    Definition(
         "hedgerow_expert_absent",
         "1 for an expert who has stopped taking part: silent, late, unusable or rejected.",
         _absences,
         (*_EXPERT, "cause"),
     ),
-    Declared(
+    Definition(
         "hedgerow_open_rounds",
         "Rounds waiting for their outcome.",
         _by_task(lambda s: s.open_rounds),
     ),
-    Declared(
+    Definition(
         "hedgerow_backlog", "Entries waiting on the events stream.", _by_task(lambda s: s.backlog)
     ),
-    Declared(
+    Definition(
         "hedgerow_backlog_age_seconds",
         "How long the oldest of them has waited.",
         lambda scrape: (([task], ms / 1000) for task, ms in scrape.backlog_ages_ms.items()),
     ),
-    Declared(
+    Definition(
         "hedgerow_late_total",
         "Prediction events that came after their round closed.",
         _by_task(lambda s: s.late),
     ),
-    Declared(
+    Definition(
         "hedgerow_unmatched_total",
         "Outcomes that came with no round to settle.",
         _by_task(lambda s: s.unmatched),
     ),
-    Declared(
+    Definition(
         "hedgerow_rejected_total",
         "Events and entries sent to the rejected stream.",
         _by_task(lambda s: s.rejected),
     ),
-    Declared(
+    Definition(
         "hedgerow_repeats_total",
         "Events and entries ignored as repeats.",
         _by_task(lambda s: s.repeats),
     ),
-    Declared(
+    Definition(
         "hedgerow_unusable_total",
         "Predictions that were null, infinite, huge or malformed.",
         _by_task(lambda s: s.unusable),
     ),
-    Declared(
+    Definition(
         "hedgerow_wild_total",
         "Predictions and outcomes that the rule set aside as wild.",
         _by_task(lambda s: s.wild_predictions + s.wild_outcomes),
     ),
-    Declared(
+    Definition(
         "hedgerow_expired_total",
         "Open rounds moved out to stay within max_open_rounds.",
         _by_task(lambda s: s.expired),
     ),
-    Declared(
+    Definition(
         "hedgerow_lost_entries",
         "Entries that someone removed before they were read.",
         _by_task(lambda s: s.lost),
     ),
-    Declared(
+    Definition(
         "hedgerow_task_stopped",
         "1 if the task cannot run; status gives the reason.",
         _by_task(lambda s: s.error is not None),
     ),
-    Declared(
+    Definition(
         "hedgerow_task_unowned",
         "1 for a task that no worker holds; absent otherwise.",
         lambda scrape: (([task], 1) for task in scrape.unowned),
     ),
-    Declared(
+    Definition(
         "hedgerow_redis_up",
         "1 if the worker could read Redis for this scrape.",
         lambda scrape: [([], scrape.redis_up)],
         (),
     ),
-    Declared(
+    Definition(
         "hedgerow_jobs_queued", "Jobs waiting for a job worker.", _of_jobs(lambda j: j.queued), ()
     ),
-    Declared("hedgerow_jobs_running", "Jobs in hand.", _of_jobs(lambda j: j.running), ()),
-    Declared("hedgerow_jobs_failed_total", "Jobs that failed.", _of_jobs(lambda j: j.failed), ()),
-    Declared(
+    Definition("hedgerow_jobs_running", "Jobs in hand.", _of_jobs(lambda j: j.running), ()),
+    Definition("hedgerow_jobs_failed_total", "Jobs that failed.", _of_jobs(lambda j: j.failed), ()),
+    Definition(
         "hedgerow_job_workers", "Job workers that are running.", _of_jobs(lambda j: j.workers), ()
     ),
 )

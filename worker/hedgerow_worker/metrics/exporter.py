@@ -19,7 +19,7 @@ from hedgerow_producer.jobs import JobCounts, job_counts
 from hedgerow_producer.tasks import list_tasks
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TaskKeys
-from hedgerow_worker.metrics.definitions import LATENCY, METRICS, Declared, Scrape
+from hedgerow_worker.metrics.definitions import LATENCY, METRICS, Definition, Scrape
 from hedgerow_worker.metrics.latency import BOUNDS_SECONDS, Latency
 from hedgerow_worker.worker import Worker
 
@@ -84,7 +84,7 @@ def _job_counts(client: Client) -> JobCounts | None:
         return None
 
 
-def _family(metric: Declared, scrape: Scrape) -> Metric:
+def _family(metric: Definition, scrape: Scrape) -> Metric:
     kind = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
     family = kind(metric.name, metric.help, labels=metric.labels)
     for labels, value in metric.read(scrape):

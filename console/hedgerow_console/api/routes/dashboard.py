@@ -22,7 +22,7 @@ from hedgerow.schema.queries import (
 from hedgerow.schema.receipts import Note
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.views.wording import most_trusted
-from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Handler, OfTask, Operation, Parameters, Service
 from hedgerow_console.web.page import live_page
 from hedgerow_producer.admin.health import check_health, redis_time_ms
@@ -33,7 +33,7 @@ from hedgerow_producer.transport.connection import Client
 
 # The page names its own scripts in a meta element, which cannot forbid framing.
 PAGE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'"}
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _AT_ONCE = b"0-0"  # A chart need not wait for the backlog.
 _NOTES_OF_A_KIND = 10
 _IN_OVERVIEW = ("task", "rounds", "open_rounds", "backlog", "against_mean", "against_best")
@@ -93,12 +93,12 @@ async def _notes(service: Service, _request: Request, given: OfTask) -> list[Not
 
 
 async def _ask(service: Service, given: OfTask, question: Question[Any]) -> Any:
-    return await ask(service.client, given.task, question, _PATIENCE_SECONDS, _AT_ONCE)
+    return await ask(service.client, given.task, question, _TIMEOUT_SECONDS, _AT_ONCE)
 
 
 def _found(answer: msgspec.Raw, otherwise: str) -> msgspec.Raw:
     if bytes(answer) == b"null":
-        raise Refusal(404, otherwise)
+        raise ApiError(404, otherwise)
     return answer
 
 

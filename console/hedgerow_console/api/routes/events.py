@@ -1,5 +1,6 @@
 """Posting events, with or without waiting for the forecast."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Annotated, Any
 
@@ -7,15 +8,20 @@ import msgspec
 from msgspec import Meta
 from starlette.requests import Request
 
+from hedgerow.schema.events import Choose, Prediction, Predictions, encode, key_text
 from hedgerow.schema.forecasts import Forecast
-from hedgerow_console.api.errors import Refusal
+from hedgerow.schema.queries import RoundReceipt
+from hedgerow.schema.receipts import Receipt
+from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout, read_body
-from hedgerow_console.api.validation import Asking, Batch, checked
+from hedgerow_console.api.validation import EventsBody, PredictBody, checked
 from hedgerow_producer.errors import NoSuchTask
-from hedgerow_producer.results import result_of
-from hedgerow_producer.sender import Entry, Sender
+from hedgerow_producer.queries import ask
+from hedgerow_producer.sender import Sender, StreamEntry
+from hedgerow_producer.streams import id_parts
 from hedgerow_producer.tasks import task_settings_async
 
+_NO_TRACE = "it was late or rejected; see the task's status"
 _RETRY_KEY = "Idempotency-Key"
 _HEADERS = {
     _RETRY_KEY: Annotated[
@@ -47,7 +53,7 @@ async def post_events(service: Service, request: Request, given: OfTask) -> Acce
     The reply comes once Redis has them all. If any is malformed, none is stored. What only the
     worker can judge, such as a second outcome, shows in the round's receipt.
     """
-    entry_id, events = await _store(service, request, given.task, Batch)
+    entry_id, events = await _store(service, request, given.task, EventsBody)
     return Accepted(len(events) if isinstance(events, list) else 1, entry_id.decode())
 
 
@@ -56,11 +62,37 @@ async def predict(service: Service, request: Request, given: _Waiting) -> Reply:
 
     The body is one event. After a 504 it is stored all the same, and may be posted again.
     """
-    entry_id, event = await _store(service, request, given.task, Asking)
-    result = await result_of(service.client, given.task, entry_id, event, given.timeout)
-    if result.forecast is None:
-        raise Refusal(409, f"there is no forecast: {result.reason}")
-    return Reply(*msgspec.structs.astuple(result.forecast), late=result.reason is not None)
+    entry_id, event = await _store(service, request, given.task, PredictBody)
+    question = RoundReceipt(key_text(event.round), key_text(event.series))
+    receipt = await ask(service.client, given.task, question, given.timeout, after=entry_id)
+    if receipt is None:
+        raise ApiError(409, f"there is no forecast: {_NO_TRACE}")
+    return _reply_from(receipt, event, id_parts(entry_id)[0])
+
+
+def _reply_from(receipt: Receipt, event: Prediction | Predictions | Choose, sent_ms: int) -> Reply:
+    """Finds out from the round's receipt whether the event was used, late or rejected."""
+    horizon = ""
+    values: Mapping[str, object] = {}
+    if not isinstance(event, Choose):
+        horizon = key_text(event.horizon)
+        values = event.values if isinstance(event, Predictions) else {event.expert: event.value}
+    blend = next((one for one in receipt.horizons if one.forecast.horizon == horizon), None)
+    took_part = blend is not None and values.keys() <= blend.experts.keys()
+    text, reason = encode(event).decode(), None if took_part else _NO_TRACE
+    # A repeated event leaves no note of its own, so an older note about the same values counts.
+    for note in reversed(receipt.notes):
+        new = note.time_ms >= sent_ms
+        if note.event and (new or not took_part) and text.startswith(note.event.rstrip("\ufffd")):
+            blend, reason = None, note.reason
+            break
+        same = note.values == values or (new and set(note.values or ()) == set(values))
+        if note.kind == "late" and note.horizon == horizon and same:
+            reason = note.reason
+            break
+    if blend is None:
+        raise ApiError(409, f"there is no forecast: {reason}")
+    return Reply(*msgspec.structs.astuple(blend.forecast), late=reason is not None)
 
 
 async def _store(service: Service, request: Request, task: str, shape: Any) -> tuple[bytes, Any]:
@@ -68,13 +100,15 @@ async def _store(service: Service, request: Request, task: str, shape: Any) -> t
     try:
         settings = await task_settings_async(service.client, task)
     except NoSuchTask:
-        raise Refusal(404, f"there is no task named {task!r}; PUT /tasks/{task} makes it") from None
+        raise ApiError(
+            404, f"there is no task named {task!r}; PUT /tasks/{task} makes it"
+        ) from None
     payload, events = checked(body, shape, settings.kind)
-    entry = Entry("json", payload)
+    entry = StreamEntry("json", payload)
     if key := request.headers.get(_RETRY_KEY):
         # With the body in it, a key that is used again by mistake cannot swallow new events.
         digest = blake2b(key.encode() + b"\0" + body, digest_size=16).hexdigest()
-        entry = Entry("json", payload, digest, 1)
+        entry = StreamEntry("json", payload, digest, 1)
     return await Sender(service.client, task, settings).deliver(entry, timeout=0), events
 
 
@@ -87,7 +121,7 @@ ROUTES = [
         post_events,
         {202: Accepted},
         errors=(409, 429),
-        body=Batch,
+        body=EventsBody,
         example=[_PREDICTIONS, {"type": "outcome", "round": "r1", "value": 42.1}],
         headers=_HEADERS,
     ),
@@ -97,7 +131,7 @@ ROUTES = [
         predict,
         {200: Reply},
         errors=(409, 429, 504),
-        body=Asking,
+        body=PredictBody,
         example=_PREDICTIONS | {"round": "r2"},
         headers=_HEADERS,
     ),

@@ -13,7 +13,7 @@ from starlette.responses import StreamingResponse
 from hedgerow.schema.forecasts import Forecast
 from hedgerow_console.api.errors import EXPECTED, problem_of
 from hedgerow_console.api.routing import OfTask, Operation, Service
-from hedgerow_producer.consumer import OLDEST, POSITION, Cursor, Placed
+from hedgerow_producer.consumer import OLDEST, POSITION, ForecastCursor, PositionedForecast
 
 _EVENT_STREAM = "text/event-stream"
 _RESUME = "Last-Event-ID"
@@ -23,7 +23,7 @@ _Position = Annotated[
     str,
     Meta(
         description="`oldest`, `now`, or a position.",
-        extra_json_schema={"pattern": f"^(?:{POSITION})$"},  # Cursor checks it, in plainer words.
+        extra_json_schema={"pattern": f"^(?:{POSITION})$"},  # Checked by ForecastCursor.
     ),
 ]
 
@@ -51,7 +51,7 @@ async def read_forecasts(
     A 409 means that some were trimmed unread.
     """
     after = request.headers.get(_RESUME) or given.after
-    cursor = Cursor(service.client, given.task, after, final=given.final)
+    cursor = ForecastCursor(service.client, given.task, after, final=given.final)
     if _EVENT_STREAM in request.headers.get("accept", "") and request.method == "GET":
         first = await cursor.read(follow=False)  # An error here can still have its own status.
         events = _events(service, cursor, first or iter(()))
@@ -63,7 +63,7 @@ async def read_forecasts(
 
 
 async def _events(
-    service: Service, cursor: Cursor, some: Iterator[Placed] | None
+    service: Service, cursor: ForecastCursor, some: Iterator[PositionedForecast] | None
 ) -> AsyncIterator[bytes]:
     encode, heartbeat = msgspec.json.encode, 0.0
     try:

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from hedgerow.errors import InputError
-from hedgerow_console.api.errors import Refusal, with_choices
+from hedgerow_console.api.errors import ApiError, with_choices
 from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
 from hedgerow_console.web.report import job_html
 from hedgerow_producer import jobs
@@ -52,7 +52,7 @@ async def start_job(service: Service, request: Request, given: OfTask) -> jobs.J
     try:
         return await service.call(jobs.start_task_job, new.kind, given.task, options)
     except InputError as error:
-        raise Refusal(409, str(error)) from None
+        raise ApiError(409, str(error)) from None
 
 
 async def list_jobs(service: Service, _request: Request, given: OfTask) -> TaskJobs:
@@ -67,14 +67,14 @@ async def show_job(service: Service, _request: Request, given: OfJob) -> jobs.Jo
     try:
         return await service.call(jobs.read_job, given.job)
     except jobs.NoSuchJob as error:
-        raise Refusal(404, str(error)) from None
+        raise ApiError(404, str(error)) from None
 
 
 async def download_job(service: Service, request: Request, given: OfJob) -> Response:
     """Download a finished report or comparison, as one HTML file that opens offline."""
     job = await show_job(service, request, given)
     if job.state != "done" or job.kind not in ("compare", "report"):
-        raise Refusal(409, f"this is a {job.kind} job that is {job.state}, so it has no page")
+        raise ApiError(409, f"this is a {job.kind} job that is {job.state}, so it has no page")
     saved_as = {"Content-Disposition": f'attachment; filename="{job.kind}-{job.id}.html"'}
     return HTMLResponse(await run_in_threadpool(job_html, job), headers=saved_as)
 

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from hedgerow.schema.events import Key, Name
 from hedgerow.schema.queries import ListedKind, NoteCount, RecentNotes, RoundReceipt
 from hedgerow.schema.receipts import Note, Receipt
-from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout
 from hedgerow_producer.queries import ask
 
@@ -39,7 +39,7 @@ async def read_round(service: Service, _request: Request, given: _Round) -> Rece
     question = RoundReceipt(given.round, given.series)
     receipt = await ask(service.client, given.task, question, given.timeout)
     if receipt is None:
-        raise Refusal(
+        raise ApiError(
             404,
             f"series {given.series!r} has no round {given.round!r}: it was never sent,"
             " is still in the backlog, or has left the history",

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hedgerow_console.api.auth import COOKIE, SESSION_SECONDS, new_session
-from hedgerow_console.api.errors import Refusal
+from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Operation, Parameters, Service
 
 _READY_SECONDS = 2
@@ -29,7 +29,7 @@ async def ready(service: Service, _request: Request, _given: Parameters) -> Heal
         async with asyncio.timeout(_READY_SECONDS):
             await service.client.ping()
     except (TimeoutError, RedisError):
-        raise Refusal(503, "Redis does not answer") from None  # Anyone may ask, so no address.
+        raise ApiError(503, "Redis does not answer") from None  # Anyone may ask, so no address.
     return Health("ready")
 
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from hedgerow.errors import InputError
 from hedgerow.schema.rule_catalog import KINDS, RULES
 from hedgerow.schema.settings import LOSSES, Settings, make_settings
-from hedgerow_console.api.errors import Refusal, json_reply, with_choices
+from hedgerow_console.api.errors import ApiError, json_reply, with_choices
 from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
 from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
@@ -58,7 +58,7 @@ async def create_task(service: Service, request: Request, given: OfTask) -> Resp
         settings = make_settings(**msgspec.to_builtins(options))
         await service.call(tasks.create_task, given.task, settings)
     except InputError as error:
-        raise Refusal(409, str(error)) from None
+        raise ApiError(409, str(error)) from None
     return json_reply(settings, status)
 
 

@@ -14,7 +14,7 @@ from hedgerow.tables import read_table, settings_for
 from hedgerow_console.cli import app
 from hedgerow_producer import Producer
 from hedgerow_producer.admin.export import export_task, import_task, read_task_file
-from hedgerow_producer.admin.snapshots import Snapshots
+from hedgerow_producer.admin.snapshots import SnapshotReader
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
@@ -71,7 +71,7 @@ def test_snapshots_are_whole_while_a_worker_commits_and_trims(client, url, worke
 
     feeder = threading.Thread(target=feed)
     feeder.start()
-    snapshots, rounds = Snapshots(client, "t"), 0
+    snapshots, rounds = SnapshotReader(client, "t"), 0
     while rounds < 15 * 1150:
         snapshot = snapshots.take(with_backlog=True)
         rounds = ledger_of(snapshot).summary().rounds

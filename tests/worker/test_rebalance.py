@@ -14,7 +14,7 @@ from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TASKS, TaskKeys
 from hedgerow_worker import stream_reader
 from hedgerow_worker.rebalance import plan
-from hedgerow_worker.task_runner import Runner
+from hedgerow_worker.task_runner import TaskRunner
 from hedgerow_worker.worker import Worker
 from support.helpers import (
     Bench,
@@ -59,23 +59,23 @@ def test_tasks_follow_workers_that_join_and_leave(client):
     workers = [Worker(client) for _ in range(3)]
     for count, expected in ((1, [4]), (2, [2, 2]), (3, [1, 1, 2])):
         for worker in workers[:count] * 3:
-            worker.share_tasks()
+            worker.rebalance()
         assert sorted(len(worker.leases.held) for worker in workers[:count]) == expected
     with workers.pop().leases.kept_alive():
         pass
     for worker in workers:
-        worker.share_tasks()
+        worker.rebalance()
     assert [len(worker.leases.held) for worker in workers] == [2, 2]
 
 
 def test_a_task_that_is_slow_to_load_holds_up_no_other(client, request, monkeypatch):
-    load, let_through = Runner.__init__, threading.Event()
+    load, let_through = TaskRunner.__init__, threading.Event()
 
     def slow_load(runner, client, lease):
         assert lease.task != "large" or let_through.wait(60)
         load(runner, client, lease)
 
-    monkeypatch.setattr(Runner, "__init__", slow_load)
+    monkeypatch.setattr(TaskRunner, "__init__", slow_load)
     for task in create(client, ["large", "small"]):
         send_round(client, task)
     worker = request.getfixturevalue("worker")
@@ -94,7 +94,7 @@ def test_a_quiet_task_does_not_wait_for_busy_ones(client, busy, monkeypatch):
     for task in tasks:
         for number in range(10):
             send_round(client, task, number)
-    worker.share_tasks()
+    worker.rebalance()
     worker.work(0)
     send_round(client, "quiet")
     for _ in range(4):
@@ -142,7 +142,7 @@ def test_a_stream_spoilt_while_it_runs_stops_only_its_task(own_real_url):
 def test_a_worker_notices_that_redis_has_gone_back_in_time(own_real_url):
     client, worker = connect(own_real_url), Worker(connect(own_real_url))
     create(client, "t")
-    worker.share_tasks()
+    worker.rebalance()
     send_round(client, "t")
     before = {key: client.dump(key) for key in client.scan_iter()}
     work_until_idle(worker)
@@ -157,7 +157,7 @@ def test_a_worker_notices_that_redis_has_gone_back_in_time(own_real_url):
 def test_a_name_left_by_a_crash_takes_no_share_and_can_be_deleted(client):
     create(client, "t")
     client.sadd(TASKS, "half-made")
-    (worker := Worker(client)).share_tasks()
+    (worker := Worker(client)).rebalance()
     assert list(worker.leases.held) == ["t"]
     delete_task(client, "half-made")
     assert list_tasks(client) == ["t"]
