@@ -45,7 +45,7 @@ EventsBody = _one_or_many(PredictBody | Outcome | _Losses | Void)
 
 
 def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
-    """The JSON to store and its events, for a shape of `EventsBody` or `PredictBody`. All pass, or none."""
+    """The JSON to store and its events, if all pass. `shape` is `EventsBody` or `PredictBody`."""
     check_size(body)
     try:
         decoded = _decoder(shape, kind).decode(body)

@@ -33,7 +33,7 @@ function start() {
   async function poll() {
     clearTimeout(timer);
     const [mine, began] = [++turn, performance.now()];
-    const error = await screen.refresh().catch((failure) => failure);
+    const [{ reason: error }] = await Promise.allSettled([screen.refresh()]);
     if (mine !== turn) return;
     if (!error) {
       show(screen.node);
