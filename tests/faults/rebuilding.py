@@ -8,7 +8,7 @@ from hedgerow_worker.jobs.rebuild import relearn
 def rebuild_entry(client, task, options):
     """The fields of the entry by which a job hands its result to the task's owner."""
     work = SimpleNamespace(
-        client=client, task=task, options=options, progress=_ignore, cover=_ignore
+        client=client, task=task, options=options, progress=_ignore, record_covered=_ignore
     )
     return {"rebuild": relearn(work).pack()}
 
