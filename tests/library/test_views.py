@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from hedgerow import HedgerowError, InputError, compare, replay
-from hedgerow.backtest.replay import replay_in
+from hedgerow.backtest.engine import replay_in
 from hedgerow.learning.metrics.recent_weights import new_recent
 from hedgerow.ledger import checkpoint
 from hedgerow.schema.table import Table

@@ -18,7 +18,7 @@ from hedgerow_console.cli.table_options import (
     Outcomes,
     Seasons,
     for_baselines,
-    with_reading_flags,
+    with_table_flags,
 )
 
 if TYPE_CHECKING:
@@ -65,12 +65,12 @@ class _Polling(NamedTuple):
     since: str | None
 
 
-@with_reading_flags
+@with_table_flags
 def feed(
     context: typer.Context,
     task: Task,
     sources: Sources,
-    reading: "ReadOptions",
+    read_options: "ReadOptions",
     outcomes: Outcomes = None,
     kind: Kind = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once all of it is learnt.")] = False,
@@ -95,8 +95,8 @@ def feed(
     polling = _Polling(every, records, promql, promql_expert, since)
     is_url = sources[0].lower().startswith(("http://", "https://"))
     _check(sources, outcomes, speed, polling, is_url=is_url, follow=follow)
-    reading, seasons = for_baselines(
-        reading, baselines or bool(promql and not promql_expert), season
+    read_options, seasons = for_baselines(
+        read_options, baselines or bool(promql and not promql_expert), season
     )
     producer = Producer(task, redis or context.obj)
     with connected(context, redis) as client:
@@ -107,13 +107,13 @@ def feed(
             print(f"Following. See `hedgerow status {task}`; Ctrl-C stops.", file=sys.stderr)
         with suppress(*[KeyboardInterrupt] * follow):
             if is_url:
-                sent = watch(_polled(to, sources[0], reading, polling, follow=follow))
+                sent = watch(_polled(to, sources[0], read_options, polling, follow=follow))
             elif follow:
                 sent = watch(
-                    Follower(to, files[0], next(iter(outcomes or ()), None), reading).run()
+                    Follower(to, files[0], next(iter(outcomes or ()), None), read_options).run()
                 )
             else:
-                sent = Sent(send_files(to, files, outcomes, reading, speed))
+                sent = Sent(send_files(to, files, outcomes, read_options, speed))
             print(report(to, sent, before, wait=wait))
 
 
@@ -143,7 +143,7 @@ def _check(
 
 
 def _polled(
-    to: "Destination", url: str, reading: "ReadOptions", polling: _Polling, *, follow: bool
+    to: "Destination", url: str, read_options: "ReadOptions", polling: _Polling, *, follow: bool
 ) -> Iterator["TableFile"]:
     from hedgerow.schema.setting_values import seconds
     from hedgerow_producer.feeds.http import Source
@@ -160,7 +160,7 @@ def _polled(
             queries = PromQueries(source, polling.promql, experts, int(every))
             polled = PromFeed(to, queries, seconds(polling.since or "1d", "--since"))
         else:
-            reading = replace(reading, skip_bad_rows=reading.skip_bad_rows or follow)
-            polled = UrlFeed(to, source, reading, polling.records, every)
+            read_options = replace(read_options, skip_bad_rows=read_options.skip_bad_rows or follow)
+            polled = UrlFeed(to, source, read_options, polling.records, every)
         yield from keep_polling(polled, every) if follow else polled.poll()
         polled.finish()

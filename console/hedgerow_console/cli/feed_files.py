@@ -29,7 +29,7 @@ def send_files(
     to: Destination,
     files: list[Path],
     outcomes: list[Path] | None,
-    reading: ReadOptions,
+    read_options: ReadOptions,
     speed: float | None,
 ) -> int:
     """Returns the number of rows. Nothing is sent until all of them have been read."""
@@ -37,10 +37,10 @@ def send_files(
         with _rereadable(files) as size:
             if size > READ_WHOLE_BYTES:
                 try:
-                    return _send_in_pieces(to, files, reading)
+                    return _send_in_pieces(to, files, read_options)
                 except OutOfOrder:
                     print("The rows are not in order, so all are read at once.", file=sys.stderr)
-    table = read_and_describe(files, outcomes, to.reading_options(), reading, to.seasons).table
+    table = read_and_describe(files, outcomes, to.table_settings(), read_options, to.seasons).table
     to.prepare_for(table)
     if speed:
         _play(to, table, speed)
@@ -73,13 +73,13 @@ def _rewind_input() -> None:
     sys.stdin = os.fdopen(0, closefd=False)
 
 
-def _send_in_pieces(to: Destination, files: list[Path], reading: ReadOptions) -> int:
+def _send_in_pieces(to: Destination, files: list[Path], read_options: ReadOptions) -> int:
     with tempfile.TemporaryFile() as file:
         buffer = BlockBuffer(file, None if to.seasons is None else Baselines(to.seasons))
-        pieces = read_pieces(files, reading, PIECE_BYTES)
+        pieces = read_pieces(files, read_options, PIECE_BYTES)
         first, rows, notes, bad_rows = None, 0, dict[str, None](), []
         with progress("Reading", None) as advance:
-            for source in buffer.fill(pieces, to.reading_options(), reading):
+            for source in buffer.fill(pieces, to.table_settings(), read_options):
                 first, rows = first or source, rows + len(source.table.rounds)
                 notes |= dict.fromkeys(source.warnings)
                 bad_rows += source.bad_rows

@@ -41,7 +41,7 @@ Losses = Annotated[bool, typer.Option("--losses", help="The numbers are losses: 
 def solve(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help=_FILE_HELP)],
-    reading: "ReadOptions",
+    read_options: "ReadOptions",
     column_file: OtherFile = None,
     tolerance: Annotated[
         float | None, typer.Option(metavar="GAP", help="The gap to reach. Default: 1e-6.")
@@ -69,22 +69,22 @@ def solve(
     from hedgerow.games.requests import GameRequest, solve_request, validate_request
 
     files = [file, column_file] if column_file else [file]
-    question = GameRequest(
+    request = GameRequest(
         tolerance, method, max_iterations, max_seconds, losses, every, self_play, bool(report)
     )
-    validate_request(question, general=bool(column_file))
+    validate_request(request, general=bool(column_file))
     check_targets(files, None, report=report)
-    payoffs, other = _read(files, reading, labels)
+    payoffs, other = _read(files, read_options, labels)
 
     from hedgerow_console.terminal.export import print_json
     from hedgerow_console.terminal.games import answer_view, falling_gap
     from hedgerow_console.terminal.summary import show
 
     if job:
-        found = _by_job(context, redis, question, payoffs.matrix, other)
+        found = _by_job(context, redis, request, payoffs.matrix, other)
     else:
         with falling_gap(tolerance) as progress:
-            found = solve_request(question, payoffs.matrix, other, progress)
+            found = solve_request(request, payoffs.matrix, other, progress)
     found.row_labels, found.column_labels = payoffs.rows, payoffs.columns
     if report:
         from hedgerow_console.web.game_report import write_game_report
@@ -102,7 +102,7 @@ def solve(
 @app.command()
 @with_format_flags
 def play(
-    reading: "ReadOptions",
+    read_options: "ReadOptions",
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="Your payoffs, as the row player.")
     ] = None,
@@ -122,14 +122,14 @@ def play(
     files = [path for path in (file, column_file) if path]
     if Path("-") in files:
         raise InputError("play reads your moves from standard input, so the matrix needs a file")
-    payoffs, other = _read(files, reading, labels) if files else (ROCK_PAPER_SCISSORS, None)
+    payoffs, other = _read(files, read_options, labels) if files else (ROCK_PAPER_SCISSORS, None)
     Match(payoffs, other, losses, seed).run(rounds)
 
 
 def _by_job(
     context: typer.Context,
     url: str | None,
-    question: "GameRequest",
+    request: "GameRequest",
     matrix: "Matrix",
     other: "Matrix | None",
 ) -> "GameResult":
@@ -141,17 +141,17 @@ def _by_job(
 
     with connected(context, url) as client:
         require_job_worker(client)
-        job = start_game_job(client, matrix, other, question)
+        job = start_game_job(client, matrix, other, request)
         return msgspec.convert(wait_for(client, job).result, GameResult)
 
 
 def _read(
-    files: list[Path], reading: "ReadOptions", labels: str | None
+    files: list[Path], read_options: "ReadOptions", labels: str | None
 ) -> tuple["Payoffs", "Matrix | None"]:
     from hedgerow.games.matrix_files import aligned, read_payoffs
     from hedgerow.schema.phrases import counted
 
-    first, *others = (read_payoffs(path, reading, labels) for path in files)
+    first, *others = (read_payoffs(path, read_options, labels) for path in files)
     payoffs, other = aligned(first, others[0]) if others else (first, None)
     height, width = payoffs.matrix.shape
     rows = counted(height, "labelled row" if payoffs.rows else "row")

@@ -21,7 +21,7 @@ from hedgerow_console.cli.table_options import (
     Outcomes,
     Seasons,
     for_baselines,
-    with_reading_flags,
+    with_table_flags,
 )
 from hedgerow_console.terminal.progress import progress
 
@@ -38,10 +38,10 @@ Switches = Annotated[
 ]
 
 
-@with_reading_flags
+@with_table_flags
 def replay(
     files: Files,
-    reading: "ReadOptions",
+    read_options: "ReadOptions",
     outcomes: Outcomes = None,
     baselines: Baselines = False,
     season: Seasons = None,
@@ -59,7 +59,9 @@ def replay(
 
     check_targets(files, outcomes, out=out, report=report)
     options = options_from(assignments, kind=kind, rule=rule, loss=loss)
-    source = read_and_describe(files, outcomes, options, *for_baselines(reading, baselines, season))
+    source = read_and_describe(
+        files, outcomes, options, *for_baselines(read_options, baselines, season)
+    )
     settings = settings_for(source.table, options)
 
     from hedgerow.backtest.engine import replay_quickly
@@ -84,10 +86,10 @@ def replay(
         show(summary_view(f"Replay: rule {settings.rule}, {settings.loss} loss", result.summary))
 
 
-@with_reading_flags
+@with_table_flags
 def compare(
     context: typer.Context,
-    reading: "ReadOptions",
+    read_options: "ReadOptions",
     files: Files = [],  # noqa: B006
     task: jobs.OfTask = None,
     outcomes: Outcomes = None,
@@ -104,7 +106,9 @@ def compare(
     """Run every rule on a file or task, beside the best in hindsight."""
     options = options_from(assignments, kind=kind, loss=loss)
     if task or not files:
-        for_files = bool(files or outcomes or baselines or season) or reading != type(reading)()
+        for_files = (
+            bool(files or outcomes or baselines or season) or read_options != type(read_options)()
+        )
         jobs.compare_task(context, redis, task, options, switches, report, as_json, for_files)
         return
 
@@ -112,7 +116,7 @@ def compare(
 
     check_targets(files, outcomes, report=report)
     table = read_and_describe(
-        files, outcomes, options, *for_baselines(reading, baselines, season)
+        files, outcomes, options, *for_baselines(read_options, baselines, season)
     ).table
 
     from hedgerow.backtest.compare import compare_table

@@ -37,7 +37,7 @@ def _text(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
-def _reading(
+def _read_options(
     column: Annotated[
         list[str] | None,
         _text(
@@ -93,22 +93,22 @@ def _reading(
 
 def with_format_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Only those reading flags that are about the file, and not about its columns."""
-    return with_reading_flags(command, ("decimal", "separator", "encoding", "sheet"))
+    return with_table_flags(command, ("decimal", "separator", "encoding", "sheet"))
 
 
-def with_reading_flags(
-    command: Callable[..., None], only: Sequence[str] = ()
-) -> Callable[..., None]:
-    """Gives a command the reading flags, in place of its parameter `reading`."""
-    every = inspect.signature(_reading).parameters
+def with_table_flags(command: Callable[..., None], only: Sequence[str] = ()) -> Callable[..., None]:
+    """Gives a command the reading flags, in place of its parameter `read_options`."""
+    every = inspect.signature(_read_options).parameters
     flags = {name: every[name] for name in only or every}
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
+    own = [
+        one for one in inspect.signature(command).parameters.values() if one.name != "read_options"
+    ]
     parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *flags.values())]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in flags})
-        command(**given, reading=reading)
+        read_options = _read_options(**{name: given.pop(name) for name in flags})
+        command(**given, read_options=read_options)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
@@ -116,12 +116,12 @@ def with_reading_flags(
 
 
 def for_baselines(
-    reading: "ReadOptions", baselines: bool, seasons: list[int] | None
+    read_options: "ReadOptions", baselines: bool, seasons: list[int] | None
 ) -> tuple["ReadOptions", list[int] | None]:
     """How to read the table, and the seasons of its baselines if it is to have any."""
     if not (baselines or seasons):
-        return reading, None
-    return replace(reading, bare=True), seasons or []
+        return read_options, None
+    return replace(read_options, bare=True), seasons or []
 
 
 def _names(lists: list[str] | None) -> tuple[str, ...]:

@@ -36,42 +36,42 @@ def labels_of(labels: list[str] | None, count: int) -> list[str]:
     return labels or [str(place) for place in range(1, count + 1)]
 
 
-def headline(answer: GameResult) -> str:
-    if answer.solved:
-        return answer.concept[0].upper() + answer.concept[1:]
-    return f"Not solved: {answer.status}"
+def headline(result: GameResult) -> str:
+    if result.solved:
+        return result.concept[0].upper() + result.concept[1:]
+    return f"Not solved: {result.status}"
 
 
-def meaning(answer: GameResult) -> str:
+def meaning(result: GameResult) -> str:
     """What the strategies are proved to do."""
-    if answer.lower is not None and answer.upper is not None:
-        lower, upper = (_exactly(bound, answer) for bound in (answer.lower, answer.upper))
+    if result.lower is not None and result.upper is not None:
+        lower, upper = (_exactly(bound, result) for bound in (result.lower, result.upper))
         sure, best = f"earns at least {lower}", f"more than {upper}"
-        if answer.losses:
+        if result.losses:
             sure, best = f"loses at most {upper}", f"less than {lower}"
         return f"The row mix {sure} whatever it meets; no mix can be sure of {best}."
-    if answer.concept == COARSE:
+    if result.concept == COARSE:
         return (
-            f"No fixed action would beat this joint play by more than {answer.gap:.3g}."
+            f"No fixed action would beat this joint play by more than {result.gap:.3g}."
             " It need not be a Nash equilibrium."
         )
-    return f"Neither player gains more than {answer.gap:.3g} by deviating alone."
+    return f"Neither player gains more than {result.gap:.3g} by deviating alone."
 
 
-def facts(answer: GameResult) -> dict[str, str]:
+def facts(result: GameResult) -> dict[str, str]:
     found = {}
-    if answer.payoffs and answer.gains:
-        found["losses" if answer.losses else "payoffs"] = "row {}, column {}".format(
-            *map(number, answer.payoffs)
+    if result.payoffs and result.gains:
+        found["losses" if result.losses else "payoffs"] = "row {}, column {}".format(
+            *map(number, result.payoffs)
         )
-        found["gains"] = "row {:.3g}, column {:.3g}".format(*answer.gains)
+        found["gains"] = "row {:.3g}, column {:.3g}".format(*result.gains)
     else:
-        found["value"] = _exactly(answer.value, answer)
-        found["gap"] = f"{answer.gap:.3g} (tolerance {answer.tolerance:.3g})"
-    if answer.bound is not None:
-        found["bound"] = f"{answer.bound:.3g}"
-    steps = f", {counted(answer.iterations, 'iteration')}" if answer.iterations else ""
-    return found | {"method": answer.method + steps}
+        found["value"] = _exactly(result.value, result)
+        found["gap"] = f"{result.gap:.3g} (tolerance {result.tolerance:.3g})"
+    if result.bound is not None:
+        found["bound"] = f"{result.bound:.3g}"
+    steps = f", {counted(result.iterations, 'iteration')}" if result.iterations else ""
+    return found | {"method": result.method + steps}
 
 
 def mix_words(strategy: Sequence[float], labels: list[str] | None) -> str:
@@ -81,26 +81,26 @@ def mix_words(strategy: Sequence[float], labels: list[str] | None) -> str:
     return first_few([f"{name} {share:.4g}" for name, share in played], _SHOWN)
 
 
-def answer_view(answer: GameResult) -> RenderableType:
-    if answer.equilibria:
-        return _equilibria(answer)
+def answer_view(result: GameResult) -> RenderableType:
+    if result.equilibria:
+        return _equilibria(result)
     grid = Table.grid(padding=(0, 2))
-    for name, text in facts(answer).items():
+    for name, text in facts(result).items():
         grid.add_row(name, text)
-    parts: list[RenderableType] = [headline(answer), grid]
-    parts += ["", _mix("row", answer.row, answer.row_labels)]
-    parts += ["", _mix("column", answer.column, answer.column_labels)]
-    if answer.joint:
-        parts += ["", _joint(answer)]
-    parts += ["", meaning(answer)]
-    if len(answer.pure_equilibria or ()) > 1:
+    parts: list[RenderableType] = [headline(result), grid]
+    parts += ["", _mix("row", result.row, result.row_labels)]
+    parts += ["", _mix("column", result.column, result.column_labels)]
+    if result.joint:
+        parts += ["", _joint(result)]
+    parts += ["", meaning(result)]
+    if len(result.pure_equilibria or ()) > 1:
         parts.append("There are other equilibria; --all lists those of a small game.")
     return Group(*parts)
 
 
-def _exactly(value: float, answer: GameResult) -> str:
+def _exactly(value: float, result: GameResult) -> str:
     """Without the rounding error that would make 0 look like a number."""
-    return f"{0 if abs(value) < 1e-8 * (answer.tolerance or 0) else value:z,.7g}"
+    return f"{0 if abs(value) < 1e-8 * (result.tolerance or 0) else value:z,.7g}"
 
 
 def _played(strategy: Sequence[float], labels: list[str] | None) -> list[tuple[str, float]]:
@@ -122,10 +122,10 @@ def _mix(heading: str, strategy: Sequence[float], labels: list[str] | None) -> T
     return table
 
 
-def _joint(answer: GameResult) -> Table:
-    joint = np.array(answer.joint)
-    rows = labels_of(answer.row_labels, len(answer.row))
-    columns = labels_of(answer.column_labels, len(answer.column))
+def _joint(result: GameResult) -> Table:
+    joint = np.array(result.joint)
+    rows = labels_of(result.row_labels, len(result.row))
+    columns = labels_of(result.column_labels, len(result.column))
     table = plain_table("row", "column", right=("played together",))
     for cell in np.argsort(-joint, axis=None)[:_SHOWN]:
         row, column = divmod(int(cell), len(columns))
@@ -133,29 +133,29 @@ def _joint(answer: GameResult) -> Table:
     return table
 
 
-def equilibria_table(answer: GameResult) -> tuple[str, tuple[str, ...], list[list[str]], str]:
+def equilibria_table(result: GameResult) -> tuple[str, tuple[str, ...], list[list[str]], str]:
     """Its heading, its columns' headings, its lines and a closing remark."""
     lines = [
         [
-            mix_words(one.row, answer.row_labels),
-            mix_words(one.column, answer.column_labels),
+            mix_words(one.row, result.row_labels),
+            mix_words(one.column, result.column_labels),
             *map(number, one.payoffs or ()),
         ]
-        for one in answer.equilibria or ()
+        for one in result.equilibria or ()
     ]
-    verb = "loses" if answer.losses else "earns"
+    verb = "loses" if result.losses else "earns"
     return (
         f"{len(lines):,} Nash {'equilibrium' if len(lines) == 1 else 'equilibria'}",
         ("row plays", "column plays", f"row {verb}", f"column {verb}"),
         lines,
         "The game is degenerate: these are the extreme ones, and mixes of them may be too."
-        if answer.degenerate
+        if result.degenerate
         else "These are all of them.",
     )
 
 
-def _equilibria(answer: GameResult) -> RenderableType:
-    heading, columns, lines, remark = equilibria_table(answer)
+def _equilibria(result: GameResult) -> RenderableType:
+    heading, columns, lines, remark = equilibria_table(result)
     table = plain_table(*columns[:2], right=columns[2:])
     for line in lines:
         table.add_row(*map(printable, line))

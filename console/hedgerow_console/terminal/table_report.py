@@ -18,12 +18,12 @@ def read_and_describe(
     files: list[Path],
     outcomes: list[Path] | None,
     options: dict[str, Any],
-    reading: ReadOptions,
+    read_options: ReadOptions,
     seasons: Sequence[int] | None,
 ) -> TableFile:
     """The table that a command runs on, with baselines unless `seasons` is None."""
     with progress("Reading"):
-        source = read_table(files, outcomes, options, reading)
+        source = read_table(files, outcomes, options, read_options)
     rows = len(source.table.rounds)  # Baselines may add one, for the next round.
     if seasons is not None:
         source = replace(source, table=with_baselines(source.table, seasons))

@@ -9,13 +9,13 @@ from hedgerow_console.terminal import games
 from hedgerow_console.web.page import report_page
 
 
-def write_game_report(target: Path, title: str, answer: GameResult) -> None:
+def write_game_report(target: Path, title: str, result: GameResult) -> None:
     document = {
         "title": title,
-        "answer": msgspec.structs.replace(answer, joint=None, equilibria=None),
-        "headline": games.headline(answer),
-        "meaning": games.meaning(answer),
-        "facts": games.facts(answer),
-        "equilibria": games.equilibria_table(answer),
+        "answer": msgspec.structs.replace(result, joint=None, equilibria=None),
+        "headline": games.headline(result),
+        "meaning": games.meaning(result),
+        "facts": games.facts(result),
+        "equilibria": games.equilibria_table(result),
     }
     target.write_text(report_page(title, document, "game"), encoding="utf-8")

@@ -38,20 +38,20 @@ class BlockBuffer:
         self.shape: Table | None = None  # Of the same kind and labels, with all the experts.
 
     def fill(
-        self, pieces: Iterable[Cells], options: Mapping[str, Any], reading: ReadOptions
+        self, pieces: Iterable[Cells], options: Mapping[str, Any], read_options: ReadOptions
     ) -> Iterator[TableFile]:
         """Yields each piece once it is stored."""
         origins: dict[str, Origin] = {}
         outcomes_only, named = True, set[str]()
         for cells in _by_whole_groups(pieces):
-            source = interpret(cells, None, options, reading)
+            source = interpret(cells, None, options, read_options)
             origins |= {origin.name: origin for origin in source.origins}
             named.update(cells.frame["expert"].unique() if is_long(cells) else ())
             if source.table.rounds:
                 outcomes_only &= is_bare(source.table)
                 self._add(source.table, cells)
             yield source
-        check_flagged(list(origins.values()), reading, named)
+        check_flagged(list(origins.values()), read_options, named)
         if self.shape is None or not self._experts:
             raise OutOfOrder  # Reading it whole will say what is wrong.
         if self._waiting.rounds:

@@ -30,19 +30,19 @@ class Follower:
     """`-` is standard input. Anything else goes on from where an earlier follower stopped."""
 
     def __init__(
-        self, to: Destination, path: Path, outcomes: Path | None, reading: ReadOptions
+        self, to: Destination, path: Path, outcomes: Path | None, read_options: ReadOptions
     ) -> None:
         for each in filter(None, (path, outcomes)):
-            _check_followable(each, reading, may_be_pipe=outcomes is None)
-        self._reading = replace(reading, skip_bad_rows=True)
+            _check_followable(each, read_options, may_be_pipe=outcomes is None)
+        self._read_options = replace(read_options, skip_bad_rows=True)
         self._pipe = Pipe() if str(path) == "-" else None
         self._sink = Sink(to, None if self._pipe else str(path.absolute()), _Positions)
         start = self._sink.position or _Positions()
         self._tails = [Tail(path, start.rows.place), Tail(outcomes or path, start.outcomes.place)]
         stream, name = (self._pipe, "standard input") if self._pipe else (self._tails[0], str(path))
-        self._rows = Lines(stream, name, self._reading, start.rows)
+        self._rows = Lines(stream, name, self._read_options, start.rows)
         self._outcomes = outcomes and Lines(
-            self._tails[1], str(outcomes), self._reading.for_outcomes(), start.outcomes
+            self._tails[1], str(outcomes), self._read_options.for_outcomes(), start.outcomes
         )
         self._last_came, self._flags_checked = time.monotonic(), False
 
@@ -117,15 +117,17 @@ class Follower:
 
     def _interpret(self, cells: Cells, apart: Cells | None) -> TableFile:
         if self._outcomes and not apart:
-            timed = "issued_at" in cells and not self._reading.delay
+            timed = "issued_at" in cells and not self._read_options.delay
             names = [name for name in ("outcome", "known_at")[: 1 + timed] if name not in cells]
             cells = cells.with_columns(
                 *(pl.Series(n, [None] * len(cells), pl.Float64) for n in names)
             )
-        source = interpret(cells, apart or None, self._sink.options, self._reading)
+        source = interpret(cells, apart or None, self._sink.options, self._read_options)
         if not self._flags_checked and not cells.open_ended and (apart or not self._outcomes):
-            to_come = (*self._reading.experts, *self._reading.ignore) if is_long(cells) else ()
-            check_flagged(source.origins, self._reading, to_come)
+            to_come = (
+                (*self._read_options.experts, *self._read_options.ignore) if is_long(cells) else ()
+            )
+            check_flagged(source.origins, self._read_options, to_come)
             self._flags_checked = True
         return source
 
@@ -138,9 +140,9 @@ class Follower:
         return first_lines(apart, int(np.argmax(np.append(waits.fill_null(False), True))))
 
 
-def _check_followable(path: Path, reading: ReadOptions, *, may_be_pipe: bool) -> None:
-    if b"a\n".decode(reading.encoding, "replace") != "a\n":
-        raise InputError(f"a file in {reading.encoding} cannot be followed; write it as UTF-8")
+def _check_followable(path: Path, read_options: ReadOptions, *, may_be_pipe: bool) -> None:
+    if b"a\n".decode(read_options.encoding, "replace") != "a\n":
+        raise InputError(f"a file in {read_options.encoding} cannot be followed; write it as UTF-8")
     if str(path) == "-" and may_be_pipe:
         return
     if not path.is_file() or path.suffix.lower() in _NOT_BY_LINES:

@@ -41,13 +41,15 @@ class _Parsed:
 
 
 class Lines:
-    def __init__(self, stream: Stream, name: str, reading: ReadOptions, position: Position) -> None:
-        self._stream, self._name, self._reading = stream, name, reading
+    def __init__(
+        self, stream: Stream, name: str, read_options: ReadOptions, position: Position
+    ) -> None:
+        self._stream, self._name, self._read_options = stream, name, read_options
         self._layout = position.layout
         self._parsed = [
             _Parsed(chunk, cells)
             for chunk in position.chunks
-            if (cells := TextReader(name, reading, chunk.layout).read(chunk.data))
+            if (cells := TextReader(name, read_options, chunk.layout).read(chunk.data))
         ]
         self.at_end = False
 
@@ -61,7 +63,7 @@ class Lines:
         if not data:
             return False
         layout = self._layout if self._stream.place.offset else self._layout_of_new_file(data)
-        reader = TextReader(self._name, self._reading, layout)
+        reader = TextReader(self._name, self._read_options, layout)
         if cells := reader.read(data):
             self._parsed.append(_Parsed(Chunk(layout, data), cells))
         self._layout = reader.state
@@ -96,7 +98,7 @@ class Lines:
         """After rotation a writer may begin with a header again, or simply go on."""
         old = self._layout
         names = {name.strip().lower() for name in old.header}
-        head = data[: 2**16].decode(self._reading.encoding, "replace").lower().splitlines()
+        head = data[: 2**16].decode(self._read_options.encoding, "replace").lower().splitlines()
         rows = (
             {cell.strip(' "') for cell in line.split(old.separator)}
             for line in head[:SEARCHED_ROWS]

@@ -75,11 +75,16 @@ class UrlFeed:
         self,
         to: Destination,
         source: Source,
-        reading: ReadOptions,
+        read_options: ReadOptions,
         records: str | None,
         every: float,
     ) -> None:
-        self._source, self._reading, self._records, self._every = source, reading, records, every
+        self._source, self._read_options, self._records, self._every = (
+            source,
+            read_options,
+            records,
+            every,
+        )
         self._sink = Sink(to, f"{source.address} {records}", _Seen)
 
     def poll(self) -> Iterator[TableFile]:
@@ -90,7 +95,7 @@ class UrlFeed:
         if not cells:
             return
         whole = replace(self._with_rounds(cells), whole=not cells.is_bad().all())
-        source = interpret(whole, None, self._sink.options, self._reading)
+        source = interpret(whole, None, self._sink.options, self._read_options)
         table, hashes = source.table, _row_hashes(source.table)
         table = _only(table, ~np.isin(hashes, np.frombuffer(seen.rows, np.uint64)))
         bad_rows = [row for row in source.bad_rows if row.text not in seen.bad_rows]
@@ -106,19 +111,19 @@ class UrlFeed:
         self._sink.finish()
 
     def _cells(self, body: bytes, layout: ReaderState) -> tuple[Cells | None, ReaderState]:
-        name, reading = self._source.name, self._reading
-        text = body.decode(reading.encoding, "replace").lstrip("\ufeff \t\r\n")
+        name, read_options = self._source.name, self._read_options
+        text = body.decode(read_options.encoding, "replace").lstrip("\ufeff \t\r\n")
         if text.startswith("<"):
             raise InputError(f"{name}: its reply is a web page, not JSON or CSV")
         try:
             document = json.loads(text or "null")
         except (ValueError, RecursionError):  # So CSV, or JSON Lines.
-            reader = TextReader(name, reading, layout)
+            reader = TextReader(name, read_options, layout)
             return reader.read(body, last=True), reader.state
         if isinstance(document, int | float):
             document = {"outcome": document}
         records = records_in(document, self._records, name)
-        return cells_from_records(records, name, reading, layout) if records else None, layout
+        return cells_from_records(records, name, read_options, layout) if records else None, layout
 
     def _with_rounds(self, cells: Cells) -> Cells:
         if "round" in cells:

@@ -37,7 +37,7 @@ class Destination:
     kind: str | None = None
     seasons: Sequence[int] | None = None  # For baselines. None is no baselines.
 
-    def reading_options(self) -> dict[str, Any]:
+    def table_settings(self) -> dict[str, Any]:
         """The kind and labels to read a table with: the task's own, if it exists."""
         try:
             status = read_status(self.client, self.producer.task)
@@ -67,7 +67,7 @@ class Sink(Generic[_Position]):
     """Sends tables, and checkpoints the source's position under `name`. Retries in an outage."""
 
     def __init__(self, to: Destination, name: str | None, kind: type[_Position]) -> None:
-        self._to, self.options = to, to.reading_options()
+        self._to, self.options = to, to.table_settings()
         stored: type[_SinkState[_Position]] = _SinkState[kind]  # type: ignore[valid-type]
         self._checkpoint = FeedCheckpoint(to.client, to.producer, name, stored)
         self._retrying(self._checkpoint.send_entries)

@@ -93,14 +93,14 @@ def replay_table(
     advance: Advance | None = None,
 ) -> Replay:
     """What a task with these settings would make of the table. A rejected row is an error."""
-    return _replay_in(Ledger(settings, custom_loss), table, advance)
+    return replay_in(Ledger(settings, custom_loss), table, advance)
 
 
 def replay_with_report(
     table: Table, settings: Settings, advance: Advance | None = None
 ) -> tuple[Replay, Report]:
     ledger = Ledger(settings, explains=True)
-    return _replay_in(ledger, table, advance), report_of(ledger)
+    return replay_in(ledger, table, advance), report_of(ledger)
 
 
 def _needs_ledger(table: Table, settings: Settings) -> bool:
@@ -122,7 +122,8 @@ def _needs_ledger(table: Table, settings: Settings) -> bool:
     return bool((hashes[1:] == hashes[:-1]).any())
 
 
-def _replay_in(ledger: Ledger, table: Table, advance: Advance | None) -> Replay:
+def replay_in(ledger: Ledger, table: Table, advance: Advance | None = None) -> Replay:
+    """`replay_table`, in a new ledger that the caller keeps."""
     outputs = np.empty((0, ledger.store.learners.output_size()))
     for block, rows in in_blocks(table):
         new = ledger.apply_block(block, 0, "")[0]

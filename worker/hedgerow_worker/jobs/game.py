@@ -18,11 +18,11 @@ MOST_BYTES = 256 * 2**20
 
 
 def start_game_job(
-    client: Client, matrix: Any, other: Any = None, question: GameRequest | None = None
+    client: Client, matrix: Any, other: Any = None, request: GameRequest | None = None
 ) -> Job:
     """`other` is the column player's matrix. The job's result is a `GameResult`."""
-    question = question or GameRequest()
-    validate_request(question, general=other is not None)
+    request = request or GameRequest()
+    validate_request(request, general=other is not None)
     arrays = _arrays("row", matrix) | ({} if other is None else _arrays("column", other))
     if (size := sum(array.nbytes for array in arrays.values())) > MOST_BYTES:
         raise InputError(
@@ -30,14 +30,14 @@ def start_game_job(
             " solve it without one"
         )
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
-    return start_job(client, "game", msgspec.to_builtins(question), data=file.getvalue())
+    return start_job(client, "game", msgspec.to_builtins(request), data=file.getvalue())
 
 
 def run(context: JobContext) -> GameResult:
-    question = msgspec.convert(context.options, GameRequest)
-    done = share_done(question.tolerance)
+    request = msgspec.convert(context.options, GameRequest)
+    done = share_done(request.tolerance)
     return solve_request(
-        question, *_matrices(context.data), lambda _, gap: context.progress(done(gap), "solving")
+        request, *_matrices(context.data), lambda _, gap: context.progress(done(gap), "solving")
     )
 
 
