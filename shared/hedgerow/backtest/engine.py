@@ -15,7 +15,7 @@ import numpy as np
 
 from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
-from hedgerow.learning.array_loop import OUTLYING_OUTCOME, array_loop
+from hedgerow.learning.array_loop import OUTLYING_OUTCOME, run_arrays
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
@@ -78,8 +78,7 @@ def replay_matrices(
     outputs = np.empty((len(values), learners.output_size()))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)
-    run = array_loop(learners.rule if learners.rule.light else None)
-    run(learners.learning, _read_only(numbers), _read_only(outcomes), outputs, outliers)
+    run_arrays(learners, numbers, outcomes, outputs, outliers)
     rows = Rows(outcomes.copy)
     return _result(
         learners, outputs, summarise(learners), rows, settings.experts, range(len(values))
@@ -175,10 +174,3 @@ def _drawn(
 ) -> list[str | None]:
     keys = zip(series or repeat(""), map(str, rounds), strict=False)
     return draw_actions(seed, keys, actions, chances)
-
-
-def _read_only(array: Floats) -> Floats:
-    """One kernel then serves writable and read-only input alike."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -5,6 +5,7 @@ kernel's files are named after all of the package's source, and have a checksum 
 """
 
 import logging
+import pickle
 import sys
 import zlib
 from collections.abc import Callable, Iterable
@@ -21,7 +22,8 @@ _log = logging.getLogger("hedgerow")
 
 def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
     """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
-    variant = compile.__module__, numba.__version__, sys.version, signature
+    captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = compile.__module__, numba.__version__, sys.version, signature, pickle.dumps(captured)
     kernel = f"{Path(function.__code__.co_filename).stem}.{function.__name__}"
     current = f"{kernel}-{_source_digest()}"
     prefix = f"{current}-{zlib.crc32(str(variant).encode()):08x}"

@@ -20,7 +20,6 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 _types: dict[Any, Any] = {}
-_pointers: dict[Callable[..., float], "Native"] = {}
 
 
 def _decorator(*, inline: bool, fastmath: object = False) -> Callable[[_Function], _Function]:
@@ -94,15 +93,10 @@ class entry(Generic[_Arguments, _Result]):
 
 
 def pointer_to(function: Callable[..., float], *examples: object) -> Any:
-    """A kernel compiled for arguments like these, as a field that a struct's readers can call.
-
-    Rules are reached this way so that the ledger is compiled once, not once for each rule.
-    """
-    if function not in _pointers:
-        signature = types.float64(*(_native(example).type for example in examples))
-        compiled = compile_cached(compiler.compile_pointer, function, signature)
-        _pointers[function] = Native(compiled, types.FunctionType(signature))
-    return _pointers[function]
+    """A kernel compiled for arguments like these, as a field that a struct's readers can call."""
+    signature = types.float64(*(_native(example).type for example in examples))
+    compiled = compile_cached(compiler.compile_pointer, function, signature)
+    return Native(compiled, types.FunctionType(signature))
 
 
 def _native(value: Any) -> Native:

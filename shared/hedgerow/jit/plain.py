@@ -35,7 +35,6 @@ def struct_builder(cls: Any, field_types: tuple[Any, ...]) -> tuple[Any, Callabl
     def build(values: tuple[Any, ...]) -> Any:
         return proxy(*values)
 
-    build.__name__ = f"build_{cls.__name__}"
     struct_type = type_class(list(zip(cls.__annotations__, field_types, strict=True)))
     return struct_type, compile_cached(compile_entry, build, (types.Tuple(field_types),))
 

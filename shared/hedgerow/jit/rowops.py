@@ -34,7 +34,14 @@ def across(row: Sized) -> Iterable[int]:
     """
     if len(row) < LANES or len(row) & (LANES - 1):
         raise IndexError("across needs a row whose length comes from padded_width")
-    return range(len(row) & -LANES)  # The same length, in a form that tells LLVM it is whole.
+    # The same length, in a form from which LLVM can tell that no remainder loop is needed.
+    return range(max(len(row) & -LANES, LANES))
+
+
+@inlined
+def unsigned(index: int) -> Any:
+    """An index for which numba need not allow for counting from the end."""
+    return np.uint64(index)
 
 
 def named_fields(fields: np.dtype[Any], row: Any) -> Record:

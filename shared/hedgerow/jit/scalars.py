@@ -43,7 +43,9 @@ def decay(exponent: float) -> float:
     middle = c[6] + c[7] * x + (c[8] + c[9] * x) * x2
     high = c[10] + c[11] * x + (c[12] + c[13] * x) * x2
     series = 1.0 + (x + x2 * (low + x4 * (middle + x4 * high)))
-    power_of_two = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+    # Adding 2**52 leaves the biased exponent in the low bits. AVX2 cannot convert to integers.
+    biased = np.float64(twos + (2.0**52 + 1023)).view(np.int64)
+    power_of_two = np.int64(biased << 52).view(np.float64)
     value: float = series * power_of_two
     return value if exponent > _UNDERFLOW else 0.0
 

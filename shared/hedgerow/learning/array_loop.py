@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Final
+from typing import Final
+
+import numpy as np
 
 from hedgerow.jit import across, entry, inlined, kernel
 from hedgerow.jit.rowops import add_into, fill
+from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.learning.metrics.timeline import ends_point
-from hedgerow.learning.outputs import write_output
+from hedgerow.learning.outputs import HEAD_SIZE, write_output
 from hedgerow.learning.recording import (
     record_bound,
     record_fault,
@@ -22,6 +25,7 @@ from hedgerow.learning.state import FIRST_KEY, Learning
 from hedgerow.learning.steps import issue_with, learn_with, reveal, score
 from hedgerow.learning.validation import VALID, validate
 from hedgerow.rules.interface import Round, Rule
+from hedgerow.rules.losses import is_square_error
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
 
@@ -30,27 +34,34 @@ OUTLYING_PREDICTION: Final = 1
 OUTLYING_OUTCOME: Final = 2
 
 
+def run_arrays(
+    learners: Learners, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+) -> None:
+    """Forecast each row, which has each expert's components in turn, then learn any outcome."""
+    rule, learning = learners.rule, learners.learning
+    built_in = rule if rule.light and _is_usual(learning, outputs) else None
+    _loop(built_in)(learning, _read_only(numbers), _read_only(outcomes), outputs, outliers)
+
+
 @cache
-def array_loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Bytes], None]:
-    """The loop, with this rule compiled into it. Without one it calls any rule by its pointers."""
-    built_in = rule is not None
-    rule_predict, rule_update = (rule.predict, rule.update) if rule else (None, None)
+def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Bytes], None]:
+    """Without a rule, the loop serves any task. With one, it has it built in, and is only for the
+    usual settings: there, calling the rule and testing the settings would add half to a round."""
+    predict, update = (rule.predict, rule.update) if rule else (None, None)
 
     def run(
         learning: Learning, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
     ) -> None:
-        """Forecast each row, which has each expert's components in turn, then learn any outcome.
-
-        Rounds that everyone takes part in are summed, and recorded once for each timeline point.
-        """
-        predict: Any = rule_predict if built_in else learning.predict
-        update: Any = rule_update if built_in else learning.update
-        round, totals, theirs = round_at(learning.spare, 0), learning.totals, learning.their_losses
+        """Rounds that everyone takes part in are summed, and recorded once a timeline point."""
+        if predict is not None and not _is_usual(learning, outputs):
+            raise ValueError("this loop is only for the usual settings")  # So LLVM drops the rest.
+        spare, totals, theirs = learning.spare, learning.totals, learning.their_losses
+        round = round_at(spare, 0)
         loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0), 0
         for row in range(len(outcomes)):
             if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
                 _take_validated(learning, numbers[row], round)
-            count, outcome = issue_with(predict, learning, FIRST_KEY, round), outcomes[row]
+            count, outcome = issue_with(predict, learning, FIRST_KEY, spare, 0), outcomes[row]
             write_output(learning, round, outputs[row])
             if math.isnan(outcome) or (loss.given and not count):
                 continue
@@ -60,7 +71,7 @@ def array_loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats,
             if not sums.rounds:
                 totals.unscored += 1
                 continue
-            learn_with(update, learning, FIRST_KEY, round, sums.loss, outcome, totals.learnt)
+            learn_with(update, learning, FIRST_KEY, spare, 0, sums.loss, outcome, totals.learnt)
             step, now = int(round.extras.step), learning.scores.clock.step
             record_weights(learning, step, round.weights)
             if count == learning.setup.experts and step != SET_ASIDE:
@@ -75,8 +86,24 @@ def array_loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats,
                 summed = _record_summed(learning, last_step, summed)
         _record_summed(learning, last_step, summed)
 
-    run.__name__ = f"run_{rule.predict.__module__ if rule else 'any'}"
     return entry(run)
+
+
+@inlined
+def _is_usual(learning: Learning, outputs: Floats) -> bool:
+    """Whether it is the squared error of one number, with no pooling and no outliers to find."""
+    spare, special = learning.spare, learning.finds_outliers or learning.pool
+    single = (
+        spare.forecast.shape[1] == spare.predictions.shape[1] == outputs.shape[1] - HEAD_SIZE == 1
+    )
+    return single and is_square_error(learning.setup.loss) and not special
+
+
+def _read_only(array: Floats) -> Floats:
+    """One kernel then serves writable and read-only input alike."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 @inlined

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from importlib import import_module
-from inspect import unwrap
 
 import numpy as np
 
-from hedgerow.jit import entry, padded_width, pointer_to
+from hedgerow.jit import entry, padded_width
 from hedgerow.jit.rowops import add_into
 from hedgerow.learning.conformal import first_multiplier
 from hedgerow.learning.metrics.recent_weights import new_recent
@@ -15,10 +14,11 @@ from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, 
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
 from hedgerow.learning.rounds import round_at, round_columns, rounds_in
-from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning, States, state_at
+from hedgerow.learning.rule_pointers import rule_pointers
+from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning, States
 from hedgerow.learning.steps import issue
 from hedgerow.rules.custom_loss import CustomLoss
-from hedgerow.rules.interface import Feedback, Rule, Setup
+from hedgerow.rules.interface import Rule, Setup
 from hedgerow.rules.losses import make_loss
 from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
 from hedgerow.schema.rule_catalog import RULES
@@ -162,11 +162,11 @@ class Learners:
         )
         scalars, rows = self.pooled.columns.values()
         pooled = States(scalars, rows, np.zeros((1, 0, 0)), self.pooled.changed)
-        examples = self._setup, state_at(own, 0), state_at(pooled, 0), unwrap(round_at)(spare, 0)
+        predict, update = rule_pointers(rule, self._setup, own, spare)
         return Learning(
             setup=self._setup,
-            predict=pointer_to(rule.predict, *examples),
-            update=pointer_to(rule.update, *examples, Feedback(costs, 0.0, costs, 0.0, False)),
+            predict=predict,
+            update=update,
             coverage=self.coverage,
             pool=self.settings.pool,
             finds_outliers=rule.finds_outliers,
@@ -203,7 +203,7 @@ def _add_weights(learning: Learning, first: int, stop: int, stride: int, summed:
                 for expert in range(len(summed)):
                     met = learning.seen[key, expert]
                     round.predictions[component, expert] = 0.0 if met else math.nan
-            issue(learning, key, round)
+            issue(learning, key, learning.spare, 0)
             add_into(round.weights, summed)
             count += 1
     return count

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.jit import Struct, expanded, kernel
-from hedgerow.jit.rowops import fill
+from hedgerow.jit.rowops import fill, unsigned
 from hedgerow.rules.interface import EXTRAS, Round, Rule
 from hedgerow.schema.arrays import Floats, Records, aligned_zeros, as_records, size_of
 from hedgerow.storage.row_table import RowTable
@@ -56,6 +56,7 @@ def rounds_in(table: RowTable, width: int) -> Rounds:
 
 @expanded
 def round_at(rounds: Rounds, row: int) -> Round:
+    row = unsigned(row)
     return Round(
         rounds.predictions[row],
         rounds.presence,

@@ -4,16 +4,18 @@ A key is the number of a series and horizon. Keys count from 1, and each has the
 number, unless the task pools them all in the first.
 """
 
+from collections.abc import Callable
 from typing import Final
 
 import numpy as np
 
 from hedgerow.jit import Struct, inlined
+from hedgerow.jit.rowops import unsigned
 from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline
 from hedgerow.learning.rounds import Rounds
-from hedgerow.rules.interface import Predict, Setup, State, Update
+from hedgerow.rules.interface import Setup, State
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records
 
 WHOLE_TASK: Final = 0  # The key whose errors are those of all the others.
@@ -68,8 +70,8 @@ class Learning(Struct):
     """Everything that the steps read and write. `Learners` owns the arrays."""
 
     setup: Setup
-    predict: Predict
-    update: Update
+    predict: Callable[..., float]  # See `rule_pointers`.
+    update: Callable[..., float]
     coverage: float  # 0 for no intervals.
     pool: bool
     finds_outliers: bool
@@ -102,4 +104,5 @@ def learner_of(learning: Learning, key: int) -> int:
 
 @inlined
 def state_at(states: States, index: int) -> State:
+    index = unsigned(index)
     return State(states.scalars[index], states.rows[index], states.pairs[index])

@@ -9,6 +9,7 @@ from hedgerow.learning.conformal import add_error, next_multiplier, radius_of
 from hedgerow.learning.metrics.recent_weights import remember
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.recording import record_bound, record_losses, record_presence, record_weights
+from hedgerow.learning.rounds import Rounds, round_at
 from hedgerow.learning.state import BACKFILL, NO_KEY, WHOLE_TASK, Learning, learner_of, state_at
 from hedgerow.learning.validation import make_probabilities, usable
 from hedgerow.rules.blending import lowest
@@ -17,21 +18,28 @@ from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tange
 from hedgerow.schema.arrays import Floats
 
 
-@kernel
-def issue(learning: Learning, key: int, round: Round) -> None:
+@inlined
+def issue(learning: Learning, key: int, rounds: Rounds, row: int) -> None:
     """Fill in a round's weights, forecast and extras. With nobody awake the forecast is NaN."""
-    issue_with(learning.predict, learning, key, round)
+    issue_with(None, learning, key, rounds, row)
 
 
 @kernel
 def settle(
-    learning: Learning, key: int, round: Round, outcome: float, sign: int, issued_at: int
+    learning: Learning,
+    key: int,
+    rounds: Rounds,
+    row: int,
+    outcome: float,
+    sign: int,
+    issued_at: int,
 ) -> None:
     """Score a round and learn from it.
 
     A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NO_KEY
     nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
     """
+    round = round_at(rounds, row)
     extras, presence = round.extras, round.presence
     if learning.setup.loss.given and sign > 0:
         reveal(round, learning.revealed)
@@ -43,7 +51,7 @@ def settle(
         return
 
     if key != NO_KEY:
-        learn_with(learning.update, learning, key, round, sums.loss, outcome, issued_at)
+        learn_with(None, learning, key, rounds, row, sums.loss, outcome, issued_at)
         record_presence(learning, key, learning.scores.clock.step, presence, count)
     elif sign > 0 and not extras.step > SET_ASIDE:
         extras.step = max(1, learning.scores.clock.step)
@@ -57,8 +65,8 @@ def settle(
 
 
 @inlined
-def score_only(learning: Learning, round: Round, outcome: float, sign: int) -> None:
-    settle(learning, NO_KEY, round, outcome, sign, 0)
+def score_only(learning: Learning, rounds: Rounds, row: int, outcome: float, sign: int) -> None:
+    settle(learning, NO_KEY, rounds, row, outcome, sign, 0)
 
 
 @inlined
@@ -73,9 +81,12 @@ def find_awake(setup: Setup, round: Round) -> int:
 
 
 @inlined
-def issue_with(predict: Predict, learning: Learning, key: int, round: Round) -> int:
-    """`issue`, returning how many are awake."""
-    setup, extras = learning.setup, round.extras
+def issue_with(
+    predict: Predict | None, learning: Learning, key: int, rounds: Rounds, row: int
+) -> int:
+    """`issue`, returning how many are awake. Without `predict` it calls the rule by its pointer."""
+    setup, round, learner = learning.setup, round_at(rounds, row), learner_of(learning, key)
+    extras = round.extras
     extras.correction = extras.outlying_outcome = extras.restarted = 0.0
     extras.radius = extras.step = math.nan
     count = find_awake(setup, round)
@@ -83,8 +94,10 @@ def issue_with(predict: Predict, learning: Learning, key: int, round: Round) -> 
         fill(round.forecast, math.nan)
         fill(round.weights, 0.0)
         return 0
-    own = state_at(learning.own, learner_of(learning, key))
-    predict(setup, own, state_at(learning.pooled, 0), round)
+    if predict is None:
+        learning.predict(setup, learning.own, learner, learning.pooled, rounds, row)
+    else:
+        predict(setup, state_at(learning.own, learner), state_at(learning.pooled, 0), round)
     if setup.loss.probabilities:
         make_probabilities(setup.loss, round.forecast)
     if learning.coverage:
@@ -114,10 +127,11 @@ def score(
 
 @inlined
 def learn_with(
-    update: Update,
+    update: Update | None,
     learning: Learning,
     key: int,
-    round: Round,
+    rounds: Rounds,
+    row: int,
     ours: float,
     outcome: float,
     issued_at: int,
@@ -126,8 +140,16 @@ def learn_with(
     setup, totals, theirs = learning.setup, learning.totals, learning.their_losses
     costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, ours)
     feedback = Feedback(costs, own_cost, theirs, outcome, issued_at == BACKFILL)
-    learner, pooled = learner_of(learning, key), state_at(learning.pooled, 0)
-    totals.slack += update(setup, state_at(learning.own, learner), pooled, round, feedback)
+    learner, round, own, pooled = (
+        learner_of(learning, key),
+        round_at(rounds, row),
+        learning.own,
+        learning.pooled,
+    )
+    if update is None:
+        totals.slack += learning.update(setup, own, learner, pooled, rounds, row, feedback)
+    else:
+        totals.slack += update(setup, state_at(own, learner), state_at(pooled, 0), round, feedback)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
     if not feedback.backfill:
         step = next_step(learning.scores, learning.keys[key])

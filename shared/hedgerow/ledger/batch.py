@@ -6,6 +6,7 @@ from typing import Final
 import numpy as np
 
 from hedgerow.jit import Struct
+from hedgerow.ledger.round_id import padded_ids
 from hedgerow.schema.arrays import Bytes, Columns, Floats, Records
 
 # More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
@@ -32,7 +33,7 @@ class EventBatch(Struct):
     """Events in order. Each takes the next round id, and the next `count` experts' values."""
 
     events: Records
-    ids: Bytes  # UTF-8, each id ending in NUL.
+    ids: Bytes  # As `padded_ids` gives them.
     columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
 
@@ -46,7 +47,7 @@ def new_batch(
     """With an `output_size` of 0 it has no outputs."""
     return EventBatch(
         events,
-        np.frombuffer(bytearray(ids), np.uint8),
+        padded_ids(ids),
         columns,
         values.reshape(-1, components),
         statuses=np.zeros((len(events), 2), np.uint8),

@@ -8,6 +8,7 @@ from hedgerow.schema.arrays import Bytes, Ints, Record, new_record
 
 _INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
 _LOW_HALF = 2**32 - 1
+_LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 
 
 class RoundId(Struct):
@@ -22,9 +23,13 @@ def new_round_id() -> RoundId:
     return RoundId(new_record(_INFO), np.zeros(limits.NAME_CHARACTERS // 2, np.int64))
 
 
+def padded_ids(ids: bytes) -> Bytes:
+    """Ids that each end in NUL, with room for `read_id` to read a whole word past the last."""
+    return np.frombuffer(bytearray(ids + bytes(8)), np.uint8)
+
+
 def id_bytes(round: str) -> Bytes:
-    """For `read_id`."""
-    return np.frombuffer(bytearray(round.encode() + b"\0"), np.uint8)
+    return padded_ids(round.encode() + b"\0")
 
 
 def id_texts(words: Ints) -> list[str]:
@@ -54,13 +59,21 @@ def mix_number(state: int, number: float) -> int:
 @inlined
 def read_id(round_id: RoundId, series: int, text: Bytes, start: int) -> int:
     """Take the id that begins at `start`, and ends in NUL. Returns where the next one begins."""
-    length = word = 0
-    while text[start + length]:
-        word = (word if length & 7 else 0) | int(text[start + length]) << 8 * (length & 7)
-        round_id.words[length >> 3] = word
-        length += 1
-    _identify(round_id, series, (length + 7) >> 3)
-    return start + length + 1
+    size = 0
+    while True:
+        word = text[start + 8 * size : start + 8 * size + 8].view(np.uint64)[0]
+        # The lowest bit set here is the top bit of the first NUL byte.
+        nuls = (word - _LOW_BITS) & ~word & _HIGH_BITS
+        if nuls:
+            break
+        round_id.words[size] = word
+        size += 1
+    before_nul = (nuls ^ (nuls - np.uint64(1))) >> np.uint64(8)
+    last = int(np.int64((before_nul & _LOW_BITS) * _LOW_BITS)) >> 56  # The count of those bytes.
+    if last:
+        round_id.words[size] = word & before_nul
+    _identify(round_id, series, size + (last > 0))
+    return start + 8 * size + last + 1
 
 
 @kernel

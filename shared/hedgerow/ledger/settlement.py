@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hedgerow.jit import inlined, kernel
 from hedgerow.learning.outputs import write_output
 from hedgerow.learning.rounds import clear_predictions, round_at
@@ -71,18 +73,21 @@ def write_version(state: LedgerState, record: int, outcome: float, rows: int) ->
         if rows in (ALL_ROWS, row):
             close_row(state, row, named)
             round, held = round_at(open.rounds, row), open.rows[row]
+            key = int(np.int64(held.key))  # Each width of integer would compile another `settle`.
             if log.has_outputs(history, new):
                 start, stop = log.output_span(history, new, log.end_of(history, new))
                 write_output(learning, round, history.numbers[start:stop])
             settled = not math.isnan(outcome)
             if settled and held.shadow:
-                settle_shadowed(learning, state.shadows, held.shadow - 1, held.key, round, outcome)
+                settle_shadowed(
+                    learning, state.shadows, held.shadow - 1, key, open.rounds, row, outcome
+                )
             elif settled:
-                settle(learning, held.key, round, outcome, 1, held.issued_learnt)
+                settle(learning, key, open.rounds, row, outcome, 1, held.issued_learnt)
             learnt = log.LEARNT_HERE if settled else log.UNLEARNT
             if named:
-                issued = held.issued_head, held.experts
-                log.add_part(history, new, held.key, round, learnt, issued)
+                issued = held.issued_head, int(np.int64(held.experts))
+                log.add_part(history, new, key, round, learnt, issued)
             drop_shadow(state, row)
             remove_row(open, state.round_id, row)
             parts += 1
@@ -106,9 +111,9 @@ def _carry_over(state: LedgerState, record: int, new: int) -> None:
         _carry_output(state, record, part, new)
         settled = not math.isnan(outcome)
         if outcome != previous and not math.isnan(previous):
-            score_only(state.learning, round, previous, -1)
+            score_only(state.learning, state.learning.spare, 0, previous, -1)
         if outcome != previous and settled:
-            score_only(state.learning, round, outcome, 1)
+            score_only(state.learning, state.learning.spare, 0, outcome, 1)
         when = log.LEARNT_BEFORE if learnt else log.LEARNT_HERE if settled else log.UNLEARNT
         log.add_part(history, new, key, round, when, log.issue_of(history, record, part))
         if settled and not learnt:
@@ -144,9 +149,9 @@ def backfill(state: LedgerState, given: EventValues, record: int) -> None:
         issued_head, experts = log.issue_of(history, record, part)
         if key == given.key:
             experts = state.policy.experts  # A rebuild takes the newcomers to have been in time.
-            score_only(state.learning, round, outcome, -1)
+            score_only(state.learning, state.learning.spare, 0, outcome, -1)
             add_newcomers(round, given)
-            score_only(state.learning, round, outcome, 1)
+            score_only(state.learning, state.learning.spare, 0, outcome, 1)
         log.add_part(history, new, key, round, log.LEARNT_BEFORE, (issued_head, experts))
     log.link(history, new, record)
     log.finish(history, state.round_id, new)
@@ -161,7 +166,7 @@ def backfill(state: LedgerState, given: EventValues, record: int) -> None:
 @kernel
 def _learn_from_history(state: LedgerState, key: int, outcome: float, issued_at: int) -> None:
     """Learn from the spare round, whose weights were not kept: today's stand in for them."""
-    round, today = round_at(state.learning.spare, 0), round_at(state.stand_in, 0)
-    issue(state.learning, key, today)
-    round.extras.correction = today.extras.correction
-    settle(state.learning, key, round, outcome, 0, issued_at)
+    learning, stand_in = state.learning, state.stand_in
+    issue(learning, key, stand_in, 0)
+    learning.spare.extras[0].correction = stand_in.extras[0].correction
+    settle(learning, key, learning.spare, 0, outcome, 0, issued_at)

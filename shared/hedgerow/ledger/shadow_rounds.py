@@ -10,10 +10,9 @@ import numpy as np
 from hedgerow.jit import Struct, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE
-from hedgerow.learning.rounds import ROUND_FILLS, Rounds, round_at, rounds_in
+from hedgerow.learning.rounds import ROUND_FILLS, Rounds, rounds_in
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import score_only, settle
-from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Ints
 from hedgerow.storage.row_table import RowTable
 
@@ -37,25 +36,30 @@ def shadows_in(table: RowTable, width: int) -> Shadows:
 
 @kernel
 def settle_shadowed(
-    learning: Learning, shadows: Shadows, row: int, key: int, issued: Round, outcome: float
+    learning: Learning,
+    shadows: Shadows,
+    shadow: int,
+    key: int,
+    issued: Rounds,
+    row: int,
+    outcome: float,
 ) -> None:
-    shadow = round_at(shadows.rounds, row)
-    settle(learning, key, shadow, outcome, 1, shadows.issued_learnt[row])
-    step = shadow.extras.step
-    score_only(learning, shadow, outcome, -1)
-    issued.extras.step = step
-    score_in_its_step(learning, issued, outcome)
+    settle(learning, key, shadows.rounds, shadow, outcome, 1, shadows.issued_learnt[shadow])
+    issued.extras[row].step = shadows.rounds.extras[shadow].step
+    score_only(learning, shadows.rounds, shadow, outcome, -1)
+    score_in_its_step(learning, issued, row, outcome)
 
 
 @kernel
-def score_in_its_step(learning: Learning, round: Round, outcome: float) -> None:
+def score_in_its_step(learning: Learning, rounds: Rounds, row: int, outcome: float) -> None:
     """Unlike a revision, this leaves a round that was set aside, or not scored, as it was."""
-    step = round.extras.step
+    extras = rounds.extras[row]
+    step = extras.step
     if math.isnan(step):
         learning.totals.unscored += 1
     else:
         # `settle` moves a round whose step is exactly SET_ASIDE, and rounds any other step down.
-        round.extras.step = max(step, SET_ASIDE + 0.5)
-        score_only(learning, round, outcome, 1)
-        if not math.isnan(round.extras.step):
-            round.extras.step = step
+        extras.step = max(step, SET_ASIDE + 0.5)
+        score_only(learning, rounds, row, outcome, 1)
+        if not math.isnan(extras.step):
+            extras.step = step

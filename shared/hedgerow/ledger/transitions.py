@@ -5,11 +5,13 @@ Every function here acts on the (series, round) in `state.round_id`.
 
 import math
 
+import numpy as np
+
 from hedgerow.jit import inlined, kernel
 from hedgerow.jit.rowops import fill
 from hedgerow.learning.outputs import write_output
 from hedgerow.learning.recording import record_fault
-from hedgerow.learning.rounds import clear_predictions, round_at
+from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations
@@ -63,7 +65,9 @@ def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
     index, first = state.cursor.event, state.cursor.value
     on_predictions = on_outcome = NOTHING
     columns = batch.columns[event.first_column : event.first_column + event.count]
-    given = EventValues(event.key, columns, batch.values[first : first + event.count])
+    given = EventValues(
+        int(np.int64(event.key)), columns, batch.values[first : first + event.count]
+    )
     loss, totals = state.learning.setup.loss, state.learning.totals
     wild_predictions, wild_outcomes = totals.wild_predictions, totals.wild_outcomes
     validate_values(loss, given, event.step & PADDED != 0, state.faults)
@@ -124,8 +128,8 @@ def _pass_through(state: LedgerState, given: EventValues, outcome: float, output
     """A new round that comes with its outcome is never open, so it goes straight to the history."""
     learning, history, round = state.learning, state.history, round_at(state.learning.spare, 0)
     clear_predictions(round.predictions)
-    _issue(state, given, round, output)
-    settle(learning, given.key, round, outcome, 1, learning.totals.learnt)
+    _issue(state, given, learning.spare, 0, output)
+    settle(learning, given.key, learning.spare, 0, outcome, 1, learning.totals.learnt)
     record = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
     issued = history.log.head, state.policy.experts
     log.add_part(history, record, given.key, round, log.LEARNT_HERE, issued)
@@ -133,10 +137,13 @@ def _pass_through(state: LedgerState, given: EventValues, outcome: float, output
 
 
 @inlined
-def _issue(state: LedgerState, given: EventValues, round: Round, output: Floats) -> None:
+def _issue(
+    state: LedgerState, given: EventValues, rounds: Rounds, row: int, output: Floats
+) -> None:
+    round = round_at(rounds, row)
     write_into(round, given)
     _count_experts(state, given, False)
-    issue(state.learning, given.key, round)
+    issue(state.learning, given.key, rounds, row)
     write_output(state.learning, round, output)
 
 
@@ -181,7 +188,7 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
             return REPEAT if repeated else _late(state, given)
         annotations.annotate_replaced(state, round, given)
 
-    _issue(state, given, round, output)
+    _issue(state, given, open.rounds, row, output)
     open.rows[row].issued_learnt = state.learning.totals.learnt
     open.rows[row].issued_head = state.history.log.head
     open.rows[row].experts = state.policy.experts
@@ -229,11 +236,11 @@ def _late(state: LedgerState, given: EventValues) -> int:
 
 @kernel
 def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
-    learning = state.learning
+    learning, now_ms = state.learning, state.counts.now_ms
     for index in range(len(given.columns)):
         expert, value = given.columns[index], given.values[index, 0]
         if not math.isnan(value):
-            learning.expert_counts.last_seen_ms[expert] = state.counts.now_ms
+            learning.expert_counts.last_seen_ms[expert] = now_ms
             if late:
                 learning.expert_counts.late[expert] += 1
             elif not usable(value):

@@ -65,6 +65,13 @@ def make_loss(
 
 
 @inlined
+def is_square_error(loss: Loss) -> bool:
+    """Whether it is the default: the squared error of a single number."""
+    other = loss.relative | loss.probabilities | loss.classes | loss.given | loss.custom
+    return loss.point and loss.shape == _SQUARE and not other
+
+
+@inlined
 def can_score(loss: Loss, outcome: float) -> bool:
     """There is no percentage of zero."""
     return not loss.relative or abs(outcome) >= _NEAR_ZERO

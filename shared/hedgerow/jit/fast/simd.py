@@ -10,7 +10,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, lowering
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.ir_utils import get_definition, guard
 from numba.extending import intrinsic
 
 from hedgerow.schema.arrays import LANES
@@ -21,32 +20,40 @@ class VectorLoops(lowering.Lower):  # type: ignore[misc]
 
     def pre_lower(self) -> None:
         super().pre_lower()
-        self._loops = [
-            loop
-            for loop in compute_cfg_from_blocks(self.blocks).loops().values()
-            for step in self.blocks[loop.header].find_exprs("iternext")
-            if self._is_across(step.value)
-        ]
+        loops = compute_cfg_from_blocks(self.blocks).loops().values()
+        self._loops = [loop for loop in loops if any(map(self._ends_in_across, loop.entries))]
+        self._headers = {id(self.blocks[loop.header]) for loop in self._loops}
         self._looping = {id(self.blocks[label]) for loop in self._loops for label in loop.body}
         self._lowered: dict[int, list[ir.Block]] = {}  # What each of numba's blocks became.
 
-    def _is_across(self, iterator: Any) -> bool:
-        made = guard(get_definition, self.func_ir, iterator)
-        call = made and guard(get_definition, self.func_ir, made.value)
-        called = getattr(call, "op", None) == "call" and self.typeof(call.func.name).name
-        return called == "hedgerow.jit.rowops.across"
+    def _ends_in_across(self, label: int) -> bool:
+        """Whether the last two things that the block works out are `iter(across(...))`."""
+        last = list(self.blocks[label].find_exprs())[-2:]
+        calls = [step.op for step in last] == ["call", "getiter"]
+        return calls and self.typeof(last[0].func.name).name == "hedgerow.jit.rowops.across"
 
     def lower_block(self, block: Any) -> None:
         first, before = self.builder.block, len(self.function.blocks)
-        self._in_loop = id(block) in self._looping
+        self._in_loop, self._in_header = id(block) in self._looping, id(block) in self._headers
         super().lower_block(block)
         self._lowered[id(block)] = [first, *self.function.blocks[before:]]
 
     def lower_expr(self, kind: Any, expression: Any) -> Any:
+        if self._in_header and expression.op == "iternext":
+            return self._advance(kind, expression.value.name)
         value = super().lower_expr(kind, expression)
         if self._in_loop and expression.op == "inplace_binop" and value.opname == "fadd":
             value.flags += ["reassoc", "nsz"]
         return value
+
+    def _advance(self, pair: Any, iterator: str) -> Any:
+        """numba's own step has a branch, and LLVM can lose the loop's hints in removing that."""
+        builder, result = self.builder, self.context.make_helper(self.builder, pair)
+        steps = self.context.make_helper(builder, self.typeof(iterator), self.loadvar(iterator))
+        result.first = index = builder.load(steps.iter)
+        builder.store(builder.add(index, index.type(1), flags=["nuw", "nsw"]), steps.iter)
+        result.second = builder.icmp_unsigned("<", index, steps.stop)
+        return result._getvalue()
 
     def post_lower(self) -> None:
         super().post_lower()

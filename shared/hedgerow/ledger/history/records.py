@@ -55,6 +55,7 @@ LOG = np.dtype(
         ("forgotten", "<i8"),
         ("base", "<i8"),  # The position of the buffer's first word.
         ("slots_used", "<i8"),
+        ("records", "<i8"),
     ]
 )
 
@@ -79,7 +80,7 @@ def record_words(history: History, id_words: int, parts: int, experts: int) -> i
     return HEADER_WORDS + id_words + parts * part_words + 1
 
 
-@kernel
+@inlined
 def find(history: History, round_id: RoundId, fingerprint: int) -> int:
     """The newest version of the round, or of the marker with this fingerprint."""
     slot = _slot(history, round_id, fingerprint)
@@ -214,7 +215,7 @@ def keep_outputs(history: History, record: int) -> None:
     history.words[record] |= _OUTPUTS
 
 
-@kernel
+@inlined
 def add_part(
     history: History, record: int, key: int, round: Round, learnt: int, issued: tuple[int, int]
 ) -> None:
@@ -243,15 +244,17 @@ def link(history: History, record: int, previous: int) -> None:
         history.words[record] |= _LINKED
 
 
-@kernel
+@inlined
 def finish(history: History, round_id: RoundId, record: int) -> None:
     log = history.log
     _enter(history, round_id, record)
     newest = log.head
     log.head += history.words[record] & _SIZE_MASK
+    log.records += 1
     while log.head - log.tail > history.limit and log.tail < newest:
         log.tail += history.words[log.tail - log.base] & _SIZE_MASK
         log.forgotten += 1
+        log.records -= 1
 
 
 @kernel
@@ -333,7 +336,7 @@ def take_id(history: History, record: int, round_id: RoundId) -> None:
     )
 
 
-@kernel
+@inlined
 def _enter(history: History, round_id: RoundId, record: int) -> None:
     fingerprint = _fingerprint(history, record)
     slot = _slot(history, round_id, fingerprint)

@@ -95,6 +95,7 @@ class HistoryBuffer:
         if position != head:
             raise StateError("part of the stored history is missing")
         self.log["head"] = self._saved = head
+        self.log["records"] = count_records(self.history)
         self._reindex(0)
 
     def _positions(self) -> tuple[int, int, int]:
@@ -102,7 +103,7 @@ class HistoryBuffer:
 
     def _reindex(self, coming: int) -> None:
         """Fill the index afresh, which also clears the slots of forgotten records."""
-        records = count_records(self.history) + coming
+        records = int(self.log["records"]) + coming
         slots = 1 << max(6, (3 * records).bit_length())
         if slots > len(self.history.slots):
             self.history = replace(self.history, slots=np.zeros(slots, np.int64))

@@ -15,7 +15,7 @@ from hedgerow.errors import InputError, StateError
 from hedgerow.jit import entry, kernel
 from hedgerow.jit.rowops import copy
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.rounds import ROUND_FILLS, round_at
+from hedgerow.learning.rounds import ROUND_FILLS, Rounds, round_at
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import issue, settle
 from hedgerow.ledger.reading import open_items, round_of, settled_items
@@ -23,7 +23,6 @@ from hedgerow.ledger.rebuild.rescore import rescore
 from hedgerow.ledger.shadow_rounds import Shadows, new_shadow_table, shadows_in
 from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.store import Store
-from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Ints, Record, Records, new_record
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.storage.envelope import seal, unseal
@@ -240,16 +239,16 @@ def _relearn(
         if issuing:
             cursor.free -= 1
             slots[index] = free[cursor.free]
-            _issue(learning, state, item, round_at(shadows.rounds, slots[index]))
+            _issue(learning, state, item, shadows.rounds, slots[index])
             shadows.tags[slots[index]] = item.tag
             shadows.issued_learnt[slots[index]] = learning.totals.learnt
             cursor.issued += 1
         else:
-            round = round_at(shadows.rounds, slots[index])
             if learning.setup.loss.given:
                 losses = round_of(state, item).predictions[0]
                 copy(losses[: len(learning.revealed)], learning.revealed)
-            settle(learning, item.key, round, item.outcome, 1, shadows.issued_learnt[slots[index]])
+            issued_at = shadows.issued_learnt[slots[index]]
+            settle(learning, item.key, shadows.rounds, slots[index], item.outcome, 1, issued_at)
             free[cursor.free] = slots[index]
             cursor.free += 1
             cursor.settled += 1
@@ -257,8 +256,11 @@ def _relearn(
 
 
 @kernel
-def _issue(learning: Learning, state: LedgerState, item: Record, round: Round) -> None:
-    """Forecast the item afresh in `round`, which may have fewer columns than the task's."""
+def _issue(
+    learning: Learning, state: LedgerState, item: Record, shadows: Rounds, slot: int
+) -> None:
+    """Forecast the item afresh in a shadow, which may have fewer columns than the task's."""
+    round = round_at(shadows, slot)
     given, width = round_of(state, item).predictions, len(round.weights)
     for component in range(len(given)):
         copy(given[component, :width], round.predictions[component])
@@ -266,4 +268,4 @@ def _issue(learning: Learning, state: LedgerState, item: Record, round: Round) -
         for action in range(width):
             if not math.isnan(round.predictions[0, action]):
                 round.predictions[0, action] = 0.0
-    issue(learning, item.key, round)
+    issue(learning, item.key, shadows, slot)

@@ -68,6 +68,6 @@ def _score_record(learning: Learning, history: History, record: int, adding: boo
     for number in range(0 if math.isnan(outcome) else log.part_count(history, record)):
         log.read_part(history, record, log.part_at(history, record, number), round)
         if adding:
-            score_in_its_step(learning, round, outcome)
+            score_in_its_step(learning, learning.spare, 0, outcome)
         else:
-            score_only(learning, round, outcome, -1)
+            score_only(learning, learning.spare, 0, outcome, -1)
