@@ -3,17 +3,30 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c requirements.lock
+KERNEL_TESTS := tests/jit/test_misuse.py tests/rules tests/ledger
 # Modules are compiled when first imported, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint kernels simulate faults install bench accuracy lock
+.PHONY: demo test test-fast test-plain test-oldest lint kernels simulate faults install bench accuracy lock
 
 demo: install
 	$(BIN)/hedgerow demo $(ARGS)
 
 test: .venv/.has-dev
-	$(MAKE) --no-print-directory -j2 lint kernels
+	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast ONE_IN=11
+
+test-fast: .venv/.has-dev kernels
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(ARGS)
+
+# Compiled through numba's documented interface alone. ONE_IN thins out tests with many cases.
+test-plain: .venv/.has-dev
+	HEDGEROW_JIT=plain $(BIN)/pytest -q --one-in $(or $(ONE_IN),1) $(KERNEL_TESTS)
+
+# The oldest numba that pyproject.toml allows, which gets plain mode by itself.
+test-oldest: .venv/.has-dev
+	$(BIN)/uv pip install --quiet --target .venv/oldest --python $(BIN)/python \
+		'numba==$(shell sed -n 's/.*"numba>=\(.*\)".*/\1/p' pyproject.toml).*'
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -q $(KERNEL_TESTS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

@@ -54,8 +54,8 @@ def library_rates(interface, experts, options, runs):
 def library_rows(options):
     Mixture().predict([0.0])  # Here and below, so that compiling is in no row's peak.
     for interface, experts, rule, target in (
-        ("replay", 10, EWA, 60),
-        ("replay", 10, MLPOL, 150),
+        ("replay", 10, EWA, 50),
+        ("replay", 10, MLPOL, 60),
         ("replay", 1000, EWA, 2),
         ("replay", 1000, MLPOL, 5),
         ("replay", 10, AUTO, 3),

@@ -3,6 +3,7 @@ import sys
 import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import httpx
@@ -16,6 +17,19 @@ from hedgerow_producer.transport.connection import URL_VARIABLE, connect, socket
 from hedgerow_worker.main import load_kernels
 from support.helpers import SHARED, working
 from support.sources import prometheus, site  # noqa: F401
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="thin out tests with many cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each test keeps different cases, so that together they still cover every rule and kind."""
+    stride, kept = config.getoption("--one-in"), []
+    for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
+        cases = list(group)
+        kept += cases[number % stride :: stride] if len(cases) > stride else cases
+    items[:] = kept
 
 
 @pytest.fixture(scope="session", autouse=True)

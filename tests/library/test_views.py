@@ -192,3 +192,13 @@ def test_a_plot_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(HedgerowError, match="install matplotlib"):
         replay([[1.0, 2.0]], [1.0]).plot()
+
+
+def test_what_became_of_other_events_is_not_charted_as_a_round():
+    """An annotation starts with a position in the history, which can equal a series' number."""
+    bench, viewer = explaining(rule="mean")
+    bench.send(*(predictions("r", {"a": 1.0}, series=f"s{number}") for number in range(40)))
+    bench.send(outcome("other", 1.0, series="s0"), outcome("other", 2.0, series="s0"))
+    for number in range(40):
+        track = viewer.track(f"s{number}", "", 10)
+        assert (track.rounds, track.forecasts) == (["r"], [[1.0]])

@@ -7,11 +7,7 @@ import pytest
 
 from hedgerow import replay
 from hedgerow.schema.settings import make_settings
-from hedgerow_producer import (
-    AsyncProducer,
-    BacklogFull,
-    Unreachable,
-)
+from hedgerow_producer import AsyncProducer, BacklogFull, Unreachable
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.keys import TaskKeys

@@ -7,11 +7,7 @@ import pytest
 
 from hedgerow import InputError
 from hedgerow.schema.settings import make_settings
-from hedgerow_producer import (
-    ForecastsTrimmed,
-    NoSuchTask,
-    Producer,
-)
+from hedgerow_producer import ForecastsTrimmed, NoSuchTask, Producer
 from hedgerow_producer.streams import read_forecasts
 from hedgerow_producer.tasks import create_task, delete_task
 from hedgerow_producer.transport.keys import TaskKeys

@@ -9,8 +9,7 @@ from scipy.optimize import minimize
 
 from hedgerow import Mixture, replay
 from hedgerow.backtest.engine import replay_table
-from hedgerow.jit import entry
-from hedgerow.jit.scalars import decay, logarithm
+from hedgerow.jit import decay, entry, logarithm
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import LOSSES, make_settings
 from hedgerow.tables import read_table

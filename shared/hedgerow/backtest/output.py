@@ -43,8 +43,8 @@ def in_polars(columns: dict[str, Column]) -> list[pl.Series]:
     ]
 
 
-def _class_names(places: Floats, classes: tuple[str, ...]) -> list[str | None]:
-    return [classes[int(place)] if place == place else None for place in places.tolist()]
+def _class_names(indexes: Floats, classes: tuple[str, ...]) -> list[str | None]:
+    return [classes[int(index)] if index == index else None for index in indexes.tolist()]
 
 
 def output_frame(keys: Frame, kind: str, outcomes: Floats, result: Replay) -> Frame:

@@ -1,30 +1,15 @@
-"""Compiles kernels with numba. docs/design.md says what a kernel may do."""
+"""All that a kernel is written with. docs/design.md says what one may do."""
 
-from hedgerow.jit.decorators import (
-    Native,
-    Struct,
-    any_order,
-    entry,
-    expanded,
-    fused,
-    inlined,
-    kernel,
-    pointer_to,
+from hedgerow.jit.decorators import Struct, any_order, entry, expanded, inlined, kernel, pointer_to
+from hedgerow.jit.rowops import (
+    across,
+    add_into,
+    copy,
+    fill,
+    named_fields,
+    named_rows,
+    padded_width,
+    sum_of,
+    unsigned,
 )
-from hedgerow.jit.rowops import across, named_fields, named_rows, padded_width
-
-__all__ = [
-    "Native",
-    "Struct",
-    "across",
-    "any_order",
-    "entry",
-    "expanded",
-    "fused",
-    "inlined",
-    "kernel",
-    "named_fields",
-    "named_rows",
-    "padded_width",
-    "pointer_to",
-]
+from hedgerow.jit.scalars import FAR, decay, larger, logarithm, quotient, smaller

@@ -24,7 +24,7 @@ def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -
     """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = compile.__module__, numba.__version__, sys.version, signature, pickle.dumps(captured)
-    kernel = f"{Path(function.__code__.co_filename).stem}.{function.__name__}"
+    kernel = f"{Path(function.__code__.co_filename).stem}.{function.__name__.strip('<>')}"
     current = f"{kernel}-{_source_digest()}"
     prefix = f"{current}-{zlib.crc32(str(variant).encode()):08x}"
     function = _renamed(function, prefix.partition(".")[2])

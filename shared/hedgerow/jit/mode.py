@@ -4,6 +4,7 @@
 with the minor version that it was tested on.
 """
 
+import logging
 import os
 from importlib import import_module
 
@@ -22,4 +23,6 @@ def choose_mode(asked: str | None, numba_version: str) -> str:
 
 
 MODE = choose_mode(os.environ.get(MODE_VARIABLE), numba.__version__)
+if not numba.__version__.startswith(FAST_NUMBA):
+    logging.getLogger("hedgerow").info("kernels are quicker with numba %sx", FAST_NUMBA)
 compiler = import_module(f"hedgerow.jit.{MODE}")

@@ -46,7 +46,7 @@ def decay(exponent: float) -> float:
     # Adding 2**52 leaves the biased exponent in the low bits. AVX2 cannot convert to integers.
     biased = np.float64(twos + (2.0**52 + 1023)).view(np.int64)
     power_of_two = np.int64(biased << 52).view(np.float64)
-    value: float = series * power_of_two
+    value = series * power_of_two
     return value if exponent > _UNDERFLOW else 0.0
 
 
@@ -62,5 +62,4 @@ def logarithm(value: float) -> float:
     low = c[0] + c[1] * x2 + (c[2] + c[3] * x2) * x4
     high = c[4] + c[5] * x2 + (c[6] + c[7] * x2 + (c[8] + c[9] * x2) * x4) * x4
     series = 2.0 * x + x * x2 * (low + x4 * x4 * high)
-    result: float = twos * _LN2_HIGH + (series + twos * _LN2_LOW)
-    return result
+    return twos * _LN2_HIGH + (series + twos * _LN2_LOW)

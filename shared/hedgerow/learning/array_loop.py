@@ -7,19 +7,12 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import across, entry, inlined, kernel
-from hedgerow.jit.rowops import add_into, fill
+from hedgerow.jit import across, add_into, entry, fill, inlined, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
-from hedgerow.learning.metrics.timeline import ends_point
+from hedgerow.learning.metrics.timeline import add_weights_used, ends_point
 from hedgerow.learning.outputs import HEAD_SIZE, write_output
-from hedgerow.learning.recording import (
-    record_bound,
-    record_fault,
-    record_losses,
-    record_presence,
-    record_weights,
-)
+from hedgerow.learning.recording import record_bound, record_fault, record_losses, record_presence
 from hedgerow.learning.rounds import round_at
 from hedgerow.learning.state import FIRST_KEY, Learning
 from hedgerow.learning.steps import issue_with, learn_with, reveal, score
@@ -73,7 +66,7 @@ def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Byte
                 continue
             learn_with(update, learning, FIRST_KEY, spare, 0, sums.loss, outcome, totals.learnt)
             step, now = int(round.extras.step), learning.scores.clock.step
-            record_weights(learning, step, round.weights)
+            add_weights_used(learning.timeline, step, round.weights)
             if count == learning.setup.experts and step != SET_ASIDE:
                 add_into(theirs, learning.summed_losses)
                 summed, last_step = _sum(summed, sums), step

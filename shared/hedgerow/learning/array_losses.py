@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hedgerow.jit import entry
+from hedgerow.jit import entry, fill
 from hedgerow.learning.validation import VALID, validate
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.losses import Loss, can_score, forecast_loss, make_loss, slope_of
@@ -57,8 +57,7 @@ def _validate_all(loss: Loss, values: Floats) -> None:
     for row in range(values.shape[0]):
         for expert in range(values.shape[1]):
             if validate(loss, values[row, expert]) != VALID:
-                for component in range(values.shape[2]):
-                    values[row, expert, component] = math.nan
+                fill(values[row, expert], math.nan)
 
 
 @entry

@@ -26,7 +26,7 @@ def first_multiplier(coverage: float) -> float:
 def radius_of(multiplier: float, key: Record, whole_task: Record) -> float:
     """A new series borrows the task's errors. With none at all there is no interval."""
     error, count = (key.error, key.errors) if key.errors else (whole_task.error, 1)
-    radius: float = multiplier * error * (1.0 + 1.0 / count)  # Few errors say little.
+    radius = multiplier * error * (1.0 + 1.0 / count)  # Few errors say little.
     return radius if whole_task.errors else math.nan
 
 

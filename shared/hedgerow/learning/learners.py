@@ -6,8 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
-from hedgerow.jit import entry, padded_width
-from hedgerow.jit.rowops import add_into
+from hedgerow.jit import add_into, entry, padded_width
 from hedgerow.learning.conformal import first_multiplier
 from hedgerow.learning.metrics.recent_weights import new_recent
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared

@@ -6,8 +6,7 @@ A row has the radius and the correction, then the components, then the weights i
 import math
 from typing import Final, NamedTuple
 
-from hedgerow.jit import inlined, kernel, named_fields
-from hedgerow.jit.rowops import copy
+from hedgerow.jit import copy, inlined, kernel, named_fields
 from hedgerow.learning.state import Learning
 from hedgerow.learning.validation import usable
 from hedgerow.rules.interface import OUTLIERS, Round

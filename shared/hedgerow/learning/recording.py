@@ -1,9 +1,8 @@
 """Adds scored rounds to the scores, the timeline and each expert's counts."""
 
-from hedgerow.jit import across, inlined
-from hedgerow.jit.rowops import sum_of
+from hedgerow.jit import across, inlined, sum_of
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds
-from hedgerow.learning.metrics.timeline import add_losses, add_weights_used, save_bound_inputs
+from hedgerow.learning.metrics.timeline import add_losses, save_bound_inputs
 from hedgerow.learning.state import Learning, learner_of
 from hedgerow.learning.validation import NOT_FINITE, VALID
 from hedgerow.schema.arrays import Floats
@@ -28,18 +27,6 @@ def record_losses(
 
 
 @inlined
-def record_weights(learning: Learning, step: int, weights: Floats) -> None:
-    if step != SET_ASIDE:
-        add_weights_used(learning.timeline, step, weights)
-
-
-@inlined
-def record_bound(learning: Learning, step: int) -> None:
-    if learning.has_bound and step != SET_ASIDE:
-        save_bound_inputs(learning.timeline, step, learning.totals)
-
-
-@inlined
 def record_presence(learning: Learning, key: int, step: int, presence: Floats, count: int) -> None:
     seen, last_steps = learning.seen[learner_of(learning, key)], learning.expert_counts.last_step
     for expert in across(seen):
@@ -57,3 +44,9 @@ def record_presence(learning: Learning, key: int, step: int, presence: Floats, c
 def record_fault(learning: Learning, expert: int, fault: int) -> None:
     learning.expert_counts.unusable[expert] += 1
     learning.expert_counts.last_fault[expert] = fault if fault != VALID else NOT_FINITE
+
+
+@inlined
+def record_bound(learning: Learning, step: int) -> None:
+    if learning.has_bound and step != SET_ASIDE:
+        save_bound_inputs(learning.timeline, step, learning.totals)

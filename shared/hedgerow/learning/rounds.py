@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.jit import Struct, expanded, kernel
-from hedgerow.jit.rowops import fill, unsigned
+from hedgerow.jit import Struct, expanded, fill, kernel, unsigned
 from hedgerow.rules.interface import EXTRAS, Round, Rule
 from hedgerow.schema.arrays import Floats, Records, aligned_zeros, as_records, size_of
 from hedgerow.storage.row_table import RowTable

@@ -21,7 +21,8 @@ def rule_pointers(rule: Rule, setup: Setup, states: States, rounds: Rounds) -> t
         setup: Setup, own: States, learner: int, pooled: States, rounds: Rounds, row: int
     ) -> float:
         round = round_at(rounds, row)
-        return rule_predict(setup, state_at(own, learner), state_at(pooled, 0), round)
+        rule_predict(setup, state_at(own, learner), state_at(pooled, 0), round)
+        return 0.0  # Every pointer gives a float.
 
     def update(
         setup: Setup,

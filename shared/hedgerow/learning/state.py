@@ -9,8 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import Struct, inlined
-from hedgerow.jit.rowops import unsigned
+from hedgerow.jit import Struct, inlined, unsigned
 from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline

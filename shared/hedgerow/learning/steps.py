@@ -2,13 +2,12 @@
 
 import math
 
-from hedgerow.jit import across, inlined, kernel
-from hedgerow.jit.rowops import fill, sum_of
-from hedgerow.jit.scalars import larger
+from hedgerow.jit import across, fill, inlined, kernel, larger, sum_of
 from hedgerow.learning.conformal import add_error, next_multiplier, radius_of
 from hedgerow.learning.metrics.recent_weights import remember
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
-from hedgerow.learning.recording import record_bound, record_losses, record_presence, record_weights
+from hedgerow.learning.metrics.timeline import add_weights_used
+from hedgerow.learning.recording import record_bound, record_losses, record_presence
 from hedgerow.learning.rounds import Rounds, round_at
 from hedgerow.learning.state import BACKFILL, NO_KEY, WHOLE_TASK, Learning, learner_of, state_at
 from hedgerow.learning.validation import make_probabilities, usable
@@ -59,7 +58,7 @@ def settle(
         step = int(extras.step)
         record_losses(learning, step, sign, sums, learning.their_losses, presence, count)
         if key != NO_KEY:
-            record_weights(learning, step, round.weights)
+            add_weights_used(learning.timeline, step, round.weights)
             record_bound(learning, step)
             remember(learning.recent, key, round)
 
@@ -177,8 +176,7 @@ def reveal(round: Round, losses: Floats) -> None:
 @inlined
 def _covers(round: Round, outcome: float) -> bool:
     forecast, radius = round.forecast[0], round.extras.radius
-    covered: bool = (forecast - radius <= outcome) & (outcome <= forecast + radius)
-    return covered
+    return (forecast - radius <= outcome) & (outcome <= forecast + radius)
 
 
 @inlined

@@ -1,14 +1,9 @@
 """Steps through a batch: deadlines and expiries first, and only while there is room."""
 
 from hedgerow.jit import entry, kernel
-from hedgerow.ledger.batch import (
-    EventBatch,
-)
+from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.open_rounds import (
-    NO_ROW,
-    take_id,
-)
+from hedgerow.ledger.open_rounds import NO_ROW, take_id
 from hedgerow.ledger.round_id import read_id
 from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.transitions import apply_event, time_out
@@ -54,7 +49,7 @@ def _look_ahead(state: LedgerState, batch: EventBatch) -> None:
 def _overdue(state: LedgerState, time_ms: int) -> int:
     """Move the log's time on, and return a row whose deadline has passed."""
     now = state.counts.now_ms = max(state.counts.now_ms, time_ms)
-    row: int = state.open.queue.first_provisional
+    row = state.open.queue.first_provisional
     if row == NO_ROW or not state.policy.deadline_ms:
         return NO_ROW
     return row if now - state.open.rows[row].opened_ms >= state.policy.deadline_ms else NO_ROW
@@ -70,11 +65,10 @@ def _has_room(state: LedgerState) -> bool:
     history, policy, id_words = state.history, state.policy, state.round_id.info.size
     words = 6 * log.record_words(history, id_words, policy.horizons, policy.experts)
     state.cursor.words, state.cursor.id_words = words, id_words
-    fits: bool = (
+    return (
         history.log.head - history.log.base + words <= len(history.words)
         and 4 * (history.log.slots_used + 4) <= 3 * len(history.slots)
         and state.open.queue.free != NO_ROW
         and id_words <= state.open.ids.shape[1]
         and state.outbox.filled[0] + policy.horizons < len(state.outbox.keys)
     )
-    return fits

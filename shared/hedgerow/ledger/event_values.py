@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import inlined, kernel
-from hedgerow.jit.rowops import fill
+from hedgerow.jit import fill, inlined, kernel
 from hedgerow.learning.validation import validate
 from hedgerow.ledger.round_id import mix, mix_number
 from hedgerow.rules.interface import Round

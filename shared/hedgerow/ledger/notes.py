@@ -117,8 +117,7 @@ def _newest(state: LedgerState, series: int, round: Bytes) -> int:
     """A link to the round's newest annotation."""
     read_id(state.round_id, series, round, 0)
     record = log.find(state.history, state.round_id, ANNOTATION)
-    link: int = 0 if record == log.NOWHERE else state.history.log.base + record + 1
-    return link
+    return 0 if record == log.NOWHERE else state.history.log.base + record + 1
 
 
 @entry

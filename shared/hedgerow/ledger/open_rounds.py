@@ -101,7 +101,7 @@ def take_id(open: OpenRounds, row: int, round_id: RoundId) -> None:
 @kernel
 def next_of_id(open: OpenRounds, round_id: RoundId, after: int) -> int:
     """The round's rows, one for each horizon, oldest first. Start with NO_ROW."""
-    row: int = open.buckets[_bucket(open, round_id)] if after == NO_ROW else open.links[after].next
+    row = open.buckets[_bucket(open, round_id)] if after == NO_ROW else open.links[after].next
     while row != NO_ROW and not is_id(round_id, open.rows[row].series, open.ids[row]):
         row = open.links[row].next
     return row
@@ -117,7 +117,7 @@ def find_row(open: OpenRounds, round_id: RoundId, key: int) -> int:
 
 @kernel
 def add_row(open: OpenRounds, round_id: RoundId, key: int, time_ms: int) -> int:
-    row: int = open.queue.free
+    row = open.queue.free
     open.queue.free = open.links[row].next
     open.queue.opened += 1
     new = open.rows[row]
@@ -167,8 +167,7 @@ def mark_closed(open: OpenRounds, row: int) -> None:
 
 @kernel
 def _bucket(open: OpenRounds, round_id: RoundId) -> int:
-    bucket: int = round_id.info.hash & (len(open.buckets) - 1)
-    return bucket
+    return round_id.info.hash & (len(open.buckets) - 1)
 
 
 @kernel

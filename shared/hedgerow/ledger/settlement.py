@@ -9,14 +9,11 @@ from hedgerow.learning.outputs import write_output
 from hedgerow.learning.rounds import clear_predictions, round_at
 from hedgerow.learning.state import BACKFILL, LONG_AGO
 from hedgerow.learning.steps import find_awake, issue, score_only, settle
-from hedgerow.ledger.event_values import (
-    EventValues,
-    add_newcomers,
-)
+from hedgerow.ledger.event_values import EventValues, add_newcomers
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE, ROUND
 from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, mark_closed, next_of_id, remove_row
-from hedgerow.ledger.outbox import post
+from hedgerow.ledger.publishing import post
 from hedgerow.ledger.shadow_rounds import settle_shadowed
 from hedgerow.ledger.state import LedgerState
 

@@ -7,7 +7,7 @@ from hedgerow.learning.rounds import Rounds
 from hedgerow.learning.state import Learning
 from hedgerow.ledger.history.records import History
 from hedgerow.ledger.open_rounds import OpenRounds
-from hedgerow.ledger.outbox import Outbox
+from hedgerow.ledger.publishing import Outbox
 from hedgerow.ledger.round_id import RoundId
 from hedgerow.ledger.shadow_rounds import Shadows
 from hedgerow.schema.arrays import Floats, Ints, Record

@@ -14,7 +14,7 @@ from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.batch_loop import apply_batch
 from hedgerow.ledger.history.segments import HistoryBuffer
 from hedgerow.ledger.open_rounds import OpenTable
-from hedgerow.ledger.outbox import Outbox, new_outbox, post_rows, take_json
+from hedgerow.ledger.publishing import Outbox, new_outbox, post_rows, take_json
 from hedgerow.ledger.round_id import new_round_id
 from hedgerow.ledger.shadow_rounds import new_shadow_table, shadows_in
 from hedgerow.ledger.state import COUNTS, CURSOR, LedgerState, Policy

@@ -7,52 +7,22 @@ import math
 
 import numpy as np
 
-from hedgerow.jit import inlined, kernel
-from hedgerow.jit.rowops import fill
+from hedgerow.jit import fill, inlined, kernel
 from hedgerow.learning.outputs import write_output
 from hedgerow.learning.recording import record_fault
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
-from hedgerow.ledger import annotations
+from hedgerow.ledger import annotations, event_values, settlement
+from hedgerow.ledger import statuses as status
 from hedgerow.ledger.batch import CLOSE, PADDED, SILENT, VOID, EventBatch
-from hedgerow.ledger.event_values import (
-    EventValues,
-    already_in,
-    fingerprint_of,
-    is_empty,
-    validate_values,
-    write_into,
-)
+from hedgerow.ledger.event_values import EventValues, is_empty
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE
 from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, add_row, find_row, next_of_id
 from hedgerow.ledger.round_id import mix, mix_number
-from hedgerow.ledger.settlement import (
-    ALL_ROWS,
-    NO_ROWS,
-    backfill,
-    close_row,
-    drop_shadow,
-    find_part,
-    find_record,
-    write_version,
-)
+from hedgerow.ledger.settlement import ALL_ROWS, NO_ROWS, find_record, write_version
 from hedgerow.ledger.state import LedgerState
-from hedgerow.ledger.statuses import (
-    APPLIED,
-    BAD_OUTCOME,
-    CONFLICT,
-    LATE,
-    NOTHING,
-    NOTHING_TO_VOID,
-    OUTLYING_OUTCOME,
-    OUTLYING_PREDICTION,
-    REPEAT,
-    REVISED,
-    UNMATCHED,
-    VOIDED,
-)
 from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Floats, Record
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
@@ -63,33 +33,33 @@ _WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 @kernel
 def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
     index, first = state.cursor.event, state.cursor.value
-    on_predictions = on_outcome = NOTHING
+    on_predictions = on_outcome = status.NOTHING
     columns = batch.columns[event.first_column : event.first_column + event.count]
     given = EventValues(
         int(np.int64(event.key)), columns, batch.values[first : first + event.count]
     )
     loss, totals = state.learning.setup.loss, state.learning.totals
     wild_predictions, wild_outcomes = totals.wild_predictions, totals.wild_outcomes
-    validate_values(loss, given, event.step & PADDED != 0, state.faults)
+    event_values.validate_values(loss, given, event.step & PADDED != 0, state.faults)
     outcome = _take_losses(state, given) if loss.given and event.step & SETTLE else event.outcome
     output = batch.outputs[index] if len(batch.outputs) else state.unused_output
     if _is_whole_new_round(state, event.step, given, outcome):
         _pass_through(state, given, outcome, output)
-        on_predictions = on_outcome = APPLIED
+        on_predictions = on_outcome = status.APPLIED
     else:
         if event.step & PREDICT:
             on_predictions = _predict(state, given, event.step, output)
         if event.step & SETTLE:
             on_outcome = _settle(state, outcome, event.step & REVISE != 0)
-            if on_outcome == APPLIED and not event.step & PREDICT:
+            if on_outcome == status.APPLIED and not event.step & PREDICT:
                 _count_experts(state, given, False)
         elif event.step & VOID:
             on_outcome = _void(state)
-    if on_outcome == APPLIED and totals.wild_outcomes > wild_outcomes:
-        on_outcome = OUTLYING_OUTCOME
-    elif on_outcome == APPLIED and totals.wild_predictions > wild_predictions:
-        on_outcome = OUTLYING_PREDICTION
-    if on_outcome >= UNMATCHED and on_outcome != OUTLYING_PREDICTION:
+    if on_outcome == status.APPLIED and totals.wild_outcomes > wild_outcomes:
+        on_outcome = status.OUTLYING_OUTCOME
+    elif on_outcome == status.APPLIED and totals.wild_predictions > wild_predictions:
+        on_outcome = status.OUTLYING_PREDICTION
+    if on_outcome >= status.UNMATCHED and on_outcome != status.OUTLYING_PREDICTION:
         annotations.annotate_outcome(
             state, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan
         )
@@ -141,7 +111,7 @@ def _issue(
     state: LedgerState, given: EventValues, rounds: Rounds, row: int, output: Floats
 ) -> None:
     round = round_at(rounds, row)
-    write_into(round, given)
+    event_values.write_into(round, given)
     _count_experts(state, given, False)
     issue(state.learning, given.key, rounds, row)
     write_output(state.learning, round, output)
@@ -150,7 +120,7 @@ def _issue(
 @kernel
 def time_out(state: LedgerState, row: int, expiring: bool) -> None:
     """Close a row at its deadline, or move its whole round to the history to free the rows."""
-    close_row(state, row, True)
+    settlement.close_row(state, row, True)
     record = find_record(state)
     outcome = log.outcome_of(state.history, record)
     if expiring:
@@ -166,14 +136,14 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
     open, named = state.open, state.round_id.info.size > 0
     fill(output, math.nan)
     if named and is_empty(given):
-        return NOTHING
+        return status.NOTHING
     row, record = find_row(open, state.round_id, given.key), find_record(state)
     outcome = log.outcome_of(state.history, record)
     known = not math.isnan(outcome)
 
     fresh = row == NO_ROW or not named  # An unnamed round starts again with each forecast.
     if row == NO_ROW:
-        part = find_part(state, record, given.key)
+        part = settlement.find_part(state, record, given.key)
         if part != NOWHERE or (known and not state.policy.backfill):
             return _predict_in_history(state, given, record, part, output)
         row = add_row(open, state.round_id, given.key, state.counts.now_ms)
@@ -185,24 +155,24 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
         repeated, closed = _repeats(state, round, given), open.rows[row].state == CLOSED
         if closed or (repeated and not step & CLOSE):
             write_output(state.learning, round, output)
-            return REPEAT if repeated else _late(state, given)
+            return status.REPEAT if repeated else _late(state, given)
         annotations.annotate_replaced(state, round, given)
 
     _issue(state, given, open.rounds, row, output)
     open.rows[row].issued_learnt = state.learning.totals.learnt
     open.rows[row].issued_head = state.history.log.head
     open.rows[row].experts = state.policy.experts
-    drop_shadow(state, row)
+    settlement.drop_shadow(state, row)
     open.rows[row].weights_shown = not step & SILENT
     open.changed[row] = open.unpublished[row] = True
 
     # A backfilled round's outcome is already here, so it waits only if the task says for what.
     waits = state.policy.declared or state.policy.deadline_ms
     if named and (step & CLOSE or _all_declared_answered(state, round) or (known and not waits)):
-        close_row(state, row, not step & SILENT)
+        settlement.close_row(state, row, not step & SILENT)
         if known:
             write_version(state, record, outcome, row)
-    return APPLIED
+    return status.APPLIED
 
 
 @kernel
@@ -216,22 +186,22 @@ def _predict_in_history(
     log.read_part(state.history, record, part, round)
     write_output(state.learning, round, output)
     if _repeats(state, round, given):
-        return REPEAT
-    status = _late(state, given)
-    if status == LATE and state.policy.backfill:
-        backfill(state, given, record)
-    return status
+        return status.REPEAT
+    result = _late(state, given)
+    if result == status.LATE and state.policy.backfill:
+        settlement.backfill(state, given, record)
+    return result
 
 
 @kernel
 def _late(state: LedgerState, given: EventValues) -> int:
-    fingerprint = fingerprint_of(given)
+    fingerprint = event_values.fingerprint_of(given)
     if log.find(state.history, state.round_id, fingerprint) != NOWHERE:
-        return REPEAT
+        return status.REPEAT
     log.add_marker(state.history, state.round_id, fingerprint, state.counts.now_ms)
     annotations.annotate_late(state, given)
     _count_experts(state, given, True)
-    return LATE
+    return status.LATE
 
 
 @kernel
@@ -250,45 +220,45 @@ def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
 @kernel
 def _repeats(state: LedgerState, round: Round, given: EventValues) -> bool:
     """A second choice for a round can only be the same request."""
-    return state.learning.setup.loss.given or already_in(round, given)
+    return state.learning.setup.loss.given or event_values.already_in(round, given)
 
 
 @kernel
 def _settle(state: LedgerState, outcome: float, revise: bool) -> int:
     if not usable_outcome(state.learning.setup.loss, outcome):
-        return BAD_OUTCOME
+        return status.BAD_OUTCOME
     record = find_record(state)
     previous = log.outcome_of(state.history, record)
     if outcome == previous:
-        return REPEAT
+        return status.REPEAT
     if record != NOWHERE and not revise:
         if log.find(state.history, state.round_id, _superseded(outcome)) != NOWHERE:
-            return REPEAT
+            return status.REPEAT
         if not math.isnan(previous):
-            return CONFLICT
+            return status.CONFLICT
     parts = write_version(state, record, outcome, ALL_ROWS)
     if math.isnan(previous):
-        return APPLIED if parts else UNMATCHED
+        return status.APPLIED if parts else status.UNMATCHED
     state.counts.revised += 1
-    annotations.annotate_outcome(state, REVISED, outcome, previous)
+    annotations.annotate_outcome(state, status.REVISED, outcome, previous)
     log.add_marker(state.history, state.round_id, _superseded(previous), state.counts.now_ms)
-    return APPLIED
+    return status.APPLIED
 
 
 @kernel
 def _void(state: LedgerState) -> int:
     record = find_record(state)
     if record == NOWHERE:
-        return NOTHING_TO_VOID
+        return status.NOTHING_TO_VOID
     previous = log.outcome_of(state.history, record)
     if math.isnan(previous):
-        return REPEAT
+        return status.REPEAT
     scored = state.learning.totals.rounds
     write_version(state, record, math.nan, NO_ROWS)
     state.counts.voided += scored - state.learning.totals.rounds
-    annotations.annotate_outcome(state, VOIDED, math.nan, previous)
+    annotations.annotate_outcome(state, status.VOIDED, math.nan, previous)
     log.add_marker(state.history, state.round_id, _superseded(previous), state.counts.now_ms)
-    return APPLIED
+    return status.APPLIED
 
 
 @kernel

@@ -2,9 +2,7 @@
 
 import math
 
-from hedgerow.jit import across, inlined
-from hedgerow.jit.rowops import copy
-from hedgerow.jit.scalars import FAR, decay, larger, quotient, smaller
+from hedgerow.jit import FAR, across, copy, decay, inlined, larger, quotient, smaller
 from hedgerow.rules.interface import Round, Setup
 from hedgerow.schema.arrays import Floats
 

@@ -6,8 +6,7 @@ Exponential weights with a rate for each expert, on regrets less a penalty for t
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_rows
-from hedgerow.jit.scalars import FAR, decay, larger, smaller
+from hedgerow.jit import FAR, across, decay, inlined, larger, named_rows, smaller
 from hedgerow.rules.blending import blend, kept, regret_of
 from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats
@@ -19,10 +18,9 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     _weigh(named_rows(_Rows, own.rows), round.presence, round.weights)
     blend(round)
-    return 0.0
 
 
 @inlined

@@ -23,13 +23,12 @@ class Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     eta = setup.eta
     if math.isnan(eta):
         eta = tuned_rate(named_fields(_SCALARS, own.scalars).gap, round.presence)
     exponential_weights(eta, named_rows(Rows, own.rows).regret, round.presence, round.weights)
     blend(round)
-    return 0.0
 
 
 @inlined

@@ -6,8 +6,7 @@ losses of their forecasts. Their rates are set against the typical regret, so un
 
 import math
 
-from hedgerow.jit import across, inlined, named_fields, padded_width
-from hedgerow.jit.rowops import fill, sum_of
+from hedgerow.jit import across, fill, inlined, named_fields, padded_width, sum_of
 from hedgerow.jit.scalars import decay, logarithm, smaller
 from hedgerow.rules.blending import (
     blend,
@@ -33,7 +32,7 @@ _MEMO = float_fields(("trust", _WIDTH), ("in_play", _WIDTH), ("costs", _WIDTH))
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     weights, members = round.weights, _members(setup)
     scalars, memo = named_fields(_SCALARS, own.scalars), named_fields(_MEMO, round.memo)
     trust, in_play = memo.trust, memo.in_play
@@ -49,7 +48,6 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
         for expert in across(weights):
             weights[expert] += trust[member] / total * theirs[expert]
     blend(round)
-    return 0.0
 
 
 @inlined

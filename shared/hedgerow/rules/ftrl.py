@@ -7,8 +7,7 @@ squares of each round's range of losses, so it does not depend on the data's uni
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_fields, named_rows
-from hedgerow.jit.rowops import copy, fill, sum_of
+from hedgerow.jit import across, copy, fill, inlined, named_fields, named_rows, sum_of
 from hedgerow.jit.scalars import larger, smaller
 from hedgerow.rules.blending import blend, exponential_weights, highest, log_experts, lowest
 from hedgerow.rules.ewa import Rows, charge, discount
@@ -24,7 +23,7 @@ class _Scratch(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     eta, weights = setup.eta, round.weights
     if math.isnan(eta):
         eta = 2.0 * math.sqrt(
@@ -42,7 +41,6 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
         for expert in across(weights):
             weights[expert] = limit[expert] if round.presence[expert] > 0.0 else 0.0
     blend(round)
-    return 0.0
 
 
 @inlined

@@ -74,7 +74,7 @@ class Feedback(NamedTuple):
     backfill: bool  # Whether the round was learnt before, and now has only its late experts.
 
 
-Predict: TypeAlias = Callable[[Setup, State, State, Round], float]
+Predict: TypeAlias = Callable[[Setup, State, State, Round], None]
 Update: TypeAlias = Callable[[Setup, State, State, Round, Feedback], float]
 
 
@@ -93,7 +93,8 @@ class Rule(NamedTuple):
     """A rule's module exports one of these as RULE.
 
     Both kernels get the state of the round's own series and horizon, and then a pooled state that
-    the whole task shares. `predict` fills in the round, leaves the states alone, and returns 0.
+    the whole task shares. `predict` fills in the round, and leaves the states alone. `update`
+    returns the round's share of `BoundInputs.slack`, or 0.
     """
 
     predict: Predict

@@ -3,8 +3,7 @@
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Struct, across, inlined, kernel
-from hedgerow.jit.scalars import larger, logarithm
+from hedgerow.jit import Struct, across, inlined, kernel, larger, logarithm
 from hedgerow.rules.custom_loss import NO_CALLBACKS, CustomLoss, Function
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
@@ -111,7 +110,7 @@ def slope_of(loss: Loss, component: int, value: float, outcome: float) -> float:
         return 2.0 * (value - target)
     if loss.shape == _LINEAR:
         slopes = loss.over if value > target else loss.under if value < target else loss.tie
-        slope: float = slopes[component]
+        slope = slopes[component]
         return slope / abs(outcome) if loss.relative else slope
     if loss.shape == _CUSTOM:
         return loss.custom_slope(value, outcome)

@@ -1,8 +1,6 @@
 """The median of the experts who are awake, weighted by their priors, for each component."""
 
-from hedgerow.jit import across, inlined, kernel
-from hedgerow.jit.rowops import fill, sum_of
-from hedgerow.jit.scalars import FAR, larger, smaller
+from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller, sum_of
 from hedgerow.rules.blending import highest, lowest
 from hedgerow.rules.interface import Round, Rule, Setup, State
 from hedgerow.rules.mean import learn_nothing
@@ -10,9 +8,8 @@ from hedgerow.schema.arrays import Floats
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     median_into(round.predictions, round.presence, round.weights, round.forecast)
-    return 0.0
 
 
 @inlined

@@ -9,14 +9,13 @@ from hedgerow.rules.interface import Round, Setup, State
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     (regret, squares), scores = named_rows(mlpol.Rows, own.rows), setup.scratch[0]
     for expert in across(scores):
         score = regret[expert] / math.sqrt(squares[expert])
         scores[expert] = score if squares[expert] > 0.0 else 0.0
     exponential_weights(math.sqrt(log_experts(setup)), scores, round.presence, round.weights)
     blend(round)
-    return 0.0
 
 
 RULE = mlpol.RULE._replace(predict=predict, scratch=1)

@@ -6,8 +6,7 @@ the paper's constant 1, as in R's opera, which makes the weights independent of 
 
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_fields, named_rows
-from hedgerow.jit.scalars import larger
+from hedgerow.jit import across, inlined, larger, named_fields, named_rows
 from hedgerow.rules.blending import blend, kept, regret_of
 from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats, float_fields
@@ -21,11 +20,10 @@ class Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     largest = named_fields(_SCALARS, own.scalars).largest_square
     weigh(named_rows(Rows, own.rows), largest, 0.0, round.presence, round.weights)
     blend(round)
-    return 0.0
 
 
 @inlined

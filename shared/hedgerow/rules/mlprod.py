@@ -6,8 +6,7 @@ The rates are those of R's opera. They depend on the data's units while regrets 
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_rows
-from hedgerow.jit.scalars import larger, logarithm, smaller
+from hedgerow.jit import across, inlined, larger, logarithm, named_rows, smaller
 from hedgerow.rules.blending import blend, exponential_weights, kept, log_experts, regret_of
 from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats
@@ -20,14 +19,13 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     (log_weight, squares, largest), weights = named_rows(_Rows, own.rows), round.weights
     exponential_weights(1.0, log_weight, round.presence, weights)
     choices = log_experts(setup)
     for expert in across(weights):
         weights[expert] *= _rate(choices, squares[expert], largest[expert])
     blend(round)
-    return 0.0
 
 
 @inlined

@@ -6,8 +6,7 @@ As in R's opera, step t moves by the gradient over its largest norm so far, time
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_fields, named_rows
-from hedgerow.jit.scalars import FAR, larger
+from hedgerow.jit import FAR, across, inlined, larger, named_fields, named_rows
 from hedgerow.rules.blending import blend, regret_of
 from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.rules.losses import slope_of
@@ -22,13 +21,12 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     weights = named_rows(_Rows, own.rows).weights
     for expert in across(weights):
         weight = weights[expert]
         round.weights[expert] = weight if round.presence[expert] > 0.0 else 0.0
     blend(round)
-    return 0.0
 
 
 @inlined

@@ -8,8 +8,7 @@ with the least loss so far gives the forecast.
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, any_order, inlined, kernel, named_fields
-from hedgerow.jit.rowops import sum_of
+from hedgerow.jit import across, any_order, inlined, kernel, named_fields, sum_of
 from hedgerow.rules.blending import highest, lowest, weighted_mean
 from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 from hedgerow.rules.losses import forecast_loss, target_of
@@ -36,7 +35,7 @@ def _rows(setup: Setup, own: State) -> _Rows:
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     """The memo gets each member's forecast."""
     rows, losses = _rows(setup, own), named_fields(_SCALARS, own.scalars).losses
     chosen, filled, presence, size = 0, rows.filled, round.presence, len(round.forecast)
@@ -61,7 +60,6 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
     for expert in across(shifts):
         weight = shifts[expert] + by_prior * presence[expert]
         round.weights[expert] = weight if presence[expert] > 0.0 else 0.0
-    return 0.0
 
 
 @inlined

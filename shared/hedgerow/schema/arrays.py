@@ -50,8 +50,8 @@ def as_floats(values: ArrayLike, what: str, *dimensions: int) -> Floats:
 
 def check_outcomes(outcomes: Floats) -> None:
     """Refuse infinite and huge outcomes. NaN stands for one that is not known."""
-    if len(wild := np.flatnonzero((outcomes > limits.MAGNITUDE) | (outcomes < -limits.MAGNITUDE))):
-        raise InputError(f"outcome {wild[0]} is not a finite number within ±{limits.MAGNITUDE:g}")
+    if len(huge := np.flatnonzero((outcomes > limits.MAGNITUDE) | (outcomes < -limits.MAGNITUDE))):
+        raise InputError(f"outcome {huge[0]} is not a finite number within ±{limits.MAGNITUDE:g}")
 
 
 def float_fields(*names: str | tuple[str, int]) -> np.dtype[Any]:

@@ -35,7 +35,7 @@ class Block:
     steps: Bytes
     # [lines, experts] or [lines, experts, labels], for the rows that `has_line`. NaN is asleep.
     predictions: Floats
-    outcomes: Floats  # One for each row, read where its step has SETTLE. A class is its place.
+    outcomes: Floats  # One for each row, read where its step has SETTLE. A class is its index.
     series: list[str] | None = None
     horizons: list[str] | None = None
     kind: str = "point"

@@ -38,13 +38,13 @@ def count_ids(text: bytes) -> int:
     _, ends, lengths = _measured(text)
     if not lengths.all():
         raise InputError("round must not be empty")
-    for place in (lengths > limits.NAME_CHARACTERS).nonzero()[0]:
-        check_name("round", text[ends[place] - lengths[place] : ends[place]].decode())
+    for index in (lengths > limits.NAME_CHARACTERS).nonzero()[0]:
+        check_name("round", text[ends[index] - lengths[index] : ends[index]].decode())
     return len(ends)
 
 
 def _measured(text: bytes) -> "tuple[Bytes, Ints, Ints]":
-    """The text as an array, the place of each id's NUL, and each id's length without it."""
+    """The text as an array, the index of each id's NUL, and each id's length without it."""
     import numpy as np  # Kept out of a producer's start-up.
 
     letters = np.frombuffer(text, np.uint8)

@@ -45,7 +45,7 @@ class Labels:
         self.kind = settings.kind
         self.names: tuple[str, ...] = ()  # There are none where a value is one number.
         self.settled = False
-        self._places: dict[object, int] = {}
+        self._indexes: dict[object, int] = {}
         self._in_order: tuple[object, ...] | None = None  # The labels, as a caller spells them.
         self._setting = "levels" if self.kind == "quantiles" else "classes"
         if settings.labels or self.kind in ("point", "actions"):
@@ -57,7 +57,7 @@ class Labels:
 
     def settle(self, names: Iterable[str]) -> None:
         self.names, self.settled = tuple(names), True
-        self._places = {self._text(name): place for place, name in enumerate(self.names)}
+        self._indexes = {self._text(name): index for index, name in enumerate(self.names)}
 
     def flatten(self, values: Mapping[str, Any]) -> list[float]:
         """Each expert's components in turn, with NaN for one not given."""
@@ -79,7 +79,7 @@ class Labels:
             return list(chain.from_iterable(each))
         return numbers
 
-    def places_of(self, given: list[str]) -> list[int | None]:
+    def indexes_of(self, given: list[str]) -> list[int | None]:
         """Where each of a block's labels is among these."""
         if len(set(map(self._text, given))) < len(given):
             raise InputError("the block names the same label twice")
@@ -87,27 +87,27 @@ class Labels:
             self._settle_from([dict.fromkeys(given) if given else 0.0])
         if bool(given) != bool(self.names):
             raise InputError(f"the block does not suit the task, which {self._takes()}")
-        places = [self._places.get(self._text(label)) for label in given]
-        if self.kind == "probabilities" and None in places:
-            raise self._not_a_class(given[places.index(None)])
-        return places
+        indexes = [self._indexes.get(self._text(label)) for label in given]
+        if self.kind == "probabilities" and None in indexes:
+            raise self._not_a_class(given[indexes.index(None)])
+        return indexes
 
     def outcome(self, value: Any) -> float:
-        """The outcome as a number; a class is its place."""
+        """The outcome as a number; a class is its index."""
         if self.kind == "actions":
             raise InputError("a task of kind actions is settled by losses, not by an outcome")
         if self.kind != "probabilities" or (self.settled and not self.names):
             return as_number(value, "the outcome")
         if not self.settled:
             raise InputError("the classes are not known yet; declare them, or predict first")
-        if type(value) is str and value in self._places:
-            return float(self._places[value])
+        if type(value) is str and value in self._indexes:
+            return float(self._indexes[value])
         whole = isinstance(value, float) and value.is_integer()
         spelling = str(value).lower() if type(value) is bool else str(int(value)) if whole else None
-        place = self._places.get(key_text(value), self._places.get(spelling))
-        if place is None:
+        index = self._indexes.get(key_text(value), self._indexes.get(spelling))
+        if index is None:
             raise self._not_a_class(value)
-        return float(place)
+        return float(index)
 
     def _components(self, value: Any, what: str) -> list[float]:
         numbers = [math.nan] * self.components
@@ -121,17 +121,17 @@ class Labels:
             if not (isinstance(value, Collection) and len(value) == len(self.names)):
                 raise InputError(f"{what} does not suit the task, which {self._takes()}")
             value = dict(zip(self.names, value, strict=True))
-        stray, places = False, []
+        stray, indexes = False, []
         for label, number in value.items():
             if number is not None:
                 given = number if type(number) is float else as_number(number, what)
-                place = self._places.get(label)
-                place = self._places.get(self._text(label)) if place is None else place
-                places.append(place)
-                if place is not None:
-                    numbers[place] = given
-                stray |= place is None and given != 0
-        if len(value) == len(places) and places == list(range(len(numbers))):
+                index = self._indexes.get(label)
+                index = self._indexes.get(self._text(label)) if index is None else index
+                indexes.append(index)
+                if index is not None:
+                    numbers[index] = given
+                stray |= index is None and given != 0
+        if len(value) == len(indexes) and indexes == list(range(len(numbers))):
             self._in_order = tuple(value)
         if stray and self.kind == "probabilities":
             numbers[0] = _UNKNOWN_CLASS

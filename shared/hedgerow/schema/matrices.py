@@ -17,7 +17,7 @@ class Matrices(NamedTuple):
 
     settings: Settings
     values: Floats  # [rounds, experts, components]
-    outcomes: Floats  # A class is its place among the classes.
+    outcomes: Floats  # A class is its index among the classes.
 
 
 def read_matrices(

@@ -28,13 +28,13 @@ class Texts(Sequence[str]):
         return iter(self.column)
 
     @overload
-    def __getitem__(self, place: int) -> str: ...
+    def __getitem__(self, index: int) -> str: ...
     @overload
-    def __getitem__(self, place: slice) -> "Texts": ...
-    def __getitem__(self, place: int | slice) -> "str | Texts":
-        if isinstance(place, slice):
-            return Texts(self.column[place])
-        return str(self.column[int(place)])
+    def __getitem__(self, index: slice) -> "Texts": ...
+    def __getitem__(self, index: int | slice) -> "str | Texts":
+        if isinstance(index, slice):
+            return Texts(self.column[index])
+        return str(self.column[int(index)])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | Texts) and list(self) == list(other)

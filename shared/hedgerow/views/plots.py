@@ -37,10 +37,10 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
     figure = _figure(7.5)
     forecasts, weights, gains, regret = figure.subplots(2, 2).ravel()
     if summary.against_mean:
-        figure.suptitle(wording.verdict_on("the plain mean", summary.against_mean).capitalize())
+        figure.suptitle(wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize())
     _draw_forecasts(forecasts, shown)
     _draw_weights(weights, curves)
-    gains.plot(curves.rounds, curves.over_mean, label="over the plain mean")
+    gains.plot(curves.rounds, curves.over_mean, label=f"over {wording.PLAIN_MEAN}")
     best = _plain(summary.best_expert or "the best expert")
     gains.plot(curves.rounds, curves.over_best, label=f"over {best}")
     regret.plot(curves.rounds, curves.regret, label="regret")
@@ -59,7 +59,7 @@ def plot_comparison(comparison: Comparison) -> "Figure":
     oracles = [line.name for line in wording.oracle_lines(comparison)]
     for names, standings, colour, label in (
         (rules, map(comparison.rules.__getitem__, rules), "C0", "rules"),
-        (oracles, comparison.oracles.values(), _LIGHT_GREY, "in hindsight"),
+        (oracles, comparison.oracles.values(), _LIGHT_GREY, wording.phrase("in_hindsight")),
     ):
         losses = [np.nan if each.loss is None else each.loss_per_round for each in standings]
         drawn = bars.barh(names, np.array(losses), color=colour, label=label)
@@ -69,12 +69,12 @@ def plot_comparison(comparison: Comparison) -> "Figure":
     bars.margins(x=0.2)
     _finish(bars, "Loss a round", "the line is the plain mean's")
     charted = [name for name in rules if name in comparison.curves and name != "mean"]
-    for place, name in enumerate(charted):
+    for index, name in enumerate(charted):
         rounds, over_mean = comparison.curves[name]
-        style = "-" if place < len(_PALETTE) else "--"
-        gains.plot(rounds, over_mean, style, color=_PALETTE[place % len(_PALETTE)], label=name)
+        style = "-" if index < len(_PALETTE) else "--"
+        gains.plot(rounds, over_mean, style, color=_PALETTE[index % len(_PALETTE)], label=name)
     gains.axhline(0, color=_GREY, linewidth=0.8)
-    _finish(gains, "Cumulative gain over the plain mean")
+    _finish(gains, f"Cumulative gain over {wording.PLAIN_MEAN}")
     return figure
 
 
@@ -91,7 +91,7 @@ def _draw_forecasts(axes: "Axes", shown: Shown) -> None:
     if labels and kind != "quantiles":
         heaviest = np.sort(np.argsort(-np.nansum(forecasts, axis=0))[:NAMED_EXPERTS])
         chances = np.nan_to_num(forecasts)
-        _stack(axes, rows, {labels[place]: chances[:, place] for place in heaviest}, step="mid")
+        _stack(axes, rows, {labels[index]: chances[:, index] for index in heaviest}, step="mid")
         if kind == "probabilities":
             # A dot sits in the band of the class that came about.
             middles = chances[:, heaviest].cumsum(axis=1) - chances[:, heaviest] / 2

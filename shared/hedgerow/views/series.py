@@ -38,7 +38,7 @@ class Track(msgspec.Struct):
     forecasts: list[list[float]]  # A list for each class or level. For actions, the expected loss.
     lower: list[float]  # The interval, or for actions the range of their losses.
     upper: list[float]
-    outcomes: list[float]  # A class is its place among the labels.
+    outcomes: list[float]  # A class is its index among the labels.
     experts: list[str] = []
     breakdowns: list[Breakdown] | None = None
 

@@ -13,15 +13,6 @@ from hedgerow.jit.fast.pipeline import ProgramCompiler, register_part
 from hedgerow.jit.fast.simd import larger, smaller
 from hedgerow.jit.fast.structs import struct_builder
 
-__all__ = [
-    "compile_entry",
-    "compile_pointer",
-    "larger",
-    "register_kernel",
-    "smaller",
-    "struct_builder",
-]
-
 # Kernels allocate nothing, so they need no reference counts.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -45,11 +36,7 @@ def compile_pointer(function: Callable[..., Any], signature: Any, *, cache: bool
     dispatcher = _dispatcher(function, cache, no_cpython_wrapper=True)
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature.args]
-    _pointed_to.append(result)
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
-
-
-_pointed_to: list[Any] = []
 
 
 def _dispatcher(function: Callable[..., Any], cache: bool, **options: Any) -> Any:

@@ -8,9 +8,8 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import Struct, across, inlined, kernel
-from hedgerow.jit.rowops import add_into, fill
-from hedgerow.learning.metrics.scores import RoundSums
+from hedgerow.jit import Struct, across, add_into, fill, inlined, kernel
+from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.schema.arrays import (
     Flags,
     Floats,
@@ -59,15 +58,14 @@ def point_of(timeline: Timeline, step: int) -> int:
     """The row for this step, which the caller is about to change."""
     if (step - 1) >> timeline.clock.halvings >= timeline.clock.points:
         _extend(timeline, step)
-    row: int = (step - 1) >> timeline.clock.halvings
+    row = (step - 1) >> timeline.clock.halvings
     timeline.changed[row] = True
     return row
 
 
 @inlined
 def ends_point(timeline: Timeline, step: int) -> bool:
-    ends: bool = step & ((1 << timeline.clock.halvings) - 1) == 0
-    return ends
+    return step & ((1 << timeline.clock.halvings) - 1) == 0
 
 
 @inlined
@@ -85,6 +83,8 @@ def add_losses(
 
 @inlined
 def add_weights_used(timeline: Timeline, step: int, weights: Floats) -> None:
+    if step == SET_ASIDE:
+        return
     row = point_of(timeline, step)
     if step - (row << timeline.clock.halvings) <= _WEIGHED_STEPS:
         timeline.points[row].weighed += 1.0

@@ -52,18 +52,18 @@ def _check_numbers(block: Block, symbols: Symbols) -> None:
 
 def _relabelled(block: Block, labels: Labels) -> tuple[Floats, Floats]:
     """The block's predictions, which the kernels may change, and outcomes, by the task's labels."""
-    places = labels.places_of(block.labels)
-    if not places:
+    indexes = labels.indexes_of(block.labels)
+    if not indexes:
         copy = None if labels.kind == "point" and block.predictions.flags.writeable else True
         return np.array(block.predictions, np.float64, copy=copy, order="C"), block.outcomes
     values = np.full((*block.predictions.shape[:2], labels.components), np.nan)
-    for given, place in enumerate(places):
-        if place is not None:
-            values[..., place] = block.predictions[..., given]
+    for given, index in enumerate(indexes):
+        if index is not None:
+            values[..., index] = block.predictions[..., given]
     if labels.kind != "probabilities":
         return values, block.outcomes
-    known = np.isin(block.outcomes, range(len(places)))
-    numbers = np.array(places, np.float64)[np.where(known, block.outcomes, 0).astype(np.int64)]
+    known = np.isin(block.outcomes, range(len(indexes)))
+    numbers = np.array(indexes, np.float64)[np.where(known, block.outcomes, 0).astype(np.int64)]
     return values, np.where(known, numbers, np.nan)
 
 

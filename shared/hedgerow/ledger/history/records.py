@@ -19,8 +19,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import Struct, entry, inlined, kernel, named_fields
-from hedgerow.jit.rowops import copy, fill
+from hedgerow.jit import Struct, copy, entry, fill, inlined, kernel, named_fields
 from hedgerow.learning.outputs import HEAD_SIZE
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, store_id
 from hedgerow.rules.interface import Round
@@ -96,7 +95,7 @@ def outcome_of(history: History, record: int) -> float:
 def part_count(history: History, record: int) -> int:
     if record == NOWHERE or is_marker(history, record):
         return 0
-    body: int = (history.words[record] & _SIZE_MASK) - HEADER_WORDS - _id_words(history, record)
+    body = (history.words[record] & _SIZE_MASK) - HEADER_WORDS - _id_words(history, record)
     return body // _part_words(history, record)
 
 
@@ -112,8 +111,7 @@ def body_of(history: History, record: int) -> int:
 
 @kernel
 def end_of(history: History, record: int) -> int:
-    end: int = record + (history.words[record] & _SIZE_MASK)
-    return end
+    return record + (history.words[record] & _SIZE_MASK)
 
 
 @kernel
@@ -130,14 +128,12 @@ def output_span(history: History, record: int, part: int) -> tuple[int, int]:
 
 @kernel
 def key_of(history: History, part: int) -> int:
-    key: int = history.words[part] & _NUMBER_MASK
-    return key
+    return history.words[part] & _NUMBER_MASK
 
 
 @kernel
 def learnt_of(history: History, part: int) -> int:
-    learnt: int = (history.words[part] >> _NUMBER_BITS) & 3
-    return learnt
+    return (history.words[part] >> _NUMBER_BITS) & 3
 
 
 @kernel
@@ -151,14 +147,12 @@ def issue_of(history: History, record: int, part: int) -> tuple[int, int]:
 
 @kernel
 def is_marker(history: History, record: int) -> bool:
-    marked: bool = history.words[record] & _MARKER != 0
-    return marked
+    return history.words[record] & _MARKER != 0
 
 
 @kernel
 def time_of(history: History, record: int) -> int:
-    time_ms: int = history.words[record + _SERIES_AND_TIME] >> _NUMBER_BITS
-    return time_ms
+    return history.words[record + _SERIES_AND_TIME] >> _NUMBER_BITS
 
 
 @kernel
@@ -200,7 +194,7 @@ def _read_row(stored: Floats, experts: int, row: Floats) -> None:
 @kernel
 def begin(history: History, round_id: RoundId, outcome: float, experts: int, time_ms: int) -> int:
     """Start a record at the head. `add_part` extends it, and `finish` makes it count."""
-    record: int = history.log.head - history.log.base
+    record = history.log.head - history.log.base
     size = HEADER_WORDS + round_id.info.size
     history.words[record] = size | experts << _EXPERTS_SHIFT | round_id.info.size << _ID_SHIFT
     history.words[record + _SERIES_AND_TIME] = round_id.info.series | time_ms << _NUMBER_BITS
@@ -349,7 +343,7 @@ def _enter(history: History, round_id: RoundId, record: int) -> None:
 def _slot(history: History, round_id: RoundId, fingerprint: int) -> int:
     """The slot that holds this round, or the empty one where it belongs."""
     wanted, mask = round_id.info.hash ^ fingerprint, len(history.slots) - 1
-    slot: int = wanted & mask
+    slot = wanted & mask
     while history.slots[slot]:
         if not (history.slots[slot] ^ wanted) & ~_POSITION_MASK:
             record = _record_in(history, history.slots[slot])
@@ -372,8 +366,7 @@ def _has_id(history: History, record: int, round_id: RoundId) -> bool:
 
 @kernel
 def _record_in(history: History, slot_value: int) -> int:
-    record: int = (slot_value & _POSITION_MASK) - 1 - history.log.base
-    return record
+    return (slot_value & _POSITION_MASK) - 1 - history.log.base
 
 
 @kernel
@@ -383,20 +376,17 @@ def _fingerprint(history: History, record: int) -> int:
 
 @kernel
 def _series(history: History, record: int) -> int:
-    series: int = history.words[record + _SERIES_AND_TIME] & _NUMBER_MASK
-    return series
+    return history.words[record + _SERIES_AND_TIME] & _NUMBER_MASK
 
 
 @kernel
 def experts_of(history: History, record: int) -> int:
-    experts: int = (history.words[record] >> _EXPERTS_SHIFT) & 0xFFFF
-    return experts
+    return (history.words[record] >> _EXPERTS_SHIFT) & 0xFFFF
 
 
 @kernel
 def _id_words(history: History, record: int) -> int:
-    id_words: int = (history.words[record] >> _ID_SHIFT) & 0xFF
-    return id_words
+    return (history.words[record] >> _ID_SHIFT) & 0xFF
 
 
 @kernel

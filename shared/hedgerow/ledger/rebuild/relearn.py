@@ -12,8 +12,7 @@ import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.jit import entry, kernel
-from hedgerow.jit.rowops import copy
+from hedgerow.jit import copy, entry, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.rounds import ROUND_FILLS, Rounds, round_at
 from hedgerow.learning.state import Learning

@@ -13,6 +13,7 @@ from hedgerow.schema.arrays import Records
 from hedgerow.storage.row_table import RowTable
 
 _OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections", "multiplier")
+_OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts", "recent"
 
 
 def swap_in(ledger: Ledger, document: bytes) -> None:
@@ -30,25 +31,17 @@ def swap_in(ledger: Ledger, document: bytes) -> None:
 
 def _learners(store: Store, relearner: Relearner) -> Learners:
     """The rebuilt rule, with the task's own scores."""
-    old, rebuilt, names = store.learners, relearner.learners, store.symbols
+    old, rebuilt, symbols = store.learners, relearner.learners, store.symbols
     new = Learners(relearner.settings, old.labels, recent_bytes=store.recent_bytes)
     for learners in (new, rebuilt):
-        learners.reserve(len(names.keys), names.experts)
+        learners.reserve(len(symbols.keys), symbols.experts)
     _copy_rows(rebuilt.table, new.table, new.count)
     _copy_rows(rebuilt.pooled, new.pooled, 1)
-    _copy_rows(rebuilt.keys, new.keys, keys := len(names.keys))
+    _copy_rows(rebuilt.keys, new.keys, keys := len(symbols.keys))
     new.keys.columns["lanes"]["step"][:keys] = old.keys.columns["lanes"]["step"][:keys]
-    for name in (
-        "scores",
-        "timeline",
-        "clock",
-        "timeline_clock",
-        "totals",
-        "expert_counts",
-        "recent",
-    ):
+    for name in _OF_THE_TASK:
         setattr(new, name, getattr(old, name))
-    new.reserve(len(names.keys), names.experts)
+    new.reserve(len(symbols.keys), symbols.experts)
     for name in _OF_THE_RULE:
         new.totals[name] = rebuilt.totals[name]
     if relearner.scorer:

@@ -6,8 +6,7 @@ counts alike in what is pooled. docs/rules.md explains the whole.
 
 import math
 
-from hedgerow.jit import inlined
-from hedgerow.jit.rowops import copy
+from hedgerow.jit import copy, inlined
 from hedgerow.rules.auto import corrections, gates, outliers, state, weightings
 from hedgerow.rules.auto.state import LONG, MEAN, MEDIUM, MEMBERS, TINY, WEIGHTINGS
 from hedgerow.rules.blending import blend
@@ -15,7 +14,7 @@ from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
+def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
     auto = state.by_name(setup, own, pooled, round)
     outliers.mark(setup, auto, round)
     outliers.leave_out(auto, round.presence)
@@ -26,7 +25,6 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> float:
     copy(round.forecast, auto.forecasts[state.forecast_index(auto, state.BLEND, 0) :])
     if _corrects(setup):
         corrections.correct(auto, round)
-    return 0.0
 
 
 @inlined

@@ -10,19 +10,9 @@ FITTED follows the loss's slope, so under the pinball loss it moves the forecast
 
 import math
 
-from hedgerow.jit import across, inlined, kernel
-from hedgerow.jit.rowops import copy, sum_of
-from hedgerow.rules.auto.state import (
-    DEBIASED,
-    FITTED,
-    MEDIUM,
-    MEMBERS,
-    NONE,
-    OUTLYING,
-    SHORT,
-    TINY,
-    Auto,
-)
+from hedgerow.jit import across, copy, inlined, kernel, sum_of
+from hedgerow.rules.auto import state
+from hedgerow.rules.auto.state import DEBIASED, FITTED, MEDIUM, NONE, SHORT, Auto
 from hedgerow.rules.auto.weightings import learn_pooled, polynomial
 from hedgerow.rules.blending import blend
 from hedgerow.rules.interface import Round
@@ -67,7 +57,7 @@ def score(loss: Loss, memo: Record, outcome: float, losses: Floats, gains: Float
     """Write each correction's loss, and its gain over their blend."""
     least, issued = least_loss(loss, outcome), loss_of(loss, 0, memo.issued, outcome)
     shifts = memo.no_shift, memo.debiased_shift, memo.fitted_shift
-    for member in range(NONE, MEMBERS):
+    for member in range(NONE, state.MEMBERS):
         own = loss_of(loss, 0, memo.blend + shifts[member - NONE], outcome)
         losses[member], gains[member] = abs(own - least), issued - own
 
@@ -120,7 +110,7 @@ def learn_fitted(
 
     u, v, z = memo.u, memo.v, memo.fit - min(max(step * at_fitted, -most), most)
     # This weight keeps any one round from outweighing the rest.
-    weight = 1.0 / (series.error**2 + (u * u + v * v + z * z) / OUTLYING**2 + TINY)
+    weight = 1.0 / (series.error**2 + (u * u + v * v + z * z) / state.OUTLYING**2 + state.TINY)
     pooled.uu = keep * pooled.uu + weight * (u * u)
     pooled.uv = keep * pooled.uv + weight * (u * v)
     pooled.vv = keep * pooled.vv + weight * (v * v)
@@ -133,7 +123,7 @@ def _fit(series: Record, pooled: Record, memo: Record) -> float:
     u, v = (series.last - memo.blend, series.level - memo.blend) if series.count else (0.0, 0.0)
     uu, uv, vv = pooled.uu + _PENALTY, pooled.uv, pooled.vv + _PENALTY
     on_u, on_v = vv * pooled.uz - uv * pooled.vz, uu * pooled.vz - uv * pooled.uz
-    fit: float = (on_u * u + on_v * v) / (uu * vv - uv * uv)
+    fit = (on_u * u + on_v * v) / (uu * vv - uv * uv)
     memo.u, memo.v, memo.fit = u, v, fit
     return fit
 
@@ -141,5 +131,4 @@ def _fit(series: Record, pooled: Record, memo: Record) -> float:
 @inlined
 def _bias_rate(series: Record, rate: float) -> float:
     """Early on a bias is a plain average: shrunk towards zero, unless the level has shifted."""
-    early: float = 1.0 / (series.count + 1.0 - series.shifted)
-    return max(rate, early)
+    return max(rate, 1.0 / (series.count + 1.0 - series.shifted))

@@ -7,9 +7,7 @@ unknown variance: mild for close members, and decisive at once for distant ones.
 
 import math
 
-from hedgerow.jit import across, inlined
-from hedgerow.jit.rowops import copy
-from hedgerow.jit.scalars import FAR, decay, larger, logarithm, smaller
+from hedgerow.jit import FAR, across, copy, decay, inlined, larger, logarithm, smaller
 from hedgerow.rules.auto.state import CLIP, MEAN, MEDIUM, NONE, SHORT, TINY, WEIGHTINGS, Auto
 from hedgerow.schema.arrays import Record
 

@@ -4,9 +4,7 @@ A value is compared with the largest error that the series has seen lately. Unti
 few, the size of the values themselves stands in for that.
 """
 
-from hedgerow.jit import across, inlined, kernel
-from hedgerow.jit.rowops import fill
-from hedgerow.jit.scalars import FAR, larger
+from hedgerow.jit import FAR, across, fill, inlined, kernel, larger
 from hedgerow.rules.auto.state import LONG, OUTLYING, Auto
 from hedgerow.rules.blending import highest, lowest
 from hedgerow.rules.interface import Round, Setup, State
@@ -105,8 +103,8 @@ def _mark_distant(auto: Auto, predictions: Floats, presence: Floats) -> None:
 @inlined
 def _distance(predictions: Floats, expert: int, point: float) -> float:
     """Of the expert's furthest component."""
-    from_first: float = abs(predictions[0, expert] - point)
-    from_last: float = abs(predictions[len(predictions) - 1, expert] - point)
+    from_first = abs(predictions[0, expert] - point)
+    from_last = abs(predictions[len(predictions) - 1, expert] - point)
     return from_first if from_first > from_last else from_last
 
 
@@ -114,8 +112,7 @@ def _distance(predictions: Floats, expert: int, point: float) -> float:
 def _usual_error(series: Record, level: float) -> float:
     """The largest to expect. The allowance for the level halves with each round."""
     count = int(series.count)
-    reach: float = series.reach
-    return max(reach, _EARLY * level / (1 << count)) if count < 62 else reach
+    return max(series.reach, _EARLY * level / (1 << count)) if count < 62 else series.reach
 
 
 @kernel

@@ -9,24 +9,11 @@ RECENT   exponential weights on the series' last ten or so rounds
 
 import math
 
-from hedgerow.jit import across, inlined, kernel
-from hedgerow.jit.rowops import fill, sum_of
-from hedgerow.jit.scalars import FAR, larger, smaller
+from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller, sum_of
 from hedgerow.rules import mlpol
+from hedgerow.rules.auto import state
 from hedgerow.rules.auto.gates import clip
-from hedgerow.rules.auto.state import (
-    BLEND,
-    CENTRAL,
-    LEADER,
-    MEMBERS,
-    POLY,
-    RECENT,
-    SHORT,
-    TINY,
-    WEIGHTINGS,
-    Auto,
-    forecast_index,
-)
+from hedgerow.rules.auto.state import BLEND, LEADER, POLY, RECENT, WEIGHTINGS, Auto, forecast_index
 from hedgerow.rules.blending import exponential_weights, highest, kept
 from hedgerow.rules.interface import Feedback, Round
 from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of, tangent_losses
@@ -40,7 +27,7 @@ _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the wei
 def weigh(auto: Auto, round: Round) -> None:
     """Write each weighting's forecast in the memo, and their blend in the round's weights."""
     weights, trusted, scores = auto.weights, auto.trusted, auto.scratch.work
-    _central(round.predictions, trusted, weights[CENTRAL])
+    _central(round.predictions, trusted, weights[state.CENTRAL])
     polynomial(auto.poly, auto.pooled.poly_peak, trusted, weights[POLY])
     peak = auto.pooled.leader_peak + _ROUNDING
     for expert in across(trusted):
@@ -74,7 +61,7 @@ def _central(predictions: Floats, trusted: Floats, weights: Floats) -> None:
             gap, earlier, prior = abs(values[expert] - mean), weights[expert], trusted[expert]
             weights[expert] = (earlier if component else 0.0) + (gap if prior > 0.0 else 0.0)
             typical += prior * weights[expert]
-    scale = all_trust / (typical + TINY)
+    scale = all_trust / (typical + state.TINY)
     for expert in across(weights):
         gap = weights[expert] * scale
         weights[expert] = trusted[expert] / (1.0 + gap * gap)
@@ -107,7 +94,7 @@ def score(loss: Loss, auto: Auto, feedback: Feedback) -> None:
     least, blend = least_loss(loss, outcome), auto.forecasts[forecast_index(auto, BLEND, 0) :]
     # This floor keeps a blend that is right but for rounding from setting the scale.
     floor = 1e-9 * (highest(feedback.losses, auto.trusted) - least)
-    for member in range(MEMBERS):
+    for member in range(state.MEMBERS):
         losses[member], gains[member] = floor - least, 0.0
     for component in range(len(blend)):
         slope = slope_of(loss, component, blend[component], outcome)
@@ -165,4 +152,6 @@ def learn_pooled(
 def _learn_recent(sums: Floats, trusted: Floats, ours: float, costs: Floats, unit: float) -> None:
     for expert in across(sums):
         regret, prior = clip((ours - costs[expert]) * unit), trusted[expert]
-        sums[expert] = kept(1.0 - SHORT, prior) * sums[expert] + (regret if prior > 0.0 else 0.0)
+        sums[expert] = kept(1.0 - state.SHORT, prior) * sums[expert] + (
+            regret if prior > 0.0 else 0.0
+        )

@@ -1,33 +1,15 @@
-"""However a kernel is compiled, it gives the same numbers."""
-
-import os
-import subprocess
-import sys
+"""The array loop and the ledger give the same results."""
 
 import msgspec
 import numpy as np
 import pytest
 
 from hedgerow import replay
-from hedgerow.backtest.engine import replay_table
+from hedgerow.backtest import engine
+from hedgerow.backtest.engine import replay_quickly, replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import make_data
-
-SUMMING = """
-import numpy as np
-from hedgerow.jit import across
-from hedgerow.jit import entry
-
-@entry
-def summed(row):
-    total = 0.0
-    for place in across(row):
-        total += row[place]
-    return total
-
-print(summed(np.arange(24.0)))
-"""
 
 
 def numbers_in(value):
@@ -54,20 +36,26 @@ def test_a_long_replay_of_arrays_is_scored_as_the_ledger_scores_it(rule, experts
         assert ours == pytest.approx(theirs, rel=1e-9, abs=1e-6, nan_ok=True)
 
 
-def run_summing(folder, cache):
-    script = folder / "summing.py"
-    if not script.exists():
-        script.write_text(SUMMING)
-    environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(cache)}
-    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert done.stdout == "276.0\n", done.stderr
-    return done.stderr
+def plain_table(rounds=400):
+    values, outcomes = make_data(rounds, 5)
+    return Table(list("abcde"), [f"r{number}" for number in range(rounds)], values, outcomes)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the user's cache is found another way")
-def test_a_read_only_install_compiles_once_and_says_so(tmp_path):
-    blocked = tmp_path / "__pycache__"
-    blocked.touch()  # Unlike permissions, a file in the folder's place stops root too.
-    assert "set NUMBA_CACHE_DIR" in run_summing(tmp_path, blocked)
-    assert run_summing(tmp_path, tmp_path / "cache").count("compiling kernels") == 1
-    assert run_summing(tmp_path, tmp_path / "cache") == ""
+def test_the_array_loop_names_the_outliers_that_the_ledger_would(monkeypatch):
+    table = plain_table()
+    table.outcomes[[100, 300]] = table.predictions[[150, 200], 2] = 1e6
+    expected = replay_table(table, make_settings())
+    monkeypatch.delattr(engine, "Ledger")
+    found = replay_quickly(table, make_settings())
+    assert [notice.event[27:31] for notice in found.summary.notices] == ["r150", "r200", "r300"]
+    assert found.summary.notices == expected.summary.notices
+    np.testing.assert_array_equal(found.forecasts, expected.forecasts)
+
+
+@pytest.mark.parametrize("cells", [(7, 0, np.inf), (7, 0, -1e60), (7, slice(None), np.nan)])
+def test_a_table_that_needs_the_ledger_is_not_first_run_as_arrays(cells, monkeypatch):
+    table = plain_table(20)
+    table.predictions[cells[:2]] = cells[2]
+    monkeypatch.delattr(engine, "run_arrays")
+    summary = replay_quickly(table, make_settings()).summary
+    assert summary.unusable + summary.unmatched == 1
