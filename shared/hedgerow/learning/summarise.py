@@ -7,7 +7,7 @@ from hedgerow.learning.metrics.scores import OVERALL, PERIODS, ExpertSums, perio
 from hedgerow.learning.metrics.verdict import compare_losses
 from hedgerow.learning.validation import FAULTS
 from hedgerow.rules.interface import BoundInputs
-from hedgerow.schema.arrays import as_records
+from hedgerow.schema.arrays import Floats
 from hedgerow.schema.summary import ExpertSummary, Summary
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
@@ -34,21 +34,24 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     if not totals["rounds"]:
         return summary
 
-    sums = as_records(overall.sum(axis=0), OVERALL)
-    summary.rounds, summary.loss = int(sums["rounds"]), float(sums["loss"])
-    summary.mean_loss, summary.steps = float(sums["mean_loss"]), int(learners.clock["step"])
-    summary.coverage = float(sums["covered"] / sums["intervals"]) if sums["intervals"] else None
+    names, summary.steps = OVERALL.names or (), int(learners.clock["step"])
+    sums = dict(zip(names, overall.sum(axis=0).tolist(), strict=True))
+    summary.rounds, summary.loss, summary.mean_loss = (
+        int(sums["rounds"]),
+        sums["loss"],
+        sums["mean_loss"],
+    )
+    summary.coverage = sums["covered"] / sums["intervals"] if sums["intervals"] else None
     summary.correction = float(totals["corrections"] / max(1, totals["learnt"]))
-    by_period = as_records(overall[:PERIODS], OVERALL)
-    of_mean = (by_period[name].tolist() for name in ("loss", "mean_loss", "rounds"))
-    summary.against_mean = compare_losses(summary.steps, *of_mean)
+    periods = dict(zip(names, overall[:PERIODS].T.tolist(), strict=True))
+    summary.against_mean = compare_losses(
+        summary.steps, periods["loss"], periods["mean_loss"], periods["rounds"]
+    )
     for column, (name, record) in enumerate(records.items()):
         if record.rank == 1:
-            periods = by_expert.our_loss, by_expert.loss, by_expert.rounds
-            of_best = (one[:PERIODS, column].tolist() for one in periods)
-            summary.best_expert, summary.against_best = (
-                name,
-                compare_losses(summary.steps, *of_best),
+            best, summary.best_expert = ExpertSums(*by_expert[:PERIODS, :, column].T.tolist()), name
+            summary.against_best = compare_losses(
+                summary.steps, best.our_loss, best.loss, best.rounds
             )
 
     scored = [record for record in records.values() if record.rounds]
@@ -59,8 +62,7 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     return summary
 
 
-def _records(learners: Learners, by_expert: ExpertSums) -> dict[str, ExpertSummary]:
-    periods = np.stack(by_expert, axis=1)
+def _records(learners: Learners, periods: Floats) -> dict[str, ExpertSummary]:
     without_outliers = periods[:PERIODS].sum(axis=0)
     whole = without_outliers + periods[PERIODS]
     sums, counts = ExpertSums(*whole), learners.learning.expert_counts

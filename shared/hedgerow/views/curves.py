@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from hedgerow.learning.learners import Learners, rule_of
-from hedgerow.learning.metrics.scores import OVERALL, period_sums
+from hedgerow.learning.metrics.scores import OVERALL, ExpertSums, period_sums
 from hedgerow.rules.interface import BoundInputs
 from hedgerow.schema.arrays import Floats, Ints, Records, as_records
 from hedgerow.schema.settings import Settings
@@ -88,7 +88,8 @@ def _correct_rounding(amounts: Floats, rounds: Floats, periods: Ints, points: Po
     """
     starts = np.flatnonzero(np.diff(periods, prepend=-1))
     overall, by_expert = period_sums(points.scores, points.regrets.shape[1])
-    ours, theirs = by_expert.our_loss[periods[starts]], by_expert.loss[periods[starts]]
+    experts = ExpertSums(*by_expert[periods[starts]].swapaxes(0, 1))
+    ours, theirs = experts.our_loss, experts.loss
     sums = as_records(overall[periods[starts]], OVERALL)
     losses = np.column_stack([sums["loss"], sums["mean_loss"]])
     exact, scale = np.hstack([losses, ours - theirs]), np.hstack([losses, abs(ours) + abs(theirs)])

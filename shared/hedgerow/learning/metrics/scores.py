@@ -31,14 +31,14 @@ CLOCK = np.dtype([("step", "<i8"), ("merges", "<i8")])
 class ExpertSums(NamedTuple):
     """For each expert, on the rounds that it took part in."""
 
-    our_loss: Floats
-    average_loss: Floats  # Of the experts who were awake.
-    rounds: Floats
-    loss: Floats
+    our_loss: Any
+    average_loss: Any  # Of the experts who were awake.
+    rounds: Any
+    loss: Any
 
 
 # When everyone takes part, the first three of those are the same for all, and are added only here.
-_SHARED = ("shared_our_loss", "shared_average_loss", "shared_rounds")
+_SHARED = "shared_our_loss", "shared_average_loss", "shared_rounds"
 OVERALL = float_fields(*_SHARED, "loss", "rounds", "mean_loss", "intervals", "covered")
 
 
@@ -74,12 +74,12 @@ def scores_in(table: RowTable, clock: Record) -> Scores:
     return Scores(clock, as_records(overall, OVERALL), overall, by_expert, table.changed)
 
 
-def period_sums(table: RowTable, experts: int) -> tuple[Floats, ExpertSums]:
-    """For each period, a row of OVERALL sums and each expert's, with rounding errors added."""
+def period_sums(table: RowTable, experts: int) -> tuple[Floats, Floats]:
+    """For each period, the OVERALL sums and the rows of ExpertSums, with rounding errors added."""
     overall = table.columns["overall"].sum(axis=1)
     by_expert = table.columns["by_expert"][..., :experts].sum(axis=2)
     by_expert[:, : len(_SHARED)] += overall[:, : len(_SHARED), np.newaxis]
-    return overall, ExpertSums(*by_expert.swapaxes(0, 1))
+    return overall, by_expert
 
 
 def split_shared(table: RowTable, experts: int) -> None:
