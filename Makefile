@@ -12,15 +12,17 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: install
 	$(BIN)/hedgerow demo $(ARGS)
 
+# To be quick, this takes a sample of the cases of the longest tests. The two targets alone take all.
 test: .venv/.has-dev
-	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast ONE_IN=11
+	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast \
+		PLAIN_SAMPLE='--one-in 11' FAST_SAMPLE='--one-in 5 --many 50'
 
 test-fast: .venv/.has-dev kernels
-	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(FAST_SAMPLE) $(ARGS)
 
-# Compiled through numba's documented interface alone. ONE_IN thins out tests with many cases.
+# Compiled through numba's documented interface alone.
 test-plain: .venv/.has-dev
-	HEDGEROW_JIT=plain $(BIN)/pytest -q --one-in $(or $(ONE_IN),1) $(KERNEL_TESTS)
+	HEDGEROW_JIT=plain $(BIN)/pytest -q $(PLAIN_SAMPLE) $(KERNEL_TESTS)
 
 # The oldest numba that pyproject.toml allows, which gets plain mode by itself.
 test-oldest: .venv/.has-dev

@@ -21,14 +21,15 @@ from support.sources import prometheus, site  # noqa: F401
 
 def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, help="thin out tests with many cases")
+    parser.addoption("--many", type=int, default=11, help="more cases than this are many")
 
 
 def pytest_collection_modifyitems(config, items):
     """Each test keeps different cases, so that together they still cover every rule and kind."""
-    stride, kept = config.getoption("--one-in"), []
+    stride, many, kept = config.getoption("--one-in"), config.getoption("--many"), []
     for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
         cases = list(group)
-        kept += cases[number % stride :: stride] if len(cases) > stride else cases
+        kept += cases[number % stride :: stride] if len(cases) > many else cases
     items[:] = kept
 
 
