@@ -29,7 +29,7 @@ def test_a_long_replay_of_arrays_is_scored_as_the_ledger_scores_it(rule, experts
     quick = replay(values, outcomes, rule=rule)
     joined = replay_table(Table(names, rounds, values, outcomes), make_settings(rule=rule))
     np.testing.assert_array_equal(quick.forecasts, joined.forecasts)
-    np.testing.assert_array_equal(quick.radii, joined.radii)
+    np.testing.assert_array_equal([quick.lower, quick.upper], [joined.lower, joined.upper])
     joined.summary.open_rounds, joined.summary.notices = 0, []  # Only a ledger has these.
     for part in ("summary", "curves"):
         ours, theirs = (numbers_in(msgspec.to_builtins(getattr(r, part))) for r in (quick, joined))

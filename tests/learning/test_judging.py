@@ -48,7 +48,9 @@ def test_intervals_cover_what_was_asked(noise, coverage):
 def test_each_series_has_intervals_of_its_own_size_even_with_many_outcomes_in_flight(pool):
     rng, scales = np.random.default_rng(0), np.geomspace(1, 1e6, 300)
     errors = (rng.standard_t(4, (60, 300)) + rng.normal(size=(60, 1))) * scales
-    covered = (np.abs(errors).ravel() <= panel(errors, 3, pool=pool).radii).reshape(60, 300)[3:]
+    result = panel(errors, 3, pool=pool)
+    below, above = result.lower - result.forecasts, result.upper - result.forecasts
+    covered = ((below <= errors.ravel()) & (errors.ravel() <= above)).reshape(60, 300)[3:]
     assert covered[:, :50].mean() == pytest.approx(0.9, abs=0.03)
     assert covered[:, -50:].mean() == pytest.approx(0.9, abs=0.03)
 

@@ -112,7 +112,8 @@ def test_a_true_shift_of_level_is_followed(factor):
     result = replay(values * scale[:, None], outcomes * scale)
     errors = result.forecasts / scale - outcomes
     assert np.mean(errors[205:] ** 2) < 1.5 * np.mean(errors[:200] ** 2)
-    assert np.median(result.radii[220:260]) / factor == pytest.approx(result.radii[199], rel=0.6)
+    widths = result.upper - result.lower
+    assert np.median(widths[220:260]) / factor == pytest.approx(widths[199], rel=0.6)
 
 
 def test_a_shift_that_no_expert_sees_is_followed_too():

@@ -269,5 +269,5 @@ def test_the_quick_replay_is_the_ledgers(rule, oddity):
     values[120] *= {"wild": [1e9, 1, 1], "asleep": NAN}.get(oddity, 1)
     table, settings = Table(list("abc"), rounds, values, outcomes), make_settings(rule=rule)
     quick, full = replay_quickly(table, settings), replay_table(table, settings)
-    np.testing.assert_equal([quick.forecasts, quick.radii], [full.forecasts, full.radii])
+    np.testing.assert_equal([quick.forecasts, quick.upper], [full.forecasts, full.upper])
     assert msgspec.to_builtins(quick.summary) == msgspec.to_builtins(full.summary)

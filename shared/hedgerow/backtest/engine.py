@@ -15,7 +15,7 @@ import numpy as np
 
 from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
-from hedgerow.learning.array_loop import OUTLYING_OUTCOME, run_arrays
+from hedgerow.learning.array_loop import run_arrays
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
@@ -58,10 +58,8 @@ def replay_quickly(
     summary = result.summary
     summary.open_rounds = int(np.isnan(table.outcomes).sum())
     for row in np.flatnonzero(outliers)[-status.NOTICES_OF_A_KIND :].tolist():
-        of_outcome = outliers[row] == OUTLYING_OUTCOME
-        noticed = status.OUTLYING_OUTCOME if of_outcome else status.OUTLYING_PREDICTION
         event = encode(Outcome(table.rounds[row], table.outcomes[row]))
-        kind, reason = status.describe(noticed, settings.kind)
+        kind, reason = status.describe(int(outliers[row]), settings.kind)
         summary.notices = status.with_notice(summary.notices, kind, reason, event)
     if advance:
         advance(1)
@@ -78,7 +76,7 @@ def replay_matrices(
     outputs = np.empty((len(values), learners.output_size()))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)
-    run_arrays(learners, numbers, outcomes, outputs, outliers)
+    run_arrays(learners, numbers, np.empty((0, learners.context_size)), outcomes, outputs, outliers)
     rows = Rows(outcomes.copy)
     return _result(
         learners, outputs, summarise(learners), rows, settings.experts, range(len(values))
@@ -149,9 +147,9 @@ def _result(
 ) -> Replay:
     if learners.custom_loss:
         learners.custom_loss.check()
-    radii, corrections, values, chances = split_outputs(outputs, learners.components)
+    lower, upper, corrections, values, chances = split_outputs(outputs, learners.components)
     forecasts, points = values if learners.labels else values[:, 0], Points.of(learners)
-    result = Replay(forecasts, learners.labels, radii, corrections, summary, points, rows)
+    result = Replay(forecasts, learners.labels, lower, upper, corrections, summary, points, rows)
     if learners.settings.kind != "actions":
         return result
 

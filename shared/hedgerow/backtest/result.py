@@ -31,7 +31,8 @@ class Replay:
 
     forecasts: Floats  # [rows], or [rows, labels]
     labels: tuple[str, ...]  # The classes, levels or actions.
-    radii: Floats  # Half the width of each interval.
+    lower: Floats  # The ends of each interval.
+    upper: Floats
     corrections: Floats
     summary: Summary
     _points: Points = field(repr=False)
@@ -51,14 +52,6 @@ class Replay:
         if self._as_frame is None:
             raise InputError("only the replay of a data frame has a frame")
         return self._as_frame(self)
-
-    @property
-    def lower(self) -> Floats:
-        return self.radii if self.labels else self.forecasts - self.radii
-
-    @property
-    def upper(self) -> Floats:
-        return self.radii if self.labels else self.forecasts + self.radii
 
     @property
     def rounds(self) -> int:
@@ -98,7 +91,12 @@ class Replay:
                     raise InputError(f"nothing was forecast for {name} {key!r}")
                 title += f", {name} {key}"
         rows = rows[-last:]
-        drawn = self.forecasts[rows], self.radii[rows], self._rows.outcomes()[rows]
+        drawn = (
+            self.forecasts[rows],
+            self.lower[rows],
+            self.upper[rows],
+            self._rows.outcomes()[rows],
+        )
         shown = Shown(title, self._points.settings.kind, self.labels, rows, *drawn)
         return plot_replay(self.summary, self.curves, shown)
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import across, add_into, entry, fill, inlined, kernel
+from hedgerow.jit import across, add_into, copy, entry, fill, inlined, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.learning.metrics.timeline import add_weights_used, ends_point
 from hedgerow.learning.outputs import HEAD_SIZE, write_output
 from hedgerow.learning.recording import record_bound, record_fault, record_losses, record_presence
 from hedgerow.learning.rounds import round_at
-from hedgerow.learning.state import FIRST_KEY, Learning
+from hedgerow.learning.state import FIRST_KEY, OUTLYING_OUTCOME, OUTLYING_PREDICTION, Learning
 from hedgerow.learning.steps import issue_with, learn_with, reveal, score
 from hedgerow.learning.validation import VALID, validate
 from hedgerow.rules.interface import Round, Rule
@@ -22,28 +21,37 @@ from hedgerow.rules.losses import is_square_error
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
 
-# What the rule set aside in a row, where that is anything.
-OUTLYING_PREDICTION: Final = 1
-OUTLYING_OUTCOME: Final = 2
-
 
 def run_arrays(
-    learners: Learners, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+    learners: Learners,
+    numbers: Floats,
+    context: Floats,
+    outcomes: Floats,
+    outputs: Floats,
+    outliers: Bytes,
 ) -> None:
-    """Forecast each row, which has each expert's components in turn, then learn any outcome."""
+    """Forecast each row, which has each expert's components in turn, then learn any outcome.
+
+    `context` has a row for each of them, or none at all.
+    """
     rule, learning = learners.rule, learners.learning
     built_in = rule if rule.light and _is_usual(learning, outputs) else None
-    _loop(built_in)(learning, _read_only(numbers), _read_only(outcomes), outputs, outliers)
+    _loop(built_in)(learning, *map(_read_only, (numbers, context, outcomes)), outputs, outliers)
 
 
 @cache
-def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Bytes], None]:
+def _loop(rule: Rule | None) -> Callable[..., None]:
     """Without a rule, the loop serves any task. With one, it has it built in, and is only for the
     usual settings: there, calling the rule and testing the settings would add half to a round."""
     predict, update = (rule.predict, rule.update) if rule else (None, None)
 
     def run(
-        learning: Learning, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+        learning: Learning,
+        numbers: Floats,
+        context: Floats,
+        outcomes: Floats,
+        outputs: Floats,
+        outliers: Bytes,
     ) -> None:
         """Rounds that everyone takes part in are summed, and recorded once a timeline point."""
         if predict is not None and not _is_usual(learning, outputs):
@@ -54,6 +62,8 @@ def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Byte
         for row in range(len(outcomes)):
             if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
                 _take_validated(learning, numbers[row], round)
+            if predict is None and len(context):  # No rule that is built in reads it.
+                copy(context[row], round.context)
             count, outcome = issue_with(predict, learning, FIRST_KEY, spare, 0), outcomes[row]
             write_output(learning, round, outputs[row])
             if math.isnan(outcome) or (loss.given and not count):

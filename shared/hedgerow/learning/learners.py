@@ -20,6 +20,7 @@ from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.interface import Rule, Setup
 from hedgerow.rules.losses import make_loss
 from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
+from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
@@ -52,6 +53,7 @@ class Learners:
         self.components = max(1, len(labels))
         self.coverage = settings.coverage if settings.kind == "point" else 0.0
         self.width = width = padded_width(0)
+        self.context_size = FIRST_NAMED  # Raise it, and then call `reserve`.
         self.table = RowTable(
             {
                 "shared": np.zeros((1, size_of(rule.scalars))),
@@ -130,7 +132,7 @@ class Learners:
         return np.maximum(own, int(self.timeline_clock["last_full_step"]))
 
     def round_columns(self, rows: int) -> dict[str, Floats]:
-        return round_columns(self.rule, self.components, self.width, rows)
+        return round_columns(self.rule, self.components, self.width, rows, self.context_size)
 
     def _set_up(self) -> Setup:
         settings, rule, count = self.settings, self.rule, len(self.experts)

@@ -1,6 +1,6 @@
 """A forecast as one row of numbers, on its way from the kernels to Python.
 
-A row has the radius and the correction, then the components, then the weights if there is room.
+A row has the interval and the correction, then the components, then the weights if there is room.
 """
 
 import math
@@ -12,7 +12,7 @@ from hedgerow.learning.validation import usable
 from hedgerow.rules.interface import OUTLIERS, Round
 from hedgerow.schema.arrays import Floats, as_records, float_fields, size_of
 
-_HEAD = float_fields("radius", "correction")
+_HEAD = float_fields("lower", "upper", "correction")
 HEAD_SIZE: Final = size_of(_HEAD)
 OUTLIER_WEIGHT: Final = -math.inf  # For an expert who was set aside. One who was asleep has NaN.
 
@@ -20,7 +20,8 @@ OUTLIER_WEIGHT: Final = -math.inf  # For an expert who was set aside. One who wa
 class Outputs(NamedTuple):
     """Views of the parts of some rows."""
 
-    radii: Floats
+    lowers: Floats
+    uppers: Floats
     corrections: Floats
     values: Floats  # [rows, components]
     weights: Floats  # [rows, experts], or no columns
@@ -28,13 +29,15 @@ class Outputs(NamedTuple):
 
 def split_outputs(rows: Floats, components: int) -> Outputs:
     heads, rest = as_records(rows[:, :HEAD_SIZE], _HEAD), rows[:, HEAD_SIZE:]
-    return Outputs(heads["radius"], heads["correction"], rest[:, :components], rest[:, components:])
+    values, weights = rest[:, :components], rest[:, components:]
+    return Outputs(heads["lower"], heads["upper"], heads["correction"], values, weights)
 
 
 @inlined
 def write_output(learning: Learning, round: Round, output: Floats) -> None:
     head, size = named_fields(_HEAD, output), HEAD_SIZE + len(round.forecast)
-    head.radius, head.correction = round.extras.radius, round.extras.correction
+    extras = round.extras
+    head.lower, head.upper, head.correction = extras.lower, extras.upper, extras.correction
     copy(round.forecast, output[HEAD_SIZE:])
     if len(output) > size:
         _write_weights(learning, round, output[size:])

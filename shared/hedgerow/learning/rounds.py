@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from hedgerow.jit import Struct, expanded, fill, kernel, unsigned
 from hedgerow.rules.interface import EXTRAS, Round, Rule
 from hedgerow.schema.arrays import Floats, Records, aligned_zeros, as_records, size_of
+from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.storage.row_table import RowTable
 
-ROUND_FILLS = {"predictions": np.nan}
+ROUND_FILLS = {"predictions": np.nan, "context": np.nan}
 
 
 class Rounds(Struct):
@@ -18,6 +19,7 @@ class Rounds(Struct):
 
     predictions: Floats
     presence: Floats
+    context: Floats
     weights: Floats
     forecast: Floats
     extras: Records
@@ -25,7 +27,9 @@ class Rounds(Struct):
     expert_memo: Floats
 
 
-def round_columns(rule: Rule, components: int, width: int, rows: int) -> dict[str, NDArray[Any]]:
+def round_columns(
+    rule: Rule, components: int, width: int, rows: int, context_size: int = FIRST_NAMED
+) -> dict[str, NDArray[Any]]:
     """Columns for a `RowTable`, under their stored names."""
     shapes = {
         "predictions": (components, width),
@@ -35,7 +39,8 @@ def round_columns(rule: Rule, components: int, width: int, rows: int) -> dict[st
         "memo": (rule.memo_size(components),),
         "marks": (rule.expert_memo, width),
     }
-    return {name: aligned_zeros((rows, *shape)) for name, shape in shapes.items()}
+    columns = {name: aligned_zeros((rows, *shape)) for name, shape in shapes.items()}
+    return columns | {"context": np.full((rows, context_size), np.nan)}
 
 
 def rounds_in(table: RowTable, width: int) -> Rounds:
@@ -45,6 +50,7 @@ def rounds_in(table: RowTable, width: int) -> Rounds:
     return Rounds(
         predictions=columns["predictions"],
         presence=aligned_zeros((width,)),
+        context=columns["context"],
         weights=columns["weights"],
         forecast=columns["forecast"],
         extras=as_records(columns["notes"], EXTRAS),
@@ -59,6 +65,7 @@ def round_at(rounds: Rounds, row: int) -> Round:
     return Round(
         rounds.predictions[row],
         rounds.presence,
+        rounds.context[row],
         rounds.weights[row],
         rounds.forecast[row],
         rounds.extras[row],

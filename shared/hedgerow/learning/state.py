@@ -25,6 +25,10 @@ NO_KEY: Final = -1
 LONG_AGO: Final = -1
 BACKFILL: Final = -2
 
+# What the rule set aside in a round. These are two of the ledger's stored statuses.
+OUTLYING_PREDICTION: Final = 5
+OUTLYING_OUTCOME: Final = 6
+
 TOTALS = np.dtype(
     [
         ("rounds", "<i8"),  # Scored now; a void takes one off.

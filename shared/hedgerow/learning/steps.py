@@ -87,7 +87,7 @@ def issue_with(
     setup, round, learner = learning.setup, round_at(rounds, row), learner_of(learning, key)
     extras = round.extras
     extras.correction = extras.outlying_outcome = extras.restarted = 0.0
-    extras.radius = extras.step = math.nan
+    extras.lower = extras.upper = extras.step = math.nan
     count = find_awake(setup, round)
     if not count:
         fill(round.forecast, math.nan)
@@ -101,7 +101,8 @@ def issue_with(
         make_probabilities(setup.loss, round.forecast)
     if learning.coverage:
         keys = learning.keys
-        extras.radius = radius_of(learning.totals.multiplier, keys[key], keys[WHOLE_TASK])
+        radius = radius_of(learning.totals.multiplier, keys[key], keys[WHOLE_TASK])
+        extras.lower, extras.upper = round.forecast[0] - radius, round.forecast[0] + radius
     return count
 
 
@@ -120,7 +121,7 @@ def score(
     failed = loss.custom and math.isnan(
         ours + of_mean + sum_of(theirs) + (sum_of(costs) if tangent else 0.0)
     )
-    intervals, covered = not math.isnan(round.extras.radius), _covers(round, outcome)
+    intervals, covered = not math.isnan(round.extras.lower), _covers(round, outcome)
     return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered))
 
 
@@ -175,14 +176,13 @@ def reveal(round: Round, losses: Floats) -> None:
 
 @inlined
 def _covers(round: Round, outcome: float) -> bool:
-    forecast, radius = round.forecast[0], round.extras.radius
-    return (forecast - radius <= outcome) & (outcome <= forecast + radius)
+    return (round.extras.lower <= outcome) & (outcome <= round.extras.upper)
 
 
 @inlined
 def _calibrate(learning: Learning, key: int, round: Round, outcome: float, lag: int) -> None:
     totals, error = learning.totals, abs(round.forecast[0] - outcome)
-    if not math.isnan(round.extras.radius):
+    if not math.isnan(round.extras.lower):
         missed = not _covers(round, outcome)
         totals.multiplier = next_multiplier(totals.multiplier, learning.coverage, missed, lag)
     if round.extras.restarted:  # This forecast was still made in the old units.

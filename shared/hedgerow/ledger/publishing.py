@@ -35,7 +35,7 @@ def as_forecasts(
     for_json: bool = False,
 ) -> list[Forecast]:
     """The outputs must have weights. Those made `for_json` are only fit to be encoded."""
-    radii, corrected, values, table = split_outputs(outputs, learners.components)
+    lowers, uppers, corrected, values, table = split_outputs(outputs, learners.components)
     experts = learners.experts[: table.shape[1]]  # More may have joined since.
     series, horizons = zip(*keys, strict=True)
     shown: Iterable[Any]
@@ -55,7 +55,7 @@ def as_forecasts(
     lower: Iterable[float | None] = repeat(None)
     upper = corrections = lower
     if learners.coverage:
-        lower, upper = (_listed(values[:, 0] + sign * radii) for sign in (-1, 1))
+        lower, upper = _listed(lowers), _listed(uppers)
     if _corrects(learners):
         corrections = _listed(corrected)
     weights = _by_name(experts, table, for_json)
@@ -72,7 +72,7 @@ def as_block(learners: Learners, outputs: Floats, block: Block, issued: Flags) -
         answer.rounds = select_ids(block.ids, issued)
         answer.series = block.series and list(compress(block.series, keep))
         answer.horizons = block.horizons and list(compress(block.horizons, keep))
-    radii, corrected, values, chances = split_outputs(outputs, learners.components)
+    lowers, uppers, corrected, values, chances = split_outputs(outputs, learners.components)
     answer.labels = list(learners.labels) or None
     if learners.settings.kind == "actions":
         keys = zip(block.series or repeat(""), block.rounds, strict=False)
@@ -80,7 +80,7 @@ def as_block(learners: Learners, outputs: Floats, block: Block, issued: Flags) -
         answer.actions = _drawn(learners, compress(keys, keep), chances)
     answer.values = values.tobytes()
     if learners.coverage:
-        answer.radii = radii.tobytes()
+        answer.lowers, answer.uppers = lowers.tobytes(), uppers.tobytes()
     if _corrects(learners):
         answer.corrections = corrected.tobytes()
     return answer

@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+from hedgerow.learning.state import OUTLYING_OUTCOME as OUTLYING_OUTCOME
+from hedgerow.learning.state import OUTLYING_PREDICTION as OUTLYING_PREDICTION
 from hedgerow.schema import limits
 from hedgerow.schema.summary import Notice
 
@@ -10,8 +12,7 @@ APPLIED: Final = 1
 REPEAT: Final = 2
 LATE: Final = 3  # This one and those after it are shown to the user.
 UNMATCHED: Final = 4
-OUTLYING_PREDICTION: Final = 5  # These two were applied, but the rule set a value aside.
-OUTLYING_OUTCOME: Final = 6
+# Then come OUTLYING_PREDICTION and OUTLYING_OUTCOME: applied, but the rule set a value aside.
 CONFLICT: Final = 7  # This one and the next two are rejections.
 NOTHING_TO_VOID: Final = 8
 BAD_OUTCOME: Final = 9

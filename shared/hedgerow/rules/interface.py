@@ -15,7 +15,7 @@ EXTRAS = float_fields(
     "correction",  # What `predict` added to the weighted mean.
     "outlying_outcome",  # 1 if `update` set the outcome aside.
     "restarted",  # 1 if `update` found that the series' past no longer holds.
-    "radius",  # Half the width of the interval, or NaN.
+    *("lower", "upper"),  # The ends of the interval, or NaN.
     "step",  # When the round was scored, or NaN.
 )
 
@@ -57,6 +57,7 @@ class Round(NamedTuple):
 
     predictions: Floats  # [components, columns]; not finite where asleep
     presence: Floats  # [columns]; the prior of each expert who is awake, else 0. Never all 0.
+    context: Floats  # See `schema.context`.
     weights: Floats  # [columns]
     forecast: Floats  # [components]
     extras: Record

@@ -33,7 +33,8 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
     series: list[str] | None = None
     horizons: list[str] | None = None
     labels: list[str] | None = None  # The classes, levels or actions.
-    radii: bytes | None = None  # Half the width of each interval.
+    lowers: bytes | None = None  # The ends of each interval.
+    uppers: bytes | None = None
     corrections: bytes | None = None
     actions: list[str | None] | None = None
 
@@ -42,12 +43,6 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
         if self.labels:
             rows = zip(*[iter(values)] * len(self.labels), strict=True)
             values = [_given(self.labels, row) for row in rows]
-        lower: Iterable[float | None] = repeat(None)
-        upper = lower
-        if self.radii:
-            pairs = list(zip(values, _numbers(self.radii), strict=True))
-            lower = [None if radius is None else value - radius for value, radius in pairs]
-            upper = [None if radius is None else value + radius for value, radius in pairs]
         return map(
             Forecast,
             split_ids(self.rounds),
@@ -56,8 +51,8 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
             self.actions or values,
             values if self.actions else repeat(None),
             repeat(True),
-            lower,
-            upper,
+            _numbers(self.lowers) if self.lowers else repeat(None),
+            _numbers(self.uppers) if self.uppers else repeat(None),
             _numbers(self.corrections) if self.corrections else repeat(None),
         )
 

@@ -29,7 +29,8 @@ class Shown(NamedTuple):
     labels: tuple[str, ...]
     rows: Any
     forecasts: Floats
-    radii: Floats
+    lower: Floats
+    upper: Floats
     outcomes: Floats
 
 
@@ -87,7 +88,7 @@ def _figure(height: float) -> "Figure":
 
 
 def _draw_forecasts(axes: "Axes", shown: Shown) -> None:
-    title, kind, labels, rows, forecasts, radii, outcomes = shown
+    title, kind, labels, rows, forecasts, lower, upper, outcomes = shown
     if labels and kind != "quantiles":
         heaviest = np.sort(np.argsort(-np.nansum(forecasts, axis=0))[:NAMED_EXPERTS])
         chances = np.nan_to_num(forecasts)
@@ -106,9 +107,8 @@ def _draw_forecasts(axes: "Axes", shown: Shown) -> None:
             middle = len(labels) // 2
             axes.plot(rows, forecasts[:, middle], label=f"level {labels[middle]}")
         else:
-            if not np.isnan(radii).all():
-                band = forecasts - radii, forecasts + radii
-                axes.fill_between(rows, *band, alpha=0.2, linewidth=0, label="interval")
+            if not np.isnan(lower).all():
+                axes.fill_between(rows, lower, upper, alpha=0.2, linewidth=0, label="interval")
             axes.plot(rows, forecasts, color="C0", label="forecast")
         axes.plot(rows, outcomes, ".", color="C1", markersize=4, label="outcome")
     _finish(axes, _plain(title, 60), "row")

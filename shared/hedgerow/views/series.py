@@ -44,8 +44,7 @@ class Track(msgspec.Struct):
 
 
 def track_of(store: Store, key: int, rounds: RoundArrays) -> Track:
-    (radii, _, forecasts, _), outcomes = rounds.split(), rounds.items["outcome"]
-    lower, upper = forecasts[:, 0] - radii, forecasts[:, 0] + radii
+    (lower, upper, _, forecasts, _), outcomes = rounds.split(), rounds.items["outcome"]
     if store.settings.kind == "actions":
         losses = _action_losses(rounds)
         lower, upper = (end.reduce(losses, axis=1, initial=np.nan) for end in (np.fmin, np.fmax))
@@ -59,7 +58,7 @@ def track_of(store: Store, key: int, rounds: RoundArrays) -> Track:
 
 def explained_track(store: Store, key: int, rounds: RoundArrays) -> Track:
     learners, values, given = store.learners, rounds.predictions, store.settings.kind == "actions"
-    (_, _, forecasts, weights), outcomes = rounds.split(), rounds.items["outcome"]
+    (*_, forecasts, weights), outcomes = rounds.split(), rounds.items["outcome"]
     weights = np.where(weights == OUTLIER_WEIGHT, 0.0, weights)
     awake = ~np.isnan(values[:, :, 0]) if given else abs(values[:, :, 0]) <= limits.MAGNITUDE
     actions: list[str | None] = [None] * len(values)
@@ -105,7 +104,7 @@ def recall_weights(store: Store, by_key: dict[int, RoundArrays]) -> None:
     rows = rows[np.isin(tags["key"][rows], list(by_key))]
     held = dict(zip(tags[rows].tolist(), rows.tolist(), strict=True))
     for key, rounds in by_key.items():
-        _, _, forecasts, weights = rounds.split()
+        *_, forecasts, weights = rounds.split()
         for row, tag in enumerate(
             zip(repeat(key), rounds.items["step"].tolist(), forecasts[:, 0].tolist())
         ):

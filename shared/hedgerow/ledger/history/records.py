@@ -4,7 +4,7 @@ A record holds one (series, round): a header, the id, then a part for each horiz
 
     header   size and shape | series and time | outcome (NaN for none)
     part     key, whether learnt, and the experts and words added since it was issued |
-             the interval's radius | the step that scored it | forecast | predictions |
+             the interval's ends | the step that scored it | forecast | predictions |
              for actions, weights |
              if the record has the OUTPUTS bit, the forecast as it was published, with its weights
 
@@ -37,7 +37,7 @@ LOOK_AHEAD: Final = 32  # Rounds.
 
 HEADER_WORDS: Final = 3
 _SERIES_AND_TIME, _OUTCOME = 1, 2  # The words of a header that follow its size and shape.
-_PART = float_fields("key_and_issue", "radius", "step")  # The first is really bits.
+_PART = float_fields("key_and_issue", "lower", "upper", "step")  # The first is really bits.
 _PART_WORDS = size_of(_PART)
 _SIZE_MASK, _EXPERTS_SHIFT, _ID_SHIFT, _MARKER = 2**32 - 1, 32, 48, 1 << 56
 _OUTPUTS, _LINKED = 1 << 57, 1 << 58
@@ -166,7 +166,8 @@ def previous_version(history: History, record: int) -> int:
 def read_part(history: History, record: int, part: int, round: Round) -> None:
     experts, numbers, extras = experts_of(history, record), history.numbers[part:], round.extras
     head = named_fields(_PART, numbers)
-    extras.radius, extras.step, extras.correction = head.radius, head.step, math.nan
+    extras.lower, extras.upper = head.lower, head.upper
+    extras.step, extras.correction = head.step, math.nan
     extras.outlying_outcome = extras.restarted = 0.0
     stored = numbers[_PART_WORDS + history.components :]
     for component in range(history.components):
@@ -220,7 +221,7 @@ def add_part(
     history.words[part] = key | learnt << _NUMBER_BITS | joined | distance
     numbers = history.numbers[part:]
     head = named_fields(_PART, numbers)
-    head.radius, head.step = round.extras.radius, round.extras.step
+    head.lower, head.upper, head.step = round.extras.lower, round.extras.upper, round.extras.step
     stored = numbers[_PART_WORDS + history.components :]
     for component in range(history.components):
         numbers[_PART_WORDS + component] = round.forecast[component]
