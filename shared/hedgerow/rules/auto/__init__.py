@@ -1,90 +1,157 @@
-"""The default rule: set outliers aside, blend five weightings, then blend three corrections.
+"""The default rule: set outliers aside, blend four weightings, then shift the blend by regressions.
 
-Regrets are measured in the series' own typical loss, so units do not matter and every series
-counts alike in what is pooled. docs/rules.md explains the whole.
+Losses and errors are measured in the series' own typical ones, so units do not matter and every
+series counts alike in what is pooled. docs/rules.md explains the whole.
 """
 
 import math
 
-from hedgerow.jit import copy, inlined
-from hedgerow.rules.auto import corrections, gates, outliers, state, weightings
-from hedgerow.rules.auto.state import LONG, MEAN, MEDIUM, MEMBERS, TINY, WEIGHTINGS
-from hedgerow.rules.blending import blend
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.jit import copy, fill, inlined, kernel, sum_of
+from hedgerow.rules.auto import inputs, outliers, regressions, state, weightings
+from hedgerow.rules.auto.state import TINY, Auto, part_of
+from hedgerow.rules.blending import blend, lowest
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
+from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
+
+_MOST_BREADTH = 1e6
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     auto = state.by_name(setup, own, pooled, round)
-    outliers.mark(setup, auto, round)
+    fill(auto.outliers, 0.0)
+    if not setup.loss.probabilities:
+        outliers.take_values(auto, round)
+        outliers.mark(auto, round)
     outliers.leave_out(auto, round.presence)
-    gates.weigh(auto)
-    weightings.weigh(auto, round)
+    auto.memo.offset = 0.0 if setup.convex else auto.key.offset
+    weightings.weigh(setup.loss, auto, round)
     blend(round)
-    auto.memo.blend = auto.memo.issued = round.forecast[len(round.forecast) // 2]
-    copy(round.forecast, auto.forecasts[state.forecast_index(auto, state.BLEND, 0) :])
-    if _corrects(setup):
-        corrections.correct(auto, round)
+    for component in range(auto.components):
+        part_of(auto, component).blend = round.forecast[component]
+    inputs.note(setup, auto, round)
+    regressions.shift(setup, auto, pooled, round)
+    blend(round)
+    _issue(setup, auto, round)
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
-    auto, outcome = state.by_name(setup, own, pooled, round), feedback.outcome
-    series, losses, gains = auto.series, auto.scratch.losses, auto.scratch.gains
-    outliers.leave_out(auto, round.presence)
+def _issue(setup: Setup, auto: Auto, round: Round) -> None:
+    """Add what the weights cannot show, within the bounds. No quantile is below the one before."""
+    loss, floor, forecast = setup.loss, setup.floor, round.forecast
+    if math.isnan(floor):
+        negative = auto.series.negative or lowest(round.predictions[0], auto.trusted) < 0.0
+        floor = -math.inf if negative else 0.0
+    round.extras.lower, round.extras.upper = floor, setup.ceiling
+    weighted = forecast[0]
+    for component in range(auto.components):
+        part, value = part_of(auto, component), forecast[component]
+        if not setup.convex:
+            value = inputs.shifted(loss, part.blend, part.shift) + auto.memo.offset
+        forecast[component] = min(max(value, floor), setup.ceiling)
+    if not (loss.probabilities or loss.point):
+        _sort(forecast)
+    for component in range(auto.components):
+        part_of(auto, component).issued = forecast[component] - auto.memo.offset
+    round.extras.correction = forecast[0] - weighted if auto.components == 1 else 0.0
+
+
+@kernel
+def _sort(values: Floats) -> None:
+    for index in range(1, len(values)):
+        while index and values[index] < values[index - 1]:
+            values[index], values[index - 1] = values[index - 1], values[index]
+            index -= 1
+
+
+@inlined
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+    auto, loss, outcome = state.by_name(setup, own, pooled, round), setup.loss, feedback.outcome
+    key, losses = auto.key, feedback.losses
     if feedback.backfill:
-        weightings.learn_backfill(auto, feedback)
+        _learn_backfill(loss, auto, round, feedback)
         return 0.0
-    weightings.score(setup.loss, auto, feedback)
-    if _corrects(setup):
-        corrections.score(setup.loss, auto.memo, outcome, losses, gains)
-    if setup.loss.custom and math.isnan(losses[MEMBERS - 1] + gains[WEIGHTINGS - 1]):
-        return 0.0  # A user's function has failed.
-    learnable = outliers.check_outcome(setup, own, auto, round, outcome)
-    if learnable != outliers.NOTHING:
-        auto.pooled.series += 1.0 - series.started
-        series.started = 1.0
-    if learnable == outliers.WEIGHTS:
-        weightings.learn(setup.loss, auto, round, feedback, 1.0 / (losses[MEAN] + TINY), 1.0)
-    if learnable != outliers.EVERYTHING:
-        return 0.0
+    if not loss.probabilities:
+        outliers.take_values(auto, round)
+        if not outliers.check_outcome(auto, round, outcome):
+            return 0.0
+        key.last = outcome
+        auto.series.negative = max(auto.series.negative, 1.0 if outcome < 0.0 else 0.0)
+    outliers.leave_out(auto, round.presence)
+    if key.offset:
+        outcome, losses = outcome - key.offset, auto.scratch.losses
+        if not (can_score(loss, outcome) and _rescore(loss, round, outcome, losses)):
+            return 0.0
 
-    series.count += 1.0
-    # The pooled state forgets at the same rate a round, however many series there are.
-    keep = 1.0 - max(LONG, 1.0 - setup.forget) / auto.pooled.series
-    rate = max(1.0 / series.count, MEDIUM)
-    series.scale += rate * (losses[MEAN] - series.scale)
-    series.error += rate * (abs(auto.memo.blend - outcome) - series.error)
-    unit = 1.0 / (series.scale + TINY)
-
-    # A series' first round had no corrections to compare.
-    gates.learn(
-        auto, MEMBERS if _corrects(setup) and series.count > 1.0 else WEIGHTINGS, unit, keep
-    )
-    weightings.learn(setup.loss, auto, round, feedback, unit, keep)
-    if _corrects(setup):
-        corrections.learn_debiased(setup.loss, auto, round.predictions[0], outcome, unit, keep)
-        corrections.learn_fitted(setup.loss, series, auto.pooled, auto.memo, outcome, rate, keep)
-    series.last = outcome
+    error = outcome - part_of(auto, (auto.components - 1) // 2).blend
+    if not loss.probabilities:
+        size = max(auto.memo.size, abs(outcome))
+        if outliers.has_other_units(key, abs(error), size):
+            key.count = key.odd = key.grain = auto.series.count = 0.0
+            key.fast_bias = key.slow_bias = 0.0
+            round.extras.restarted = 1.0
+    keep = _count(auto, setup.forget)
+    if not loss.probabilities:
+        inputs.learn_sizes(auto, error)
+        inputs.learn_biases(auto, error / (inputs.typical_error(loss, auto) + TINY), outcome)
+    left = 0.0
+    if not round.extras.restarted:
+        left = regressions.learn(setup, auto, pooled, round, outcome, keep)
+    ours = weightings.score(loss, auto, round.predictions, outcome)
+    if not (loss.custom and math.isnan(ours + sum_of(auto.scratch.work))):
+        weightings.learn(auto, ours, losses, least_loss(loss, outcome), left, keep)
     return 0.0
 
 
+@kernel
+def _rescore(loss: Loss, round: Round, outcome: float, losses: Floats) -> bool:
+    """Returns False if a user's function has failed."""
+    expert_losses(loss, round.predictions, round.presence, 1, outcome, losses)
+    return not math.isnan(sum_of(losses))
+
+
 @inlined
-def _corrects(setup: Setup) -> bool:
-    return setup.loss.point and not setup.convex
+def _count(auto: Auto, forget: float) -> float:
+    """Count a round, and return how much of what is pooled to keep.
+
+    That forgets at the same rate a step, however many keys a step has.
+    """
+    key, series, task = auto.key, auto.series, auto.task
+    key.count += 1.0
+    series.count += 1.0
+    task.count += 1.0
+    if key.learnt_at:  # On average, a key comes again after as many rounds as there are keys.
+        gap = min(task.count - key.learnt_at, 4.0 * task.breadth)
+        task.breadth += (gap - task.breadth) / (task.breadth + 1.0)
+    else:
+        task.series += 0.0 if series.keys else 1.0
+        series.keys += 1.0
+        task.breadth = min(task.breadth + 1.0, _MOST_BREADTH)
+    key.learnt_at = task.count
+    return 1.0 - max(auto.t.rtask, 1.0 - forget) / float(task.breadth)
+
+
+@kernel
+def _learn_backfill(loss: Loss, auto: Auto, round: Round, feedback: Feedback) -> None:
+    """The others have had this round already, so the issued forecast stands in for them."""
+    series, least = auto.series, least_loss(loss, feedback.outcome)
+    if series.scale > 0.0:
+        copy(round.presence, auto.trusted)
+        ours = abs(forecast_loss(loss, round.forecast, feedback.outcome) - least)
+        average = ours * (series.expert_scale / series.scale)
+        weightings.add_losses(auto, feedback.losses, least, average, 1.0)
 
 
 RULE = Rule(
     predict,
     update,
-    scalars=state.SERIES,
-    rows=len(state.SeriesRows._fields),
-    pooled_scalars=state.POOLED,
-    pooled_rows=state.POOLED_ROWS,
-    memo=state.MEMO,
-    memo_by_component=WEIGHTINGS + 1,
-    expert_memo=len(state.ExpertMemo._fields),
-    scratch=WEIGHTINGS + len(state.Scratch._fields),
+    scalars=state.KEY,
+    of_task=Shape(state.TASK, state.TASK_ROWS),
+    of_series=Shape(state.SERIES, state.REGRESSION_ROWS + len(state.SeriesRows._fields)),
+    of_group=Shape(state.REGRESSION, state.REGRESSION_ROWS),
+    memo=state.memo_size,
+    expert_memo=1,
+    scratch=state.WEIGHTINGS + len(state.Scratch._fields),
     finds_outliers=True,
     corrects=True,
 )

@@ -1,126 +1,168 @@
-"""Sets outliers aside, and restarts a series whose level has really shifted.
+"""Sets aside wild predictions and suspect outcomes, and follows a series that has really shifted.
 
-A value is compared with the largest error that the series has seen lately. Until it has seen a
-few, the size of the values themselves stands in for that.
+Distances are relative to the smaller of the two values, so that a thousandth is as far out as a
+thousand times. The `margin`, about one typical error, keeps them modest near zero. The `centre` is
+the middle of the predictions, and the `scatter` is their typical distance from it.
 """
 
-from hedgerow.jit import FAR, across, fill, inlined, kernel, larger
-from hedgerow.rules.auto.state import LONG, OUTLYING, Auto
-from hedgerow.rules.blending import highest, lowest
-from hedgerow.rules.interface import Round, Setup, State
+import math
+
+from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller
+from hedgerow.rules.auto.state import TINY, Auto
+from hedgerow.rules.blending import highest, lowest, weighted_mean
+from hedgerow.rules.interface import Round
 from hedgerow.rules.median import middle_pair
 from hedgerow.schema.arrays import Floats, Record
 
-# What may be learnt from a round. Weights alone are safe, since regrets are clipped.
-NOTHING, WEIGHTS, EVERYTHING = 0, 1, 2
-
-_EARLY = 5.0  # With no errors to go by, this many times the level stands in for them.
-_PATIENCE = 3.0  # This many odd errors in a row restart the series.
+# A wild prediction is further out than all of these: so many times its expert's usual distance,
+# the scatter, and the margin. A suspect outcome is judged by the last two, and by the next.
+_TIMES_USUAL, _TIMES_SCATTER, _MARGINS = 10.0, 8.0, 6.0
+_TIMES_REACH, _LEAST_REACH = 6.0, 0.4
+_USUAL_MEMORY, _REACH_MEMORY, _ALARM_MEMORY = 0.99, 0.999, 0.995
+_PATIENCE = 2.5  # What happens more often than this is how the series behaves.
+_OTHER_UNITS = 20.0
 
 
 @inlined
-def mark(setup: Setup, auto: Auto, round: Round) -> None:
+def mark(auto: Auto, round: Round) -> None:
     """Mark the predictions that are too far from the others."""
-    fill(auto.expert_memo.outliers, 0.0)
-    if not setup.loss.probabilities:
-        low = lowest(round.predictions[0], round.presence)
-        high = highest(round.predictions[len(round.forecast) - 1], round.presence)
-        auto.memo.centre, auto.memo.spread = 0.5 * (low + high), 0.0
-        if high - low > OUTLYING * auto.series.reach:  # Rare, so there is time for medians.
-            _mark_distant(auto, round.predictions, round.presence)
+    values, presence, memo = auto.scratch.values, round.presence, auto.memo
+    low, high = lowest(values, presence), highest(values, presence)
+    memo.centre, memo.scatter = weighted_mean(values, presence), 0.0
+    memo.margin = _margin(auto, min(max(low, 0.0), high), 0.0)
+    if high - low > _MARGINS * memo.margin:  # Rare, so there is time for medians.
+        _mark_distant(auto, presence)
+    else:
+        memo.margin = _margin(auto, max(abs(low), abs(high)), 0.0)
+
+
+@inlined
+def take_values(auto: Auto, round: Round) -> None:
+    values, share = auto.scratch.values, 1.0 / auto.components
+    for component in range(auto.components):
+        given = round.predictions[component]
+        for expert in across(values):
+            value, earlier = share * given[expert], values[expert]
+            value = value if round.presence[expert] > 0.0 else 0.0
+            values[expert] = earlier + value if component else value
 
 
 @inlined
 def leave_out(auto: Auto, presence: Floats) -> None:
     for expert in across(presence):
-        auto.trusted[expert] = presence[expert] * (1.0 - auto.expert_memo.outliers[expert])
+        auto.trusted[expert] = presence[expert] * (1.0 - auto.outliers[expert])
 
 
 @inlined
-def check_outcome(setup: Setup, own: State, auto: Auto, round: Round, outcome: float) -> int:
-    """What to learn from this round."""
-    if setup.loss.probabilities:
-        return EVERYTHING
-    series, trusted, outliers = auto.series, auto.trusted, auto.expert_memo.outliers
-    middle, size, nearest = round.predictions[len(round.forecast) // 2], 0.0, -FAR
-    for expert in across(trusted):
-        distance, miss = (
-            _distance(round.predictions, expert, outcome),
-            abs(middle[expert] - outcome),
-        )
-        size = larger(size, distance if trusted[expert] > 0.0 else 0.0)
-        nearest = larger(nearest, -miss if outliers[expert] > 0.0 else -FAR)
-    centre, spread = auto.memo.centre, auto.memo.spread
-    if -nearest < 0.5 * abs(centre - outcome):
-        # An expert who was set aside was right. Believe such values from now on.
-        series.reach = max(series.reach, size)
-        fill(outliers, 0.0)
-        return NOTHING
+def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
+    """Whether to learn from this round."""
+    key, memo, values = auto.key, auto.memo, auto.scratch.values
+    key.alarms *= _ALARM_MEMORY
+    if abs(outcome - memo.centre) < abs(outcome - key.offset - memo.centre):
+        key.offset = 0.0
+    shifted = outcome - key.offset
+    nearest = -FAR
+    for expert in across(values):
+        miss = -abs(values[expert] - shifted)
+        nearest = larger(nearest, miss if round.presence[expert] > 0.0 else -FAR)
+    distance = _distance(shifted, memo.centre, memo.margin)
+    usual = max(auto.series.reach, memo.scatter, _LEAST_REACH)
+    far = distance > _TIMES_REACH * usual and -nearest > _MARGINS * memo.margin > 0.0
+    stuck = key.suspect > 0.0 and outcome == key.last and -nearest > memo.margin
+    if stuck or (far and not _believe(auto, round, outcome)):
+        round.extras.outlying_outcome = key.suspect
+        return False
+    if not far:
+        key.run = 0.0
+        auto.series.reach = max(_REACH_MEMORY * auto.series.reach, distance if memo.margin else 0.0)
+    _learn_distances(auto, round.presence, outcome)
+    change = abs(outcome - key.last)
+    if change and not key.suspect:
+        # The first change is from nothing.
+        key.grain = min(key.grain, change) if key.changes > 1.0 else change * key.changes
+        key.changes += 1.0
+    key.suspect = 0.0
+    return True
 
-    usual = _usual_error(series, max(min(abs(centre), abs(outcome)), spread))
-    if size > OUTLYING * max(usual, series.suspect):
-        series.suspect = size
-        if usual == 0.0:  # There is nothing to compare it with.
-            return WEIGHTS
-        # The outlier is the outcome or else every prediction: whichever has moved further.
-        if abs(outcome - series.last) > abs(centre - series.last):
-            round.extras.outlying_outcome = 1.0
-            series.last = auto.memo.issued  # Better than a stale outcome.
-        else:
-            series.last = outcome
-            for expert in across(outliers):
-                outliers[expert] = 1.0 if round.presence[expert] > 0.0 else 0.0
-        return NOTHING
-    if size == 0.0 and usual == 0.0:
-        return NOTHING
-    if size > 0.0 and outcome != 0.0:  # Exact zeros say nothing about the scale.
-        typical, error = series.error, abs(auto.memo.blend - outcome)
-        odd = OUTLYING * size < typical or error > OUTLYING * typical > 0.0
-        series.odd = series.odd + 1.0 if odd else 0.0
-    if size > OUTLYING * usual or series.odd >= _PATIENCE:
-        _restart(own, series, max(abs(outcome), size))
-        round.extras.restarted = series.shifted
-    series.reach, series.suspect = max((1.0 - LONG) * series.reach, size), 0.0
-    return EVERYTHING
+
+@inlined
+def has_other_units(key: Record, error: float, size: float) -> bool:
+    """Whether errors have kept far above the typical one, or values far below any before."""
+    if size == 0.0:  # Zero has no units.
+        return False
+    smaller_units = _OTHER_UNITS * size < key.smallest
+    odd = smaller_units or error > _OTHER_UNITS * key.error > 0.0
+    key.odd = key.odd + 1.0 if odd else 0.0
+    if key.odd > _PATIENCE or not smaller_units:
+        key.smallest = min(key.smallest or size, size)
+    return bool(key.odd > _PATIENCE)
 
 
 @kernel
-def _mark_distant(auto: Auto, predictions: Floats, presence: Floats) -> None:
-    votes, distances = auto.costs, auto.scratch.work
+def _believe(auto: Auto, round: Round, outcome: float) -> bool:
+    """Judge an outcome that is far from every prediction."""
+    key, centre = auto.key, auto.memo.centre
+    key.alarms += 1.0
+    key.run += 1.0
+    if key.alarms > _PATIENCE:
+        if key.run > _PATIENCE:
+            key.offset, key.alarms, key.run = outcome - centre, 0.0, 0.0
+        return True
+    # The outlier is the outcome, or else every prediction: whichever has moved further.
+    key.suspect = 1.0 if key.suspect or abs(outcome - key.last) > abs(centre - key.last) else 0.0
+    for expert in range(0 if key.suspect else len(auto.outliers)):
+        auto.outliers[expert] = 1.0 if round.presence[expert] > 0.0 else 0.0
+    key.last = outcome
+    return False
+
+
+@inlined
+def _learn_distances(auto: Auto, presence: Floats, outcome: float) -> None:
+    """An expert who was set aside, and was right, is believed now and from now on."""
+    rows, memo, values = auto.series_rows, auto.memo, auto.scratch.values
+    miss = abs(memo.centre - outcome)
+    for expert in across(values):
+        value, marked, rounds = values[expert], auto.outliers[expert], rows.rounds[expert]
+        right = (marked > 0.0) & (abs(value - outcome) < 0.5 * miss)
+        auto.outliers[expert] = marked = 0.0 if right else marked
+        counts = (presence[expert] > 0.0) & (marked == 0.0) & (memo.margin > 0.0)
+        distance, before = _distance(value, memo.centre, memo.margin), rows.distances[expert]
+        square = smaller(distance, 1e6) ** 2
+        summed, more = _USUAL_MEMORY * before + square, _USUAL_MEMORY * rounds + 1.0
+        summed = larger(summed, 0.1 * square * more if right else 0.0)
+        rows.distances[expert] = summed if counts else before
+        rows.rounds[expert] = more if counts else rounds
+
+
+@kernel
+def _mark_distant(auto: Auto, presence: Floats) -> None:
+    values, votes, gaps = auto.scratch.values, auto.scratch.work, auto.scratch.gaps
+    rows, memo = auto.series_rows, auto.memo
     for expert in across(votes):
         votes[expert] = 1.0 if presence[expert] > 0.0 else 0.0
-    low, high = middle_pair(predictions[len(predictions) // 2], votes)
-    centre = min(max(auto.series.last, low), high)  # The last outcome breaks a tie.
+    low, high = middle_pair(values, votes)
+    memo.centre = centre = min(max(auto.key.last, low), high)  # The last outcome breaks a tie.
     for expert in across(votes):
-        distances[expert] = _distance(predictions, expert, centre)
-    spread = middle_pair(distances, votes)[0]
-    auto.memo.centre, auto.memo.spread = centre, spread
-    limit = OUTLYING * max(spread, _usual_error(auto.series, max(abs(centre), spread)))
-    for expert in range(len(votes) if limit > 0.0 else 0):
-        auto.expert_memo.outliers[expert] = votes[expert] if distances[expert] > limit else 0.0
+        gaps[expert] = abs(values[expert] - centre)
+    gap = middle_pair(gaps, votes)[0]
+    memo.margin = margin = _margin(auto, max(abs(centre), gap), gap)
+    memo.scatter = gap / (abs(centre) + margin + TINY)
+    fill(auto.outliers, 0.0)
+    for expert in range(len(votes) if margin > 0.0 else 0):
+        usual = math.sqrt(rows.distances[expert] / (rows.rounds[expert] + TINY))
+        limit = max(_TIMES_USUAL * usual, _TIMES_SCATTER * memo.scatter)
+        if gaps[expert] > _MARGINS * margin and _distance(values[expert], centre, margin) > limit:
+            auto.outliers[expert] = votes[expert]
 
 
 @inlined
-def _distance(predictions: Floats, expert: int, point: float) -> float:
-    """Of the expert's furthest component."""
-    from_first = abs(predictions[0, expert] - point)
-    from_last = abs(predictions[len(predictions) - 1, expert] - point)
-    return from_first if from_first > from_last else from_last
+def _margin(auto: Auto, level: float, gap: float) -> float:
+    """Until the outcome has changed a few times, a multiple of the level stands in for errors."""
+    key = auto.key
+    early = auto.t.early * abs(level) / (1 << min(int(key.changes * auto.t.earlyp), 60))
+    return float(max(key.error, key.grain, gap) + early)
 
 
-@kernel
-def _usual_error(series: Record, level: float) -> float:
-    """The largest to expect. The allowance for the level halves with each round."""
-    count = int(series.count)
-    return max(series.reach, _EARLY * level / (1 << count)) if count < 62 else series.reach
-
-
-@kernel
-def _restart(own: State, series: Record, size: float) -> None:
-    """Clear what the series has learnt, which is in the wrong units."""
-    reach, last, started = series.reach, series.last, series.started
-    fill(own.scalars, 0.0)
-    for row in range(len(own.rows)):
-        fill(own.rows[row], 0.0)
-    series.reach, series.last, series.started = min(reach, size / LONG), last, started
-    series.shifted = 1.0 if reach > 0.0 else 0.0
+@inlined
+def _distance(value: float, centre: float, margin: float) -> float:
+    return abs(value - centre) / (smaller(abs(value), abs(centre)) + margin + TINY)

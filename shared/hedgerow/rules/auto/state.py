@@ -1,123 +1,162 @@
 """Every number that `auto` keeps, by name, and the constants that its parts share."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from hedgerow.jit import expanded, inlined, named_fields, named_rows
 from hedgerow.rules import mlpol
-from hedgerow.rules.interface import Round, Setup, State
-from hedgerow.schema.arrays import Floats, Record, float_fields, size_of
+from hedgerow.rules.interface import MOST_GROUPS, Pooled, Round, Setup, State, state_at
+from hedgerow.schema.arrays import LANES, Floats, Record, float_fields, size_of
 
-SHORT, MEDIUM, LONG = 0.1, 0.01, 0.001  # How much is forgotten in each round of a series.
-CLIP = 25.0  # The most that one round adds to a regret, in typical losses.
-OUTLYING = 20.0  # An outlier is this many times further out than the largest recent error.
+CLIP = 25.0  # The most that one round counts for, in typical losses.
 TINY = 1e-300
 
-# The members that the gates choose among: five weightings, then three corrections.
-MEAN, CENTRAL, POLY, LEADER, RECENT = 0, 1, 2, 3, 4
-NONE, DEBIASED, FITTED = 5, 6, 7
-WEIGHTINGS, MEMBERS = 5, 8
-BLEND = WEIGHTINGS  # For `forecast_index`.
+# What the evidence is about. First come the weightings, and the forecast's own errors.
+MEAN, SKILL, RECENT, POLY = range(4)
+WEIGHTINGS: Final = 4
+ERRORS: Final = LANES - 1
+# Then come the regressions: the task's, the series', and one for each of the round's groups.
+OF_TASK, OF_SERIES, OF_GROUPS = range(3)
+FIRST_REGRESSION: Final = LANES
+_CLAIMS = FIRST_REGRESSION + OF_GROUPS + MOST_GROUPS
 
+# The inputs of a regression, beside each expert's distance from the mean.
+UNIT, FAST_BIAS, SLOW_BIAS, TO_LAST, TO_LEVEL, SPREAD, TO_MEAN, STRETCH = range(LANES)
+
+# A state that has a regression begins with these, and with `RegressionRows`.
+_REGRESSION = ("coefficients", LANES), ("known", LANES)
+REGRESSION = float_fields(*_REGRESSION)
+
+KEY = float_fields(
+    "count",  # Rounds learnt since the last restart.
+    "learnt_at",  # `TASK.count` after the last of them.
+    *("last", "level", "fast_bias", "slow_bias"),  # The biases are in typical errors.
+    *("error", "slope", "spread", "size"),  # Typical ones. Size is the largest prediction's.
+    *("changes", "grain"),  # How often the outcome has changed, and its smallest change.
+    "alarms",  # Recent rounds whose outcome was far from every prediction,
+    "run",  # and how many of the latest ones were.
+    "suspect",  # Whether the last outcome was set aside.
+    "offset",  # A shift in the outcomes that no expert has followed.
+    *("smallest", "odd"),  # The least size seen, and rounds in a row that seem of other units.
+)
 SERIES = float_fields(
-    "reach",  # The largest recent error of any trusted expert.
-    "suspect",  # The last round's, if that was an outlier.
-    "last",  # The last outcome.
-    "started",
-    "shifted",  # Whether the level has ever shifted.
-    "count",
-    "odd",  # Errors in a row that were of the wrong order of size.
-    "scale",  # The mean's typical loss.
-    "error",  # The blend's typical absolute error,
-    "slope",  # and the typical size of the loss's slope there.
-    "slow_bias",
-    "fast_bias",
-    "level",  # Of the outcomes.
-    ("short_losses", MEMBERS),
-    ("medium_losses", MEMBERS),
+    *_REGRESSION,
+    *("keys", "count"),
+    *("scale", "expert_scale"),  # The typical loss of the blend, and of the average expert.
+    "reach",  # The largest recent distance of an outcome from the experts.
+    "negative",  # Whether an outcome has been.
 )
-POOLED = float_fields(
-    "series",  # How many have started.
-    "count",
-    *("poly_peak", "leader_peak", "debiased_peak"),  # The largest squared regret of each MLpol.
-    *("uu", "uv", "vv", "uz", "vz"),  # The sums of products of FITTED's ridge regression.
-    ("losses", MEMBERS),
-    ("regrets", MEMBERS),
-    ("squares", MEMBERS),
-    ("overlaps", MEMBERS),  # The covariance of regrets among rounds that were open together.
-    ("totals", MEMBERS),  # The regrets, with nothing forgotten.
+TASK = float_fields(
+    *_REGRESSION,
+    *("count", "series"),
+    "breadth",  # The rounds in a step: about how many keys are in use.
+    "peak",  # MLpol's largest squared regret.
+    *((name, _CLAIMS) for name in ("gains", "squares", "overlaps", "totals")),
 )
+
+# The memo has these, then COMPONENT for each component, then a run for each regression.
 MEMO = float_fields(
-    *("centre", "spread"),  # Of the predictions.
-    "blend",  # The forecast before any correction,
-    "issued",  # and after.
-    *("u", "v", "fit"),  # The inputs and output of FITTED's ridge regression.
-    *("no_shift", "debiased_shift", "fitted_shift"),  # What each correction adds to the blend.
-    ("issued_totals", MEMBERS),  # `POOLED.totals` when the round was forecast.
+    *("centre", "margin", "scatter"),  # See `outliers`.
+    *("offset", "spread", "size"),
+    ("inputs", LANES),
+    ("totals", LANES),  # `TASK.totals` when the round was forecast.
 )
-_MEMO_SIZE = size_of(MEMO)
+COMPONENT = float_fields(("forecasts", WEIGHTINGS), "blend", "shift", "issued")
+# After these, the run has the regression's shift of each component.
+OPINION = float_fields("total", "share")
+_MEMO_SIZE, COMPONENT_SIZE, OPINION_SIZE = map(size_of, (MEMO, COMPONENT, OPINION))
+
+
+class RegressionRows(NamedTuple):
+    coefficients: Floats
+    known: Floats  # The share of each one's prior variance that the data has removed.
 
 
 class SeriesRows(NamedTuple):
-    recent_regrets: Floats
-    biases: Floats
+    """After `RegressionRows`. Each is summed over the rounds that the expert took part in."""
+
+    lasting: Floats  # Its loss,
+    lasting_average: Floats  # and the average expert's.
+    recent: Floats
+    recent_average: Floats
+    distances: Floats  # Summed squares of the distances from the others,
+    rounds: Floats  # and how many those are.
 
 
-class ExpertMemo(NamedTuple):
-    outliers: Floats
-    biases: Floats  # As they were when the round was forecast.
+class TaskRows(NamedTuple):
+    """After `RegressionRows`, and before MLpol's."""
+
+    lasting: Floats
+    lasting_average: Floats
 
 
 class Scratch(NamedTuple):
     """After a row for each weighting's weights."""
 
-    shares: Floats  # For each member, as are the next two.
-    losses: Floats
-    gains: Floats
+    values: Floats  # One number for each expert's prediction: the mean of its components.
+    gaps: Floats
     work: Floats
+    lanes: Floats  # These two have a number for each claim or input, in their first LANES.
+    inputs: Floats
 
 
 class Auto(NamedTuple):
     """The state and the round's memo, as the parts of `auto` see them."""
 
+    key: Record
     series: Record
-    rows: SeriesRows
-    pooled: Record
-    poly: mlpol.Rows  # These three are pooled too.
-    leader: mlpol.Rows
-    debiased: mlpol.Rows
+    series_rows: SeriesRows
+    task: Record
+    task_rows: TaskRows
+    poly: mlpol.Rows
     memo: Record
-    expert_memo: ExpertMemo
-    forecasts: Floats  # Each weighting's components in turn, and then their blend's.
+    parts: Floats  # The rest of the memo.
     components: int
+    outliers: Floats
     weights: Floats  # [weightings, columns]
     trusted: Floats  # The priors of those awake and not outlying, which are MEAN's weights.
-    costs: Floats  # Scratch. It is CENTRAL's weights too, so not for use in `weigh`.
     scratch: Scratch
+    t: Record
 
 
-POOLED_ROWS = 3 * len(mlpol.Rows._fields)
+REGRESSION_ROWS: Final = len(RegressionRows._fields)
+_POLY_ROW = REGRESSION_ROWS + len(TaskRows._fields)
+TASK_ROWS = _POLY_ROW + len(mlpol.Rows._fields)
 
 
 @expanded
-def by_name(setup: Setup, own: State, pooled: State, round: Round) -> Auto:
+def by_name(setup: Setup, own: State, pooled: Pooled, round: Round) -> Auto:
+    task, series = state_at(pooled.task, 0), state_at(pooled.series, pooled.places[0])
     return Auto(
-        series=named_fields(SERIES, own.scalars),
-        rows=named_rows(SeriesRows, own.rows),
-        pooled=named_fields(POOLED, pooled.scalars),
-        poly=named_rows(mlpol.Rows, pooled.rows),
-        leader=named_rows(mlpol.Rows, pooled.rows[2:]),
-        debiased=named_rows(mlpol.Rows, pooled.rows[4:]),
+        key=named_fields(KEY, own.scalars),
+        series=named_fields(SERIES, series.scalars),
+        series_rows=named_rows(SeriesRows, series.rows[REGRESSION_ROWS:]),
+        task=named_fields(TASK, task.scalars),
+        task_rows=named_rows(TaskRows, task.rows[REGRESSION_ROWS:]),
+        poly=named_rows(mlpol.Rows, task.rows[_POLY_ROW:]),
         memo=named_fields(MEMO, round.memo),
-        expert_memo=named_rows(ExpertMemo, round.expert_memo),
-        forecasts=round.memo[_MEMO_SIZE:],
+        parts=round.memo[_MEMO_SIZE:],
         components=len(round.forecast),
+        outliers=round.expert_memo[0],
         weights=setup.scratch[:WEIGHTINGS],
         trusted=setup.scratch[MEAN],
-        costs=setup.scratch[CENTRAL],
         scratch=named_rows(Scratch, setup.scratch[WEIGHTINGS:]),
+        t=setup.tune,
     )
 
 
+@expanded
+def part_of(auto: Auto, component: int) -> Record:
+    return named_fields(COMPONENT, auto.parts[component * COMPONENT_SIZE :])
+
+
 @inlined
-def forecast_index(auto: Auto, weighting: int, component: int) -> int:
-    return weighting * auto.components + component
+def opinion_of(auto: Auto, regression: int) -> Floats:
+    size = OPINION_SIZE + auto.components
+    start = auto.components * COMPONENT_SIZE + regression * size
+    return auto.parts[start : start + size]
+
+
+@inlined
+def learning_rate(count: float, least: float) -> float:
+    """For an average that is plain at first, and then forgets."""
+    return max(1.0 / count, least)

@@ -1,76 +1,121 @@
-"""Five ways to weigh the experts, each a member of `auto`.
+"""Four ways to weigh the experts, which are blended by the evidence for each.
 
 MEAN     the priors
-CENTRAL  less for those far from the mean: a median without ties, and one for all components
-POLY     MLpol, pooled over the series
-LEADER   exponential weights with a rate for each expert, pooled
-RECENT   exponential weights on the series' last ten or so rounds
+SKILL    by inverse loss, in the series and in the task, and less for those far from the rest
+RECENT   by inverse loss in the series' last ten rounds or so
+POLY     MLpol, pooled over the series, which finds experts whose errors cancel
+
+An expert's loss is relative to the average expert's in the same rounds.
 """
 
 import math
 
-from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller, sum_of
+from hedgerow.jit import FAR, across, copy, decay, fill, inlined, larger, logarithm, smaller, sum_of
 from hedgerow.rules import mlpol
-from hedgerow.rules.auto import state
-from hedgerow.rules.auto.gates import clip
-from hedgerow.rules.auto.state import BLEND, LEADER, POLY, RECENT, WEIGHTINGS, Auto, forecast_index
-from hedgerow.rules.blending import exponential_weights, highest, kept
-from hedgerow.rules.interface import Feedback, Round
-from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of, tangent_losses
+from hedgerow.rules.auto import evidence
+from hedgerow.rules.auto.state import (
+    CLIP,
+    ERRORS,
+    MEAN,
+    POLY,
+    RECENT,
+    SKILL,
+    TINY,
+    WEIGHTINGS,
+    Auto,
+    learning_rate,
+    part_of,
+)
+from hedgerow.rules.blending import highest, kept, weighted_mean
+from hedgerow.rules.interface import Round
+from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of
 from hedgerow.schema.arrays import Floats
 
-_RECENT_RATE = 0.5
 _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the weight.
 
 
 @inlined
-def weigh(auto: Auto, round: Round) -> None:
+def weigh(loss: Loss, auto: Auto, round: Round) -> None:
     """Write each weighting's forecast in the memo, and their blend in the round's weights."""
-    weights, trusted, scores = auto.weights, auto.trusted, auto.scratch.work
-    _central(round.predictions, trusted, weights[state.CENTRAL])
-    polynomial(auto.poly, auto.pooled.poly_peak, trusted, weights[POLY])
-    peak = auto.pooled.leader_peak + _ROUNDING
-    for expert in across(trusted):
-        scores[expert] = auto.leader.regret[expert] / math.sqrt(auto.leader.squares[expert] + peak)
-    exponential_weights(1.0, scores, trusted, weights[LEADER])
-    exponential_weights(_RECENT_RATE, auto.rows.recent_regrets, trusted, weights[RECENT])
-
+    _distances(auto, round.predictions)
+    _by_inverse_loss(loss, auto)
+    rounds = evidence.dependence(auto.task, POLY)
+    peak = rounds * auto.task.peak + _ROUNDING
+    start = auto.t.pstart * math.sqrt(rounds * peak)
+    mlpol.weigh(auto.poly, peak, start, auto.trusted, auto.weights[POLY])
+    _share_out(auto)
     fill(round.weights, 0.0)
-    for component in range(len(round.forecast)):
+    for component in range(auto.components):
         _forecast(auto, round.predictions[component], component, round.weights)
 
 
 @inlined
-def polynomial(rows: mlpol.Rows, peak: float, trusted: Floats, weights: Floats) -> None:
-    mlpol.weigh(rows, peak + _ROUNDING, _ROUNDING, trusted, weights)
+def _distances(auto: Auto, predictions: Floats) -> None:
+    """Write each expert's distance from the mean in `gaps`, and the typical one in the memo."""
+    gaps, trusted = auto.scratch.gaps, auto.trusted
+    for component in range(auto.components):
+        values = predictions[component]
+        origin = highest(values, trusted)
+        total = summed = 0.0
+        for expert in across(gaps):
+            total += trusted[expert]
+            summed += trusted[expert] * (values[expert] - origin if trusted[expert] > 0.0 else 0.0)
+        mean = origin + summed / total
+        for expert in across(gaps):
+            gap, earlier = abs(values[expert] - mean), gaps[expert]
+            gaps[expert] = (earlier if component else 0.0) + (gap if trusted[expert] > 0.0 else 0.0)
+    auto.memo.spread = weighted_mean(gaps, trusted) / auto.components
 
 
 @inlined
-def _central(predictions: Floats, trusted: Floats, weights: Floats) -> None:
-    typical, all_trust = 0.0, sum_of(trusted)
-    for component in range(len(predictions)):
-        values, summed, typical = predictions[component], 0.0, 0.0
-        least, most = FAR, -FAR
-        for expert in across(weights):
-            value, prior = values[expert], trusted[expert]
-            summed += prior * (value if prior > 0.0 else 0.0)
-            least = smaller(least, value if prior > 0.0 else FAR)
-            most = larger(most, value if prior > 0.0 else -FAR)
-        mean = smaller(larger(summed / all_trust, least), most)
-        for expert in across(weights):
-            gap, earlier, prior = abs(values[expert] - mean), weights[expert], trusted[expert]
-            weights[expert] = (earlier if component else 0.0) + (gap if prior > 0.0 else 0.0)
-            typical += prior * weights[expert]
-    scale = all_trust / (typical + state.TINY)
-    for expert in across(weights):
-        gap = weights[expert] * scale
-        weights[expert] = trusted[expert] / (1.0 + gap * gap)
+def _by_inverse_loss(loss: Loss, auto: Auto) -> None:
+    """A few imagined rounds of average loss keep the first real ones from counting for much."""
+    own, pooled, t = auto.series_rows, auto.task_rows, auto.t
+    skill, recent, gaps = auto.weights[SKILL], auto.weights[RECENT], auto.scratch.gaps
+    # A loss that grows with the error, and not with its square, tells experts apart half as much.
+    power = t.plin if loss.linear else t.pprob if loss.probabilities else 1.0
+    keys = max(auto.series.keys, 1.0)
+    breadth = max(auto.task.breadth, 1.0)
+    in_task = t.kp * evidence.dependence(auto.task, ERRORS) ** t.kd * breadth**t.kb
+    in_series, lately = t.ks * keys, t.kr * keys
+    scale = t.cen / (auto.components * auto.memo.spread + TINY)
+    for expert in across(skill):
+        of_task = _log_ratio(pooled.lasting[expert], pooled.lasting_average[expert], in_task)
+        of_series = _log_ratio(own.lasting[expert], own.lasting_average[expert], in_series)
+        skill[expert] = -power * (t.pp * of_task + t.ps * of_series)
+        of_late = _log_ratio(own.recent[expert], own.recent_average[expert], lately)
+        recent[expert] = -power * t.pr * of_late
+    best, best_lately = highest(skill, auto.trusted), highest(recent, auto.trusted)
+    for expert in across(skill):
+        prior, gap = auto.trusted[expert], gaps[expert] * scale
+        skill[expert] = prior * decay(smaller(skill[expert] - best, 0.0)) / (1.0 + gap * gap)
+        recent[expert] = prior * decay(smaller(recent[expert] - best_lately, 0.0))
+
+
+@inlined
+def _log_ratio(own: float, average: float, imagined: float) -> float:
+    return logarithm((own + imagined) / (average + imagined))
+
+
+@inlined
+def _share_out(auto: Auto) -> None:
+    """Write each weighting's share of the blend in `lanes`."""
+    task, shares, most, t = auto.task, auto.scratch.lanes, -FAR, auto.t
+    for claim in across(auto.memo.totals):
+        prior = t.omean if claim == MEAN else t.oskill if claim == SKILL else t.opoly if claim == POLY else 0.0
+        odds = prior + evidence.log_odds(task, claim, t.wt, t.wl, t.wv)
+        shares[claim] = odds = odds if claim < WEIGHTINGS else -FAR
+        most = larger(most, odds)
+        auto.memo.totals[claim] = task.totals[claim]
+    for claim in across(auto.memo.totals):
+        share, at_first = decay(shares[claim] - most), 1.0 if claim == MEAN else 0.0
+        shares[claim] = share if task.count > 0.0 else at_first
 
 
 @inlined
 def _forecast(auto: Auto, values: Floats, component: int, blended: Floats) -> None:
     """Means are taken about one of the values, so that they are exact when all agree."""
-    trusted, offsets = auto.trusted, auto.scratch.work
+    trusted, offsets, part = auto.trusted, auto.scratch.work, part_of(auto, component)
     origin, all_trust = highest(values, trusted), sum_of(trusted)
     for expert in across(values):
         offset = values[expert] - origin
@@ -80,78 +125,84 @@ def _forecast(auto: Auto, values: Floats, component: int, blended: Floats) -> No
         for expert in across(values):
             total += weights[expert]
             summed += weights[expert] * offsets[expert]
-        auto.forecasts[forecast_index(auto, weighting, component)] = origin + summed / total
-        share = auto.scratch.shares[weighting] * (all_trust / total)
+        part.forecasts[weighting] = origin + summed / total
+        share = auto.scratch.lanes[weighting] * (all_trust / total)
         if not component:
             for expert in across(values):
                 blended[expert] += share * weights[expert]
 
 
 @inlined
-def score(loss: Loss, auto: Auto, feedback: Feedback) -> None:
-    """Write each weighting's loss, and its gain over their blend on the loss's tangent there."""
-    losses, gains, outcome = auto.scratch.losses, auto.scratch.gains, feedback.outcome
-    least, blend = least_loss(loss, outcome), auto.forecasts[forecast_index(auto, BLEND, 0) :]
-    # This floor keeps a blend that is right but for rounding from setting the scale.
-    floor = 1e-9 * (highest(feedback.losses, auto.trusted) - least)
-    for member in range(state.MEMBERS):
-        losses[member], gains[member] = floor - least, 0.0
-    for component in range(len(blend)):
-        slope = slope_of(loss, component, blend[component], outcome)
+def score(loss: Loss, auto: Auto, predictions: Floats, outcome: float) -> float:
+    """Returns the blend's loss above the least.
+
+    Writes each weighting's gain over the blend in `lanes`, and MLpol's costs in `work`.
+    """
+    gains, costs, ours = auto.scratch.lanes, auto.scratch.work, -least_loss(loss, outcome)
+    fill(gains[:ERRORS], 0.0)
+    for component in range(auto.components):
+        part, values = part_of(auto, component), predictions[component]
+        of_blend = loss_of(loss, component, part.blend, outcome)
+        slope, ours = slope_of(loss, component, part.blend, outcome), ours + of_blend
         for weighting in range(WEIGHTINGS):
-            value = auto.forecasts[forecast_index(auto, weighting, component)]
-            losses[weighting] += loss_of(loss, component, value, outcome)
-            gains[weighting] += slope * (blend[component] - value)
-    for weighting in range(WEIGHTINGS):
-        losses[weighting] = abs(losses[weighting])
+            value = part.forecasts[weighting]
+            gains[weighting] += auto.t.wlin * slope * (part.blend - value) + (1 - auto.t.wlin) * (
+                of_blend - loss_of(loss, component, value, outcome)
+            )
+        poly = part.forecasts[POLY]
+        slope = slope_of(loss, component, poly, outcome)
+        for expert in across(costs):
+            cost, earlier = slope * (values[expert] - poly), costs[expert]
+            cost = cost if auto.trusted[expert] > 0.0 else 0.0
+            costs[expert] = earlier + cost if component else cost
+    return abs(ours)
 
 
 @inlined
-def learn(
-    loss: Loss, auto: Auto, round: Round, feedback: Feedback, unit: float, keep: float
-) -> None:
-    """Each weighting learns from the experts' regrets against its own forecast."""
-    losses, costs, pooled = auto.scratch.losses, auto.costs, auto.pooled
-    least, theirs = least_loss(loss, feedback.outcome), feedback.losses
-    if loss.gradient:
-        forecast = auto.forecasts[forecast_index(auto, POLY, 0) : forecast_index(auto, POLY + 1, 0)]
-        tangent_losses(loss, round.predictions, auto.trusted, forecast, feedback.outcome, costs)
-    if loss.custom and math.isnan(least + sum_of(costs)):
-        return
-    ours, against = (0.0, costs) if loss.gradient else (losses[POLY] + least, theirs)
-    pooled.poly_peak = learn_pooled(auto, auto.poly, pooled.poly_peak, ours, against, unit, keep)
-    ours, peak = losses[LEADER] + least, pooled.leader_peak
-    pooled.leader_peak = learn_pooled(auto, auto.leader, peak, ours, theirs, unit, keep)
-    _learn_recent(auto.rows.recent_regrets, auto.trusted, losses[RECENT] + least, theirs, unit)
-
-
-@kernel
-def learn_backfill(auto: Auto, feedback: Feedback) -> None:
-    """The members have had this round already, so the issued forecast stands in for theirs."""
-    if auto.series.scale > 0.0:
-        ours, costs, unit = feedback.own_cost, feedback.costs, 1.0 / auto.series.scale
-        pooled, peak = auto.pooled, auto.pooled.leader_peak
-        pooled.poly_peak = learn_pooled(auto, auto.poly, pooled.poly_peak, ours, costs, unit, 1.0)
-        pooled.leader_peak = learn_pooled(auto, auto.leader, peak, ours, costs, unit, 1.0)
-        _learn_recent(auto.rows.recent_regrets, auto.trusted, ours, costs, unit)
+def learn(auto: Auto, ours: float, losses: Floats, least: float, error: float, keep: float) -> None:
+    """Follows `score`. `error` is the forecast's, in typical errors."""
+    series, task, t = auto.series, auto.task, auto.t
+    gains, costs = auto.scratch.lanes, auto.scratch.work
+    average = abs(weighted_mean(losses, auto.trusted) - least)
+    rate = learning_rate(series.count, t.rscale / series.keys)
+    # The floor keeps a blend that is right but for rounding from setting the scale.
+    series.scale += rate * (_capped(ours + 1e-9 * average, series.scale, series.count) - series.scale)
+    rate = learning_rate(series.count, t.rescale / series.keys)
+    series.expert_scale += rate * (_capped(average, series.expert_scale, series.count) - series.expert_scale)
+    unit = 1.0 / (series.scale + TINY)
+    for claim in across(auto.memo.totals):
+        gain = error if claim == ERRORS else unit * gains[claim]
+        evidence.add_gain(task, claim, gain, auto.memo.totals[claim], keep, t.wmost)
+    for expert in across(costs):
+        costs[expert] = evidence.clip(unit * costs[expert])
+    task.peak = mlpol.learn(auto.poly, task.peak, keep, auto.trusted, 0.0, costs)
+    add_losses(auto, losses, least, average, keep)
 
 
 @inlined
-def learn_pooled(
-    auto: Auto, rows: mlpol.Rows, peak: float, ours: float, costs: Floats, unit: float, keep: float
-) -> float:
-    """A step of MLpol on regrets in typical losses, clipped. Returns the new peak."""
-    trusted, excess = auto.trusted, auto.scratch.work
-    for expert in across(excess):
-        clipped = clip((costs[expert] - ours) * unit)
-        excess[expert] = clipped if trusted[expert] > 0.0 else 0.0
-    return mlpol.learn(rows, peak, keep, trusted, 0.0, excess)
+def _capped(loss: float, typical: float, count: float) -> float:
+    return min(loss, 1e3 * typical) if typical > 0.0 and count > 3.0 else loss
 
 
 @inlined
-def _learn_recent(sums: Floats, trusted: Floats, ours: float, costs: Floats, unit: float) -> None:
-    for expert in across(sums):
-        regret, prior = clip((ours - costs[expert]) * unit), trusted[expert]
-        sums[expert] = kept(1.0 - state.SHORT, prior) * sums[expert] + (
-            regret if prior > 0.0 else 0.0
-        )
+def add_losses(auto: Auto, losses: Floats, least: float, average: float, keep: float) -> None:
+    own, pooled, t = auto.series_rows, auto.task_rows, auto.t
+    # A round that is far worse than most is scaled down whole, so that it still ranks the experts.
+    unit = 1.0 / (max(auto.series.expert_scale, average / t.wclip) + TINY)
+    in_task = min(keep, 1.0 - t.rp / auto.task.breadth)
+    forgets = (1.0 - keep) * auto.task.breadth
+    in_series = 1.0 - max(forgets, t.rs) / auto.series.keys
+    lately = 1.0 - max(forgets, t.rr) / auto.series.keys
+    for expert in across(losses):
+        prior = auto.trusted[expert]
+        loss = smaller(unit * abs(losses[expert] - least), t.wclip * CLIP) if prior > 0.0 else 0.0
+        usual = unit * average if prior > 0.0 else 0.0
+        _add(pooled.lasting, pooled.lasting_average, expert, kept(in_task, prior), loss, usual)
+        _add(own.lasting, own.lasting_average, expert, kept(in_series, prior), loss, usual)
+        _add(own.recent, own.recent_average, expert, kept(lately, prior), loss, usual)
+
+
+@inlined
+def _add(own: Floats, average: Floats, expert: int, keep: float, loss: float, usual: float) -> None:
+    own[expert] = keep * own[expert] + loss
+    average[expert] = keep * average[expert] + usual

@@ -1,0 +1,201 @@
+"""Prediction intervals, by tracking a quantile of the errors on each side of the forecast.
+
+A side's width is a weighted sum of guesses at the round's error: the key's typical and recent
+errors, and the typical one scaled by the experts' spread and by the forecast's level. The task
+shares the weights. Each miss raises them and each hit lowers them, so that the two balance at the
+coverage asked for (Angelopoulos, Candès and Tibshirani, 2023), and the guesses that were largest
+move most. The round's groups then widen or narrow the whole.
+"""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from hedgerow.jit import Struct, across, inlined, kernel, larger, smaller
+from hedgerow.rules.interface import NO_GROUP, OUTLIERS, Round
+from hedgerow.schema.arrays import LANES, Flags, Floats, Ints, Record, Records, float_fields
+
+_TYPICAL, _RECENT, _BY_SPREAD, _BY_SIZE, _ABOVE, _BELOW, _SPREAD = range(7)
+_FIRST_WEIGHTS = np.array([1.0, 1.0, 1.0, 1.5, 0.3, 0.3, 0.3, 0.0])
+_BELOW_SIDE, _ABOVE_SIDE = 0, 1
+_WHOLE_TASK = 0
+_SLOW, _FAST = 0.005, 0.15  # How much of a key's past each round replaces.
+_MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
+_SLOWNESS = 50.0  # A miss grows a side by about one part in this many.
+_LEAST, _MOST = 1e-3, 100.0  # Weights, so that a long run of hits or misses is soon made up.
+_TINY = 1e-300
+
+# For each key, and first for the whole task. Rounds that were forecast exactly are left out.
+ERRORS = float_fields("count", "error", "recent", "spread", "size", "level", "deviation")
+SIDES = float_fields(
+    "rounds",
+    "ratio",  # Of errors to widths, on average.
+    ("below", LANES),
+    ("above", LANES),
+)
+
+
+class Intervals(Struct):
+    """`Learners` owns the arrays."""
+
+    coverage: float  # 0 for none.
+    finds_outliers: bool
+    errors: Records
+    changed_errors: Flags
+    sides: Record
+    changed_sides: Flags
+    groups: Records
+    places: Ints  # The groups of the round in hand.
+    guesses: Floats  # Scratch.
+
+
+def first_sides(coverage: float) -> Records:
+    """What normal errors would need."""
+    sides = np.zeros(1, SIDES)
+    width = NormalDist().inv_cdf((1 + coverage) / 2) * math.sqrt(math.pi / 2)
+    sides["below"] = sides["above"] = width * _FIRST_WEIGHTS / _FIRST_WEIGHTS.sum()
+    return sides
+
+
+@inlined
+def add_interval(intervals: Intervals, key: int, round: Round, grouped: bool) -> None:
+    """It keeps within the bounds that the extras hold. With no error yet there is none."""
+    extras, forecast = round.extras, round.forecast[0]
+    if not (intervals.coverage and intervals.sides.rounds):
+        extras.lower = extras.upper = math.nan
+        return
+    _guess(intervals, key, forecast, _spread(intervals, round))
+    below, above = _widths(intervals)
+    widening = _widening(intervals) if grouped else 1.0
+    extras.lower = max(forecast - widening * below, extras.lower)
+    extras.upper = min(forecast + widening * above, extras.upper)
+
+
+@inlined
+def learn(
+    intervals: Intervals, key: int, round: Round, outcome: float, lag: int, grouped: bool
+) -> None:
+    """`lag` outcomes came after the forecast; with many in flight, full steps would overshoot."""
+    extras, forecast, sides = round.extras, round.forecast[0], intervals.sides
+    error, spread = abs(outcome - forecast), _spread(intervals, round)
+    sides.rounds += 1.0
+    intervals.changed_sides[0] = True
+    if error <= 1e-12 * abs(outcome):  # A quiet spell says nothing of the next error's size.
+        return
+    if extras.restarted:  # This forecast was still made in the old units.
+        intervals.errors[key].count = 0.0
+    elif intervals.errors[key].count and not math.isnan(extras.lower):
+        _guess(intervals, key, forecast, spread)
+        below, above = _widths(intervals)
+        tail, step = 0.5 - 0.5 * intervals.coverage, 1.0 / (_SLOWNESS + lag)
+        # An end that rests on zero could not have been missed, whatever the width.
+        if extras.lower != 0.0 or outcome < 0.0:
+            _track(intervals, sides.below, below, step * ((outcome < extras.lower) - tail))
+        _track(intervals, sides.above, above, step * ((outcome > extras.upper) - tail))
+        if grouped:
+            _learn_widening(intervals, error / (below + above + _TINY))
+    _add_error(intervals.errors[key], error, forecast, spread)
+    _add_error(intervals.errors[_WHOLE_TASK], error, forecast, spread)
+    intervals.changed_errors[key] = intervals.changed_errors[_WHOLE_TASK] = True
+
+
+@inlined
+def _spread(intervals: Intervals, round: Round) -> float:
+    values, presence = round.predictions[0], round.presence
+    centre, total, summed = round.forecast[0] - round.extras.correction, 0.0, 0.0
+    for expert in across(values):
+        prior, gap = presence[expert], abs(values[expert] - centre)
+        if intervals.finds_outliers:
+            prior *= 1.0 - round.expert_memo[OUTLIERS, expert]
+        total += prior
+        summed += prior * (gap if prior > 0.0 else 0.0)
+    return summed / (total + _TINY)
+
+
+@inlined
+def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> None:
+    own, guesses = intervals.errors[key], intervals.guesses
+    if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
+        task = intervals.errors[_WHOLE_TASK]
+        guess = 2.0 * task.error * _ratio(spread, task.spread if spread else 0.0)
+        for index in across(guesses):
+            guesses[index] = guess
+        return
+    early = 1.0 + 1.0 / own.count  # Few errors say little.
+    error, height = early * own.error, forecast - own.level
+    per_deviation = 2.0 * error / (own.deviation + own.error)
+    guesses[_TYPICAL], guesses[_RECENT], guesses[_SPREAD] = error, early * own.recent, spread
+    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread)
+    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size)
+    guesses[_ABOVE] = per_deviation * larger(height, 0.0)
+    guesses[_BELOW] = per_deviation * larger(-height, 0.0)
+
+
+@inlined
+def _ratio(value: float, typical: float) -> float:
+    return smaller(value / typical, 1e6) if typical > 0.0 else 1.0
+
+
+@inlined
+def _widths(intervals: Intervals) -> tuple[float, float]:
+    below = above = 0.0
+    for index in across(intervals.guesses):
+        below += intervals.sides.below[index] * intervals.guesses[index]
+        above += intervals.sides.above[index] * intervals.guesses[index]
+    return below, above
+
+
+@inlined
+def _track(intervals: Intervals, weights: Floats, width: float, step: float) -> None:
+    """At first the weights move apart quickly, to find which guesses matter."""
+    total, apart = 0.0, 1.0 + 2000.0 / (50.0 + intervals.sides.rounds)
+    for index in across(weights):
+        total += weights[index]
+    scale = total / (width + _TINY)
+    for index in across(weights):
+        above_average = smaller(scale * intervals.guesses[index], 1e3) - 1.0
+        change = step * (1.0 + apart * above_average / (1.0 + 0.3 * abs(above_average)))
+        grown = weights[index] * (1.0 + change + 0.5 * change * change)
+        weights[index] = smaller(larger(grown, _LEAST if weights[index] > 0.0 else 0.0), _MOST)
+
+
+@inlined
+def _widening(intervals: Intervals) -> float:
+    product = 1.0
+    for place in intervals.places:
+        product *= 1.0 if place == NO_GROUP else 1.0 + intervals.groups[place].widening
+    return product
+
+
+@kernel
+def _learn_widening(intervals: Intervals, ratio: float) -> None:
+    """A group is widened until its errors are as large beside its widths as the others' are."""
+    sides, used = intervals.sides, 0.0
+    ratio = min(ratio, _MOST_GROWTH)
+    sides.ratio += max(1.0 / sides.rounds, 0.002) * (ratio - sides.ratio) if sides.ratio else ratio
+    excess = min(ratio / (sides.ratio * _widening(intervals)), _MOST_GROWTH) - 1.0
+    for place in intervals.places:
+        used += place != NO_GROUP
+    for place in intervals.places:
+        if place != NO_GROUP:
+            group = intervals.groups[place]
+            group.rounds += 1.0
+            step = excess * max(1.0 / (group.rounds + 30.0 * used), 0.002)
+            group.widening = min(max(group.widening + (1.0 + group.widening) * step, -0.9), 9.0)
+
+
+@inlined
+def _add_error(own: Record, error: float, forecast: float, spread: float) -> None:
+    if own.count:
+        error = smaller(error, _MOST_GROWTH * larger(own.error, own.recent))
+        spread = smaller(spread, _MOST_GROWTH**2 * (own.spread + own.recent))
+    own.count += 1.0
+    plain = 1.0 / own.count
+    slow = larger(plain, _SLOW)
+    own.recent += larger(plain, _FAST) * (error - own.recent)
+    own.error += slow * (error - own.error)
+    own.spread += slow * (spread - own.spread)
+    own.size += slow * (abs(forecast) - own.size)
+    own.level += slow * (forecast - own.level)
+    own.deviation += slow * (abs(forecast - own.level) - own.deviation)
