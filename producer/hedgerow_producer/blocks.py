@@ -26,18 +26,29 @@ def as_table(
     series: object,
     horizon: object,
     options: dict[str, Any],
+    context: Any = None,
 ) -> Table:
     """Raises InputError for arrays that the worker would reject."""
     ids, names = _round_ids(rounds), _texts("an expert's name", experts)
     if outcomes is None and options["kind"] != "actions":
         outcomes = np.full(len(ids), np.nan)
     most = {"max_experts": max(1, len(names))}  # The task's own limit is the worker's to apply.
-    settings, values, known = read_matrices(predictions, outcomes, names, options | most)
+    given = read_matrices(predictions, outcomes, names, options | most, context)
+    settings, values = given.settings, given.values
     if len(values) != len(ids):
         raise InputError(f"there are {len(ids)} rounds but {len(values)} rows of predictions")
     keys = _key_column("series", series, len(ids)), _key_column("horizon", horizon, len(ids))
     values = values if settings.labels else values[..., 0]
-    return Table(names, ids, values, known, *keys, kind=settings.kind, labels=settings.labels)
+    return Table(
+        names,
+        ids,
+        values,
+        given.outcomes,
+        *keys,
+        kind=settings.kind,
+        labels=settings.labels,
+        context=given.context,
+    )
 
 
 def packed_blocks(table: Table) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from hedgerow.schema.events import (
     Prediction,
     Predictions,
     Void,
+    checked_context,
     encode,
     encode_checked,
     key_text,
@@ -44,9 +45,15 @@ class EventCalls(ABC, Generic[_Queued]):
         *,
         series: object = None,
         horizon: object = None,
+        context: Mapping[str, Any] | None = None,
     ) -> _Queued:
-        """One expert's prediction. It replaces that expert's earlier one until the round closes."""
+        """One expert's prediction. It replaces that expert's earlier one until the round closes.
+
+        So does each value in `context`, which has numbers or categories that describe the round.
+        """
         event = Prediction(key_text(round), expert, _plain(value), _key(series), _key(horizon))
+        if context is not None:
+            event.context = checked_context(context)
         return self._add(event, event.value)
 
     def predictions(
@@ -56,6 +63,7 @@ class EventCalls(ABC, Generic[_Queued]):
         *,
         series: object = None,
         horizon: object = None,
+        context: Mapping[str, Any] | None = None,
     ) -> _Queued:
         """Every expert's prediction, which makes the forecast final."""
         given: dict[str, Any] = values if type(values) is dict else _as_dict(values)
@@ -65,6 +73,8 @@ class EventCalls(ABC, Generic[_Queued]):
         else:
             keys = key_text(series), key_text(horizon)
             event, longest = Predictions(name, given, *keys), max(map(len, (name, *keys)))
+        if context is not None:
+            event.context = checked_context(context)
         # Reading every number back to check it would add half to the cost of this call.
         kinds = set(map(type, given.values()))
         if name and longest <= NAME_CHARACTERS and kinds and kinds <= _NUMBERS:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
@@ -48,6 +48,7 @@ class _BaseProducer(EventCalls[_Queued]):
         *,
         series: object = None,
         horizon: object = None,
+        context: "Mapping[str, ArrayLike] | None" = None,
         kind: str | None = None,
         classes: Iterable[object] | None = None,
         levels: Iterable[float] | None = None,
@@ -56,12 +57,13 @@ class _BaseProducer(EventCalls[_Queued]):
 
         Each round's outcome is learnt before the next round is forecast. `series` and `horizon`
         are one value, or one for each row. `classes` or `levels` name a third axis of the
-        predictions; with `kind="actions"` they are losses. If this raises, call it again.
+        predictions; with `kind="actions"` they are losses. `context` has a column of numbers or
+        categories for each name. If this raises, call it again.
         """
         from hedgerow_producer.blocks import as_table, packed_blocks  # Loads numpy.
 
         options = {"kind": kind, "classes": classes, "levels": levels}
-        table = as_table(rounds, experts, predictions, outcomes, series, horizon, options)
+        table = as_table(rounds, experts, predictions, outcomes, series, horizon, options, context)
         self._suggest_kind(table.kind)
         for payload in packed_blocks(table):
             await self._batcher.send_entry("block", payload)

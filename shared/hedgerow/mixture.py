@@ -70,12 +70,14 @@ class Mixture:
         round: object = None,
         series: object = None,
         horizon: object = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Any:
         """Issue the forecast: a number, or a dict by class or level.
 
         An expert who is absent, None or unusable sits the round out; if all do, the forecast is
         NaN. A named round keeps its first forecast. Without a name, a new forecast replaces the
-        one that is waiting for its outcome.
+        one that is waiting for its outcome. `context` has numbers or categories that describe the
+        round, as in `{"temp": 21.5, "sky": "clear"}`.
         """
         address = (
             _UNNAMED if round is series is horizon is None else _address(round, series, horizon)
@@ -86,7 +88,10 @@ class Mixture:
             if type(named) is not self._ready_predictions:
                 named = self._prepared(predictions)
             events = self._forecasting
-            events.with_values(address, named)
+            if context is None:
+                events.with_values(address, named)
+            else:
+                events.with_context(address, named, context)
             if events.statuses[0] == LATE and math.isnan(events.forecast[0]):
                 raise InputError(
                     f"round {round!r} already has its outcome; set backfill to learn from it"
@@ -102,10 +107,11 @@ class Mixture:
         round: object = None,
         series: object = None,
         horizon: object = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Forecast:
         """`predict`, giving all that the service would: weights, interval and correction."""
         with self._lock:
-            self.predict(predictions, round=round, series=series, horizon=horizon)
+            self.predict(predictions, round=round, series=series, horizon=horizon, context=context)
             return self._issued(key_text(round), (key_text(series), key_text(horizon)))
 
     def update(

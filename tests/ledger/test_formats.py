@@ -1,4 +1,4 @@
-"""Every released format must still open, give the same scores, and go on learning."""
+"""Every released format must still open whole, and go on learning."""
 
 import gzip
 import json
@@ -7,21 +7,45 @@ import msgspec
 import pytest
 
 from hedgerow import Mixture
+from hedgerow.errors import InputError
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.history import segments
+from hedgerow.ledger.migration import format_1
+from hedgerow.ledger.rebuild import relearn
+from hedgerow.ledger.rebuild.swap import swap_in
+from hedgerow.schema.arrays import float_fields
+from hedgerow.schema.context import TIME
+from hedgerow.schema.forecasts import decode_entry
 from hedgerow.schema.rule_catalog import KINDS
-from hedgerow.storage.envelope import FORMAT
+from hedgerow.schema.settings import make_settings
+from hedgerow.storage import row_table
+from hedgerow.storage.envelope import FORMAT, format_of
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import list_tasks, task_settings
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.commit import read_parts
 from hedgerow_worker.worker import Worker
 from support.helpers import ROOT, work_until_idle
-from support.stored import go_on, load_redis, results_of, scores_of
+from support.stored import contents_of, forecasts_after, go_on, load_redis, results_of, scores_of
+
+FIXTURES = ROOT / "tests" / "fixtures"
+_COUNTS = ("rounds", "open_rounds", "late", "rejected", "repeats", "revised")
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+def unpacked(path):
+    return msgspec.msgpack.decode(gzip.decompress(path.read_bytes()))
+
+
+LEDGERS = {
+    f"{path.name.partition('.')[0]}: {name}": ledger
+    for path in sorted(FIXTURES.glob("ledgers-*"))
+    for name, ledger in unpacked(path).items()
+}
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
 def folder(request):
-    return ROOT / "tests" / "fixtures" / f"format-{request.param}"
+    return request.param
 
 
 @pytest.fixture
@@ -29,27 +53,120 @@ def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
-def close_to(results):
-    return {name: pytest.approx(value, rel=1e-9, abs=1e-12) for name, value in results.items()}
+def close_to(value):
+    if isinstance(value, dict):
+        return {name: close_to(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(close_to, value))
+    return pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+
+
+def check(found, expected, settings, *also):
+    """`auto` relearns, so only its counts, and what is named, must be as they were."""
+    names = [*_COUNTS, *also] if settings.rule == "auto" else expected
+    assert {name: found[name] for name in names} == close_to({n: expected[n] for n in names})
+
+
+def unused_keys(client, keys):
+    apart = [name.decode() for name, part in client.hgetall(keys.state).items() if not part]
+    return {key.decode() for key in client.keys(keys.large_part("*"))} - {
+        *map(keys.large_part, apart)
+    }
 
 
 def test_tasks_in_redis(client, folder, expected):
-    dumped = gzip.decompress((folder / "redis.msgpack.gz").read_bytes())
-    load_redis(client, msgspec.msgpack.decode(dumped))
-    settings = {task: task_settings(client, task) for task in list_tasks(client)}
-    assert {each.kind for each in settings.values()} == set(KINDS)
-    for task in settings:
-        ledger = checkpoint.restore(settings[task], read_parts(client, TaskKeys.of(task)))
+    load_redis(client, unpacked(folder / "redis.msgpack.gz"))
+    tasks = {task: task_settings(client, task) for task in list_tasks(client)}
+    assert {each.kind for each in tasks.values()} == set(KINDS)
+    for task, settings in tasks.items():
+        ledger = checkpoint.restore(settings, read_parts(client, TaskKeys.of(task)))
         for summary in (read_status(client, task), ledger.summary()):
-            assert scores_of(summary) == close_to(expected[task]["saved"]), task
+            check(scores_of(summary), expected[task]["saved"], settings, "loss", "regret")
+    unused = {task: unused_keys(client, TaskKeys.of(task)) for task in tasks}
     work_until_idle(Worker(client))
-    for task in settings:
-        assert results_of(client, task) == close_to(expected[task]["later"]), task
+    for task, settings in tasks.items():
+        check(results_of(client, task), expected[task]["later"], settings)
+        parts = read_parts(client, keys := TaskKeys.of(task))
+        assert format_of(parts["head"]) == FORMAT
+        reopened = checkpoint.restore(settings, parts).summary()
+        assert scores_of(reopened) == scores_of(read_status(client, task))
+        assert unused_keys(client, keys) <= unused[task]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_saved_mixture(folder, expected, kind):
-    mix = Mixture.load(folder / f"{kind}.mixture")
-    assert scores_of(mix.summary()) == close_to(expected[kind]["saved"])
+def test_a_saved_mixture(folder, expected, kind, tmp_path):
+    Mixture.load(folder / f"{kind}.mixture").save(tmp_path / "again")
+    mix = Mixture.load(tmp_path / "again")
+    check(scores_of(mix.summary()), expected[kind]["saved"], mix.settings, "loss", "regret")
     forecasts = go_on(mix, range(30, 34))
-    assert {"forecasts": forecasts, **scores_of(mix.summary())} == close_to(expected[kind]["later"])
+    later = {"forecasts": forecasts, **scores_of(mix.summary())}
+    check(later, expected[kind]["later"], mix.settings)
+
+    always_new = Mixture(**msgspec.structs.asdict(mix.settings))
+    go_on(always_new, range(30))
+    assert forecasts == close_to(go_on(always_new, range(30, 34)))
+
+
+@pytest.mark.parametrize("name", LEDGERS)
+def test_a_ledger_is_whole_before_and_after_it_is_saved_again(name, monkeypatch):
+    monkeypatch.setattr(segments, "_MOST_CHUNK_WORDS", 100)
+    monkeypatch.setattr(row_table, "_SEGMENT_BYTES", 1000)
+    monkeypatch.setattr(relearn, "_MOST_BYTES", 0)  # No task may be too large to open.
+    stored = LEDGERS[name]
+    settings, parts = make_settings(**stored["settings"]), dict(stored["parts"])
+    ledger = checkpoint.restore(settings, parts)
+    assert contents_of(ledger) == close_to(stored["contents"])
+    assert ledger.store.counts["rebuilds"] == ("rebuilt" in name)
+
+    checkpoint.merge(parts, checkpoint.changes(ledger))
+    ledger = checkpoint.restore(settings, parts)
+    assert contents_of(ledger) == close_to(stored["contents"])
+    forecasts = forecasts_after(ledger, stored["entries"])
+    if settings.rule == "auto":
+        assert [round for round, *_ in forecasts] == [round for round, *_ in stored["forecasts"]]
+    else:
+        assert forecasts == close_to(stored["forecasts"])
+
+
+def test_no_chunk_of_history_takes_an_old_one_s_name():
+    stored = LEDGERS["ledgers-1: auto"]
+    ledger = checkpoint.restore(make_settings(**stored["settings"]), stored["parts"])
+    changes = checkpoint.changes(ledger)
+    assert {changes[name] for name in stored["parts"] if name.startswith("history")} == {None}
+
+
+def test_open_rounds_and_their_shadows_gain_their_times():
+    stored = LEDGERS["ledgers-1: ewa, rebuilt"]
+    state = checkpoint.restore(make_settings(**stored["settings"]), stored["parts"]).store.state
+    [row] = state.open.rows[state.open.rounds.context[:, TIME] == 16091]
+    assert state.shadows.rounds.context[row["shadow"] - 1, TIME] == 16091
+
+
+def test_fields_are_matched_by_name(monkeypatch):
+    """As if format 1 had had its first two sums the other way round, and one since dropped."""
+    stored = LEDGERS["ledgers-1: ewa, rebuilt"]
+
+    def points():
+        ledger = checkpoint.restore(make_settings(**stored["settings"]), stored["parts"])
+        return ledger.store.state.learning.timeline.points
+
+    before, names = points(), ("loss", "rounds", "dropped", *format_1.POINT.names[3:])
+    monkeypatch.setattr(format_1, "POINT", float_fields(*names))
+    after = points()
+    assert after["loss"].tolist() == before["rounds"].tolist()
+    assert before["mean_loss"].any()
+    assert not after["mean_loss"].any()
+
+
+def test_published_blocks_read_as_they_did():
+    blocks = [block for stored in LEDGERS.values() for block in stored["blocks"]]
+    assert any("upper" in forecast for _, forecasts in blocks for forecast in forecasts)
+    for payload, forecasts in blocks:
+        assert msgspec.to_builtins(list(decode_entry({b"block": payload}))) == forecasts
+
+
+def test_a_rebuild_by_an_earlier_version_is_refused():
+    stored = LEDGERS["ledgers-1: auto"]
+    ledger = checkpoint.restore(make_settings(**stored["settings"]), stored["parts"])
+    with pytest.raises(InputError, match=r"earlier version.*run it again"):
+        swap_in(ledger, stored["rebuild"])

@@ -62,8 +62,8 @@ def test_a_slow_feed_is_stored_in_few_parts_and_recognised_after_a_restart():
 def test_a_later_format_is_refused():
     bench = Bench()
     bench.send(predictions("r", BOTH))
-    bench.parts["head"] = msgspec.msgpack.encode({"format": 2})
-    with pytest.raises(StateError, match="format 2"):
+    bench.parts["head"] = msgspec.msgpack.encode({"format": 99})
+    with pytest.raises(StateError, match="format 99"):
         bench.restart()
 
 

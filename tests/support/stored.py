@@ -1,6 +1,16 @@
 """Shared by the fixtures and their generator. Changing `go_on` would fail the old ones."""
 
+import json
+from itertools import repeat
+
+import msgspec
+
+from hedgerow.backtest.from_history import history_table
+from hedgerow.ledger.notes import recent_notes
+from hedgerow.ledger.receipts import receipt_of
+from hedgerow.schema.forecasts import decode_entry
 from hedgerow_producer.admin.status import read_status
+from hedgerow_worker.entries import apply_entry
 from support.helpers import final_forecasts
 
 _SCORES = ("rounds", "loss", "regret", "open_rounds", "late", "rejected", "repeats", "revised")
@@ -68,3 +78,25 @@ def go_on(mix, rounds):
 
 def _flat(values):
     return [x for value in values for x in (value.values() if isinstance(value, dict) else [value])]
+
+
+def contents_of(ledger):
+    """All that can be read of a ledger's rounds, as plain data."""
+    past = history_table(ledger.store).table
+    keys = dict.fromkeys(zip(past.series or repeat(""), past.rounds, strict=False))
+    kinds = "late", "unmatched", "rejected"
+    contents = {
+        "receipts": [receipt_of(ledger, *key) for key in keys],
+        "notes": [recent_notes(ledger.store, kind, 1000) for kind in kinds],
+        "order": [past.issued_at.tolist(), past.known_at.tolist()],
+        "losses": [ledger.summary().loss, ledger.summary().regret, ledger.summary().mean_loss],
+    }
+    return json.loads(msgspec.json.encode(contents))
+
+
+def forecasts_after(ledger, entries):
+    """Apply entries, and give the values and weights of the forecasts that they lead to."""
+    for entry_id, field, payload in entries:
+        apply_entry(ledger, entry_id, {field.encode(): payload})
+    found = [one for entry in ledger.drain().forecasts for one in decode_entry(dict([entry]))]
+    return [[one.round, one.value, one.weights] for one in found]

@@ -71,10 +71,12 @@ end
 for _ = 1, tonumber(take()) do
     local name = take()
     local part = take()
-    redis.call('HSET', state, name, part)
+    local replaces = redis.call('HSET', state, name, part) == 0
     if part == '' then
         redis.call('RENAME', next_staged(), state .. ':' .. name)
         redis.call('PERSIST', state .. ':' .. name)
+    elseif replaces then  -- The part before may have been a large one.
+        redis.call('DEL', state .. ':' .. name)
     end
 end
 append(forecasts, forecast_sizes, 'forecasts', 2)

@@ -21,7 +21,7 @@ _SCRIPT_ID = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 # Lua copies and hashes each argument, which for a block costs more than learning it. A chunk of
 # history or of rows this large is therefore staged beside the script, which renames it into place.
 _LARGE_BYTES = 2**16
-_STAGED_GROUPS = ("history:", "learners:", "lanes:", "open:")
+_STAGED_GROUPS = ("history:", "learners:", "lanes:", "open:", "shadows:")
 _STAGED_SECONDS = 600  # Should the script never run.
 
 

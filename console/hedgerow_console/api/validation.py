@@ -19,6 +19,7 @@ from hedgerow.schema.events import (
     Value,
     Void,
     check_name,
+    check_parsed,
     check_size,
     encode,
     parse_leniently,
@@ -65,6 +66,8 @@ def _made_strict(body: bytes, shape: Any) -> bytes:
     parsed = parse_leniently(body)
     if shape is EventsBody and isinstance(parsed, list) and len(parsed) > limits.ENTRY_EVENTS:
         raise ApiError(413, f"a body holds at most {limits.ENTRY_EVENTS:,} events")
+    for item in parsed if isinstance(parsed, list) else [parsed]:
+        check_parsed(item)
     parsed = list(map(with_integers, parsed)) if isinstance(parsed, list) else with_integers(parsed)
     try:
         msgspec.json.decode(body := encode(parsed), type=shape)
@@ -88,7 +91,7 @@ def with_integers(item: object) -> object:
 def _check_names(decoded: Any) -> None:
     for place, event in enumerate(decoded) if isinstance(decoded, list) else [(None, decoded)]:
         path = "$" if place is None else f"$[{place}]"
-        for field in ("round", "series", "horizon", "expert", "values", "actions"):
+        for field in ("round", "series", "horizon", "expert", "values", "actions", "context"):
             given = getattr(event, field, None)
             for name in given if isinstance(given, dict | list) else [str(given)]:
                 check_name(f"`{path}.{field}`", name, optional=True)

@@ -48,6 +48,14 @@ def _read_options(
     ] = None,
     experts: Annotated[list[str] | None, _text("A,B", "The only columns that are experts.")] = None,
     ignore: Annotated[list[str] | None, _text("A,B", "Columns to leave out.")] = None,
+    context_columns: Annotated[  # Commands have a `context` of typer's.
+        list[str] | None,
+        typer.Option(
+            "--context",
+            metavar="A,B",
+            help="Columns that describe each round, such as the weather.",
+        ),
+    ] = None,
     missing: Annotated[
         list[str] | None, _text("TEXT", "Marks a missing value, such as -999. Repeatable.")
     ] = None,
@@ -78,6 +86,7 @@ def _read_options(
         columns=tuple((role.strip().lower(), name.strip()) for role, _, name in pairs),
         experts=_names(experts),
         ignore=_names(ignore),
+        context=_names(context_columns),
         missing=tuple(marker.strip() for marker in missing or ()),
         encoding=encoding,
         separator="\t" if separator in ("tab", r"\t") else separator,

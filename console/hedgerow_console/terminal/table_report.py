@@ -9,7 +9,7 @@ from typing import Any
 from hedgerow.schema.phrases import counted, first_few
 from hedgerow.tables import BadRow, ReadOptions, TableFile, read_table
 from hedgerow.tables.baselines import with_baselines
-from hedgerow.tables.parse.header import IGNORED, PREDICTIONS, plain
+from hedgerow.tables.parse.header import CONTEXT, IGNORED, PREDICTIONS, plain
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.text import printable
 
@@ -43,6 +43,8 @@ def describe(source: TableFile, rows: int | None = None) -> None:
     if table.labels:
         noun = "levels" if table.kind == "quantiles" else "classes"
         parts.append(f"{noun}: {first_few(table.labels)}")
+    if table.context:
+        parts.append(f"context: {first_few(list(table.context))}")
     _say(["; ".join(parts), *_roles(source), *source.warnings])
     list_bad_rows(source.bad_rows)
 
@@ -61,7 +63,7 @@ def _roles(source: TableFile) -> list[str]:
         parts = [
             f"{name} is the {role}"
             for name, role in roles.items()
-            if role not in (IGNORED, PREDICTIONS, plain(name))
+            if role not in (IGNORED, PREDICTIONS, CONTEXT, plain(name))
         ]
         if ignored := [name for name, role in roles.items() if role == IGNORED]:
             parts.append(f"ignored {first_few(ignored)}")

@@ -59,7 +59,9 @@ def _without_earlier_outcomes(table: Table, revising: bool) -> tuple[Table, list
 def _events(block: Block) -> Iterator[Event]:
     for row, steps in enumerate(block.steps.tolist()):
         if steps & PREDICT and isinstance(given := block.event(row, PREDICT), Predictions):
+            context = given.context  # It need come only once.
             for expert, value in given.values.items():
-                yield Prediction(given.round, expert, value, given.series, given.horizon)
+                yield Prediction(given.round, expert, value, given.series, given.horizon, context)
+                context = None
         if steps & SETTLE:
             yield block.event(row, SETTLE)

@@ -22,11 +22,15 @@ from hedgerow.learning.sampling import draw_actions
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.round_time import times_of
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
 from hedgerow.schema.blocks import PREDICT
+from hedgerow.schema.context import FIRST_NAMED, TIME
+from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.events import Outcome, encode
+from hedgerow.schema.ids import join_ids
 from hedgerow.schema.matrices import Matrices
 from hedgerow.schema.schedule import final_outcomes, in_blocks
 from hedgerow.schema.settings import Settings
@@ -52,7 +56,8 @@ def replay_quickly(
     if _needs_ledger(table, settings):
         return replay_table(table, settings, custom_loss, advance)
     declared = msgspec.structs.replace(settings, experts=tuple(table.experts))
-    given = Matrices(declared, table.predictions[..., None], table.outcomes)
+    values = table.predictions[..., None]
+    given = Matrices(declared, values, table.outcomes, table.context, table.rounds)
     outliers = np.zeros(len(table.outcomes), np.uint8)
     result = replay_matrices(given, custom_loss, outliers)
     summary = result.summary
@@ -70,17 +75,29 @@ def replay_matrices(
     given: Matrices, custom_loss: CustomLoss | None = None, outliers: Bytes | None = None
 ) -> Replay:
     """Replay by the array loop, which writes in `outliers` what it set aside in each row."""
-    settings, values, outcomes = given
+    settings, values, outcomes = given.settings, given.values, given.outcomes
     learners = Learners(settings, settings.labels, custom_loss)
+    context = _context_of(given)
+    learners.context_size = context.shape[1]
     learners.reserve(0, settings.experts)
     outputs = np.empty((len(values), learners.output_size()))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)
-    run_arrays(learners, numbers, np.empty((0, learners.context_size)), outcomes, outputs, outliers)
+    run_arrays(learners, numbers, context, outcomes, outputs, outliers)
     rows = Rows(outcomes.copy)
     return _result(
         learners, outputs, summarise(learners), rows, settings.experts, range(len(values))
     )
+
+
+def _context_of(given: Matrices) -> Floats:
+    """Each row's `Round.context`, or no rows if there is nothing to tell."""
+    rows = len(given.values) if given.context or given.rounds else 0
+    context = np.empty((rows, FIRST_NAMED + len(given.context)))
+    context[:, TIME] = times_of(join_ids(given.rounds), rows) if given.rounds else np.nan
+    for slot, (name, column) in enumerate(given.context.items(), FIRST_NAMED):
+        context[:, slot] = stored_column(name, column)
+    return context
 
 
 def replay_table(

@@ -1,10 +1,11 @@
 """A task's corrected history as a table, which replays in the order that things happened."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.ledger.history.scan import NEVER
@@ -12,6 +13,7 @@ from hedgerow.ledger.reading import open_items, read_rounds, settled_items
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats, Records
+from hedgerow.schema.context_columns import shown_column
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 
@@ -63,6 +65,7 @@ def history_table(store: Store) -> HistoryTable:
         known_at,
         kind,
         learners.labels,
+        context=dict(zip(symbols.context, map(shown_column, found.context.T), strict=True)),
     )
     return HistoryTable(table, found.split().values, settled)
 
@@ -72,7 +75,7 @@ def long_frames(
 ) -> Iterator[pl.DataFrame]:
     """A line for each value, a piece at a time, with all text passed through `shown`.
 
-    In a wide table, an expert's name could be taken for a role.
+    In a wide table, an expert's name could be taken for a role, as could a bare name of context.
     """
     table = past.table
     values = table.predictions if table.labels else table.predictions[..., np.newaxis]
@@ -80,6 +83,7 @@ def long_frames(
     by_row = {name: shown(Texts.of(key).column) for name, key in keys.items() if key is not None}
     for name, times in (("issued_at", table.issued_at), ("known_at", table.known_at)):
         by_row[name] = pl.Series(times, nan_to_null=True).cast(pl.Int64)
+    context = {f"context_{name}": _as_series(column) for name, column in table.context.items()}
     experts, labels = (pl.Series(names, dtype=pl.String) for names in (table.experts, table.labels))
     outcomes = pl.Series(table.outcomes, nan_to_null=True)
     if table.kind == "quantiles":
@@ -99,4 +103,12 @@ def long_frames(
         if table.kind != "actions":
             columns["outcome"] = outcomes.gather(rows)
             columns["blend"] = pl.Series(past.forecasts[rows, which], nan_to_null=True)
+        columns |= {name: column.gather(rows) for name, column in context.items()}
         yield pl.DataFrame(columns)
+
+
+def _as_series(column: NDArray[Any]) -> pl.Series:
+    """A column of context. Beside categories, numbers are text too."""
+    if column.dtype != object:
+        return pl.Series(column, nan_to_null=True)
+    return pl.Series([None if one is None else str(one) for one in column], dtype=pl.String)

@@ -19,6 +19,7 @@ def replay(
     *,
     experts: Sequence[str] | None = None,
     loss: LossOption = None,
+    context: Any = None,
     **options: Any,
 ) -> Replay:
     """Forecast each row of `predictions` (rounds by experts), learning each outcome in turn.
@@ -28,6 +29,7 @@ def replay(
     by `experts`, else "0", "1" and so on. The options are those of `Mixture`.
 
     A pandas or polars frame is read as a file is, with any outcomes in a second frame.
+    `context` has a column of numbers or categories for each name, or lists a frame's own columns.
 
     >>> result = replay([[1.0, 3.0], [1.0, 3.0]], [1.0, 1.0], rule="ewa", eta=0.5)
     >>> result.forecasts.round(3).tolist()
@@ -35,8 +37,9 @@ def replay(
     """
     options["loss"], custom_loss = split_loss(loss)
     if hasattr(predictions, "columns"):
-        return _replay_frame(predictions, outcomes, experts, options, custom_loss)
-    return replay_matrices(read_matrices(predictions, outcomes, experts, options), custom_loss)
+        return _replay_frame(predictions, outcomes, experts, options, context, custom_loss)
+    given = read_matrices(predictions, outcomes, experts, options, context)
+    return replay_matrices(given, custom_loss)
 
 
 def _replay_frame(
@@ -44,6 +47,7 @@ def _replay_frame(
     outcomes: Any,
     experts: Sequence[str] | None,
     options: dict[str, Any],
+    context: Any,
     custom_loss: CustomLoss | None,
 ) -> Replay:
     from hedgerow import tables  # These load polars, which arrays must not pay for.
@@ -53,12 +57,12 @@ def _replay_frame(
     if not dataframes.is_frame(frame):
         raise InputError(f"{type(frame).__name__} is not a pandas or polars DataFrame")
     if dataframes.is_table(frame, outcomes):
-        source, keys = dataframes.read_frame(frame, outcomes, options)
+        source, keys = dataframes.read_frame(frame, outcomes, options, context)
         settings = tables.settings_for(source.table, options | {"experts": experts})
         result = replay_quickly(source.table, settings, custom_loss)
         known = final_outcomes(source.table)
     else:
-        given = read_matrices(frame, outcomes, experts, options)
+        given = read_matrices(frame, outcomes, experts, options, context)
         result, keys = replay_matrices(given, custom_loss), dataframes.keys_of(frame)
         settings, known = given.settings, given.outcomes
     return replace(result, _as_frame=partial(output_frame, keys, settings.kind, known))

@@ -36,13 +36,20 @@ class EventBatch(Struct):
     ids: Bytes  # As `padded_ids` gives them.
     columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
+    context: Floats  # [events, names], in the task's order. NaN is not given, as are later names.
 
     statuses: Bytes  # [events, 2]: of the predictions, and of the outcome or void.
     outputs: Floats  # For each event, or for none: the forecast that stood after its predictions.
 
 
 def new_batch(
-    events: Records, ids: bytes, columns: Columns, values: Floats, components: int, output_size: int
+    events: Records,
+    ids: bytes,
+    columns: Columns,
+    values: Floats,
+    context: Floats,
+    components: int,
+    output_size: int,
 ) -> EventBatch:
     """With an `output_size` of 0 it has no outputs."""
     return EventBatch(
@@ -50,6 +57,7 @@ def new_batch(
         padded_ids(ids),
         columns,
         values.reshape(-1, components),
+        context,
         statuses=np.zeros((len(events), 2), np.uint8),
         outputs=np.empty((len(events) if output_size else 0, output_size)),
     )

@@ -11,13 +11,14 @@ import msgspec
 from numpy.typing import NDArray
 
 from hedgerow.errors import StateError
+from hedgerow.ledger import migration
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import Record
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Notice
-from hedgerow.storage.envelope import checksum_of, seal, unseal
+from hedgerow.storage.envelope import FORMAT, checksum_of, format_of, seal, unseal
 from hedgerow.storage.row_table import PackedArray, RowTable
 
 Changes: TypeAlias = dict[str, bytes | None]
@@ -86,13 +87,18 @@ def restore(
     *,
     explains: bool = False,
 ) -> Ledger:
-    """The ledger that these parts describe; a new one if there are none."""
+    """The ledger that these parts describe; a new one if there are none.
+
+    If they are of an earlier format, its first `changes` replace them.
+    """
     ledger = Ledger(settings, custom_loss, explains=explains)
     if parts:
         try:
             _load(ledger, parts)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored state is damaged: {error}") from error
+        if format_of(parts["head"]) < FORMAT:
+            migration.relearn(ledger)
     return ledger
 
 
@@ -137,14 +143,17 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
             symbols.labels.settle(head.labels)
         symbols.restore(numbered("names"))
     for name, record in _numbers(store).items():
-        record[name] = head.numbers[_STORED_AS.get(name, name)]
-    for name, array in _arrays(store).items():
-        array[...] = head.arrays[name].array(array.dtype)
-    for name, table in _tables(store).items():
-        table.restore(numbered(name))
+        record[name] = head.numbers.get(_STORED_AS.get(name, name), record[name])
+    if format_of(parts["head"]) < FORMAT:
+        migration.load(store, head.arrays, numbered)
+    else:
+        for name, array in _arrays(store).items():
+            array[...] = head.arrays[name].array(array.dtype)
+        for name, table in _tables(store).items():
+            table.restore(numbered(name))
+        store.history.restore(numbered("history"))
     store.learners.reserve(len(store.symbols.keys), store.symbols.experts)
     store.open.relink()
-    store.history.restore(numbered("history"))
     store.rebind()
     ledger.producers.restore(groups["producer"])
     ledger.notices = head.notices

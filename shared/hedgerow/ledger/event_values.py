@@ -9,6 +9,7 @@ from hedgerow.ledger.round_id import mix, mix_number
 from hedgerow.rules.interface import Round
 from hedgerow.rules.losses import Loss
 from hedgerow.schema.arrays import Columns, Floats, Ints
+from hedgerow.schema.context import FIRST_NAMED
 
 
 class EventValues(NamedTuple):
@@ -17,6 +18,7 @@ class EventValues(NamedTuple):
     key: int
     columns: Columns
     values: Floats  # [columns, components]
+    context: Floats  # The event's row of `EventBatch.context`.
 
 
 @inlined
@@ -46,6 +48,22 @@ def write_into(round: Round, given: EventValues) -> None:
             value = given.values[index, component]
             if not math.isnan(value):
                 predictions[given.columns[index]] = value
+
+
+@inlined
+def write_context(round: Round, given: Floats) -> None:
+    for slot in range(FIRST_NAMED, min(len(round.context), FIRST_NAMED + len(given))):
+        if not math.isnan(given[slot - FIRST_NAMED]):
+            round.context[slot] = given[slot - FIRST_NAMED]
+
+
+@kernel
+def changes_context(round: Round, given: Floats) -> bool:
+    for slot in range(FIRST_NAMED, min(len(round.context), FIRST_NAMED + len(given))):
+        value = given[slot - FIRST_NAMED]
+        if not math.isnan(value) and value != round.context[slot]:
+            return True
+    return False
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import entry, expanded, kernel
+from hedgerow.jit import copy, entry, expanded, kernel
 from hedgerow.learning.outputs import Outputs, split_outputs, write_output
 from hedgerow.learning.rounds import round_at
 from hedgerow.ledger import open_rounds
@@ -20,6 +20,7 @@ from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.store import Store
 from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Bytes, Floats, Ints, Record, Records
+from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.ids import split_ids
 
 
@@ -30,6 +31,7 @@ class RoundArrays(NamedTuple):
     ids: list[str]
     outputs: Floats  # Rows of `write_output`. Weights that were not kept are NaN.
     predictions: Floats  # [items, experts, components]
+    context: Floats = np.empty((0, 0))  # [items, names]; it is read with the predictions.
 
     def split(self) -> Outputs:
         return split_outputs(self.outputs, self.predictions.shape[2])
@@ -68,12 +70,13 @@ def read_rounds(store: Store, items: Records, *, predictions: bool, weights: boo
     learners, items = store.learners, items.copy()
     outputs = np.empty((len(items), learners.output_size(weights=weights)))
     values = np.empty((len(items), len(learners.experts) * predictions, learners.components))
-    words = np.zeros(_read(store.state, items, outputs, values), np.int64)
+    context = np.empty((len(items), len(store.symbols.context) * predictions))
+    words = np.zeros(_read(store.state, items, outputs, values, context), np.int64)
     _read_ids(store.state, items, words)
     text = words.view(np.uint8)
     used = text != 0
     ids = split_ids(text[used | np.roll(used, 1)].tobytes())  # Keeps one NUL after each.
-    return RoundArrays(items, ids, outputs, values)
+    return RoundArrays(items, ids, outputs, values, context)
 
 
 @expanded
@@ -127,7 +130,9 @@ def _find(state: LedgerState, series: int, text: Bytes, items: Records) -> tuple
 
 
 @entry
-def _read(state: LedgerState, items: Records, outputs: Floats, predictions: Floats) -> int:
+def _read(
+    state: LedgerState, items: Records, outputs: Floats, predictions: Floats, context: Floats
+) -> int:
     """Returns the words that `_read_ids` needs."""
     history, id_words = state.history, 0
     for index in range(len(items)):
@@ -145,6 +150,7 @@ def _read(state: LedgerState, items: Records, outputs: Floats, predictions: Floa
         for expert in range(predictions.shape[1]):
             for component in range(predictions.shape[2]):
                 predictions[index, expert, component] = round.predictions[component, expert]
+        copy(round.context[FIRST_NAMED : FIRST_NAMED + context.shape[1]], context[index])
         _take_id(state, item)
         id_words += state.round_id.info.size + 1
     return id_words

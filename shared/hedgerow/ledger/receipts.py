@@ -9,6 +9,7 @@ from hedgerow.ledger.publishing import as_forecasts
 from hedgerow.ledger.reading import find_round, read_rounds
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Floats
+from hedgerow.schema.context import shown_context
 from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.receipts import NOTES_SHOWN, Blend, Receipt, Share
 
@@ -27,7 +28,9 @@ def receipt_of(ledger: Ledger, series: str, round: str) -> Receipt | None:
             outputs, keys = found.outputs[index : index + 1], [store.symbols.keys[key]]
             [forecast] = as_forecasts(store.learners, outputs, [round], keys, final=final)
             settled = receipt.settled and row == NO_ROW
-            receipt.horizons.append(_blend(store, forecast, found.predictions[index], settled))
+            blend = _blend(store, forecast, found.predictions[index], settled)
+            blend.context = shown_context(store.symbols.context, found.context[index].tolist())
+            receipt.horizons.append(blend)
     return receipt if receipt.settled or receipt.horizons or receipt.notes else None
 
 

@@ -1,5 +1,6 @@
 """Owns the ledger's arrays. It admits new names, runs batches, and grows the arrays for both."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,8 +23,9 @@ from hedgerow.ledger.statuses import STATUSES
 from hedgerow.ledger.symbols import Symbols
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import new_record
+from hedgerow.schema.context import FIRST_NAMED, ContextValue, stored_value
 from hedgerow.schema.settings import Settings
-from hedgerow.storage.row_table import RowTable
+from hedgerow.storage.row_table import RowTable, enlarged
 
 _OUTBOX_CELLS = 2**16
 
@@ -32,8 +34,9 @@ class Store:
     """`state` is replaced whenever an array is, so read it afresh for each kernel."""
 
     state: LedgerState
+    open: OpenTable
     _outbox: Outbox
-    _fitted: tuple[int, int] | None  # The counts of experts and horizons that `state` is for.
+    _fitted: tuple[int, ...] | None  # The counts of names that `state` is for.
 
     def __init__(
         self, settings: Settings, custom_loss: CustomLoss | None = None, *, explains: bool = False
@@ -48,13 +51,13 @@ class Store:
         self.statuses = np.zeros(STATUSES, np.int64)
         self._round_id, self._cursor = new_round_id(), new_record(CURSOR)
         self._final: list[bytes] = []
-        self.replaced: set[str] = set()  # Tables whose saved parts are out of use.
+        self.replaced: set[str] = set()  # Groups whose saved parts are out of use.
         self._start_arrays()
         self._fit()
 
     @contextmanager
     def admitting(self) -> Iterator[Symbols]:
-        """The one way to add experts, keys or labels: whatever is added inside gets its room."""
+        """The one way to add names of any sort: whatever is added inside gets its room."""
         try:
             yield self.symbols
         finally:
@@ -84,6 +87,20 @@ class Store:
                 symbols.add_keys([(series, horizon)])
         return self.symbols.codes[horizon][series]
 
+    def context_row(
+        self, context: Mapping[str, ContextValue], before_adding: Callable[[], None] = lambda: None
+    ) -> list[float]:
+        """An event's row of `EventBatch.context`. Names that are new join."""
+        places = self.symbols.context
+        if not context.keys() <= places.keys():
+            before_adding()
+            with self.admitting() as symbols:
+                symbols.add_context(context)
+        row = [math.nan] * len(places)
+        for name, value in context.items():
+            row[places[name]] = stored_value(name, value)
+        return row
+
     def run(self, batch: EventBatch) -> None:
         """Apply every event of a batch."""
         while not apply_batch(self.state, batch):
@@ -98,11 +115,14 @@ class Store:
     def replace(self, learners: Learners, open: OpenTable, shadows: RowTable) -> None:
         """Go on under a rebuilt rule."""
         self._empty_outbox()
+        context = self.open.table.columns["context"]  # The open rounds keep their rows.
+        open.table.columns["context"] = enlarged(context, (len(open.table), 0), np.nan)
         self.settings, self.learners = learners.settings, learners
         self.open, self.shadows = open, shadows
         self.symbols.change_settings(learners.settings)
         self.replaced |= {"learners", "pooled", "lanes", "open", "shadows"}
-        self.rebind()
+        self._fitted = None
+        self._fit()
 
     def drop_spent_shadows(self) -> None:
         if len(self.shadows) and not self.counts["shadowed"]:
@@ -134,6 +154,8 @@ class Store:
             learners.output_size(weights=True),
         )
         self._empty_outbox()
+        for table in (self.open.table, self.shadows):
+            table.widen(learners.context_size, "context")
         self.open.reserve(learners.width, int(self._cursor["id_words"]))
         room = max(len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 2 * horizons)
         self._outbox = new_outbox(self.open.open, room, output_size)
@@ -164,9 +186,10 @@ class Store:
         symbols = self.symbols
         if symbols.labels.names != self.learners.labels:
             self._start_arrays()
-        sizes = len(symbols.experts), len(symbols.horizons)
+        sizes = len(symbols.experts), len(symbols.horizons), (names := len(symbols.context))
         if not self.learners.has_room_for(len(symbols.keys)) or self._fitted != sizes:
-            self._fitted = sizes
+            self._fitted, self.learners.context_size = sizes, FIRST_NAMED + names
+            self.history.history = replace(self.history.history, context_names=names)
             self.learners.reserve(len(symbols.keys), symbols.experts)
             self.rebind()
 

@@ -1,4 +1,4 @@
-"""The numbers by which the kernels know experts, series and horizons."""
+"""The numbers by which the kernels know experts, series, horizons and names of context."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
@@ -9,6 +9,7 @@ from hedgerow.errors import InputError
 from hedgerow.jit import padded_width
 from hedgerow.learning.learners import rule_of
 from hedgerow.schema import limits
+from hedgerow.schema.context import check_name_count
 from hedgerow.schema.events import check_name
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings
@@ -19,9 +20,10 @@ Key: TypeAlias = tuple[str, str | None]
 KEY_SHIFT = 32
 
 
-class _Additions(msgspec.Struct):
+class _Additions(msgspec.Struct, omit_defaults=True):
     experts: list[str] = []
     keys: list[Key] = []
+    context: list[str] = []
 
 
 class Symbols:
@@ -42,6 +44,7 @@ class Symbols:
         # By horizon and then series: the key's number, shifted, and the series' number.
         self.codes: dict[str | None, dict[str, int]] = {None: self.series_numbers}
         self.horizons: list[str] = []
+        self.context: dict[str, int] = {}  # Each name's place among them.
         self._unsaved = _Additions()
         self.add_experts(settings.experts)
 
@@ -79,6 +82,16 @@ class Symbols:
                 self.keys.append((series, horizon))
         self._unsaved.keys += new
 
+    def add_context(self, names: Iterable[str]) -> None:
+        """Add those that are new: all of them, or none."""
+        new = [name for name in names if name not in self.context]
+        for name in new:
+            check_name("a name of context", name)
+        check_name_count(len(self.context) + len(new))
+        for name in new:
+            self.context[name] = len(self.context)
+        self._unsaved.context += new
+
     def key_of(self, series: str, horizon: str) -> int:
         """0 if there is none."""
         return self.codes.get(horizon, {}).get(series, 0) >> KEY_SHIFT
@@ -103,12 +116,11 @@ class Symbols:
 
     def changes(self) -> dict[int, bytes]:
         """The names added since the last call, under a number that grows."""
-        if not (self._unsaved.experts or self._unsaved.keys):
+        if not (self._unsaved.experts or self._unsaved.keys or self._unsaved.context):
             return {}
         added, self._unsaved = self._unsaved, _Additions()
-        return {
-            len(self.experts) + len(self.series) + len(self.keys): msgspec.msgpack.encode(added)
-        }
+        count = len(self.experts) + len(self.series) + len(self.keys) + len(self.context)
+        return {count: msgspec.msgpack.encode(added)}
 
     def restore(self, parts: dict[int, bytes]) -> None:
         """Load what `changes` gave."""
@@ -116,6 +128,7 @@ class Symbols:
             added = msgspec.msgpack.decode(parts[number], type=_Additions)
             self.add_experts(added.experts)
             self.add_keys(added.keys)
+            self.add_context(added.context)
         self._unsaved = _Additions()
 
     def _check_keys(self, new: list[Key]) -> None:

@@ -21,11 +21,13 @@ from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE
 from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, add_row, find_row, next_of_id
 from hedgerow.ledger.round_id import mix, mix_number
+from hedgerow.ledger.round_time import time_of_id
 from hedgerow.ledger.settlement import ALL_ROWS, NO_ROWS, find_record, write_version
 from hedgerow.ledger.state import LedgerState
 from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Floats, Record
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
+from hedgerow.schema.context import TIME
 
 _WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 
@@ -35,9 +37,8 @@ def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
     index, first = state.cursor.event, state.cursor.value
     on_predictions = on_outcome = status.NOTHING
     columns = batch.columns[event.first_column : event.first_column + event.count]
-    given = EventValues(
-        int(np.int64(event.key)), columns, batch.values[first : first + event.count]
-    )
+    values = batch.values[first : first + event.count]
+    given = EventValues(int(np.int64(event.key)), columns, values, batch.context[index])
     loss, totals = state.learning.setup.loss, state.learning.totals
     wild_predictions, wild_outcomes = totals.wild_predictions, totals.wild_outcomes
     event_values.validate_values(loss, given, event.step & PADDED != 0, state.faults)
@@ -97,7 +98,7 @@ def _is_whole_new_round(state: LedgerState, step: int, given: EventValues, outco
 def _pass_through(state: LedgerState, given: EventValues, outcome: float, output: Floats) -> None:
     """A new round that comes with its outcome is never open, so it goes straight to the history."""
     learning, history, round = state.learning, state.history, round_at(state.learning.spare, 0)
-    clear_predictions(round.predictions)
+    _start(state, round)
     _issue(state, given, learning.spare, 0, output)
     settle(learning, given.key, learning.spare, 0, outcome, 1, learning.totals.learnt)
     record = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
@@ -107,11 +108,20 @@ def _pass_through(state: LedgerState, given: EventValues, outcome: float, output
 
 
 @inlined
+def _start(state: LedgerState, round: Round) -> None:
+    """Make a row into a new round, of which only the time is known."""
+    clear_predictions(round.predictions)
+    fill(round.context, math.nan)
+    round.context[TIME] = time_of_id(state.round_id.words[: state.round_id.info.size])
+
+
+@inlined
 def _issue(
     state: LedgerState, given: EventValues, rounds: Rounds, row: int, output: Floats
 ) -> None:
     round = round_at(rounds, row)
     event_values.write_into(round, given)
+    event_values.write_context(round, given.context)
     _count_experts(state, given, False)
     issue(state.learning, given.key, rounds, row)
     write_output(state.learning, round, output)
@@ -150,10 +160,11 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
         state.counts.most_open = max(state.counts.most_open, open.queue.count)
     round = round_at(open.rounds, row)
     if fresh:
-        clear_predictions(round.predictions)
+        _start(state, round)
     else:
         repeated, closed = _repeats(state, round, given), open.rows[row].state == CLOSED
-        if closed or (repeated and not step & CLOSE):
+        adds = step & CLOSE != 0 or event_values.changes_context(round, given.context)
+        if closed or (repeated and not adds):
             write_output(state.learning, round, output)
             return status.REPEAT if repeated else _late(state, given)
         annotations.annotate_replaced(state, round, given)

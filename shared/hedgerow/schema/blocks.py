@@ -13,6 +13,8 @@ from msgspec import Meta
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Flags, Floats, Ints
+from hedgerow.schema.context import MOST_NAMES
+from hedgerow.schema.context_columns import ContextColumns, read_columns, row_of
 from hedgerow.schema.events import Choose, Event, Key, Losses, Name, Outcome, Predictions, Value
 from hedgerow.schema.ids import count_ids, split_ids
 from hedgerow.schema.rule_catalog import KINDS
@@ -40,6 +42,7 @@ class Block:
     horizons: list[str] | None = None
     kind: str = "point"
     labels: list[str] = field(default_factory=list)  # The classes or levels.
+    context: ContextColumns = field(default_factory=dict)  # A value for each line.
 
     @cached_property
     def rounds(self) -> list[str]:
@@ -62,14 +65,15 @@ class Block:
             outcome = float(self.outcomes[row])
             named = self.kind == "probabilities" and outcome in range(len(self.labels))
             return Outcome(round, self.labels[int(outcome)] if named else outcome, series, revise)
-        line = self.predictions[self._lines_so_far[row] - 1]
+        line = int(self._lines_so_far[row]) - 1
         given: dict[str, Any] = {
             name: self._value(numbers)
-            for name, numbers in zip(self.experts, line, strict=True)
+            for name, numbers in zip(self.experts, self.predictions[line], strict=True)
             if not np.isnan(numbers).all()
         }
         if self.kind != "actions":
-            return Predictions(round, given, series, self.horizons[row] if self.horizons else None)
+            horizon = self.horizons[row] if self.horizons else None
+            return Predictions(round, given, series, horizon, row_of(self.context, line))
         if step == SETTLE:
             return Losses(round, given, series, revise)
         return Choose(round, series, list(given))
@@ -87,6 +91,9 @@ def has_line(kind: str, steps: Bytes) -> Flags:
 
 # msgspec checks these lengths against an array's header, before it builds the array.
 _Keys: TypeAlias = Annotated[list[Key], Meta(max_length=limits.ENTRY_EVENTS)]
+_Values: TypeAlias = Annotated[
+    list[float | bool | str | None], Meta(max_length=limits.ENTRY_EVENTS)
+]
 
 
 class _Packed(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -99,6 +106,7 @@ class _Packed(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     horizons: _Keys | None = None
     kind: str = "point"
     labels: Annotated[list[Name], Meta(max_length=limits.LABELS)] = []
+    context: Annotated[dict[Name, memoryview | _Values], Meta(max_length=MOST_NAMES)] = {}
 
 
 _decode = msgspec.msgpack.Decoder(_Packed).decode
@@ -117,6 +125,10 @@ def pack(block: Block) -> bytes:
             block.horizons,
             block.kind,
             block.labels,
+            {
+                name: one.tolist() if one.dtype == object else np.ascontiguousarray(one, "<f8").data
+                for name, one in block.context.items()
+            },
         )
     )
 
@@ -153,6 +165,10 @@ def unpack(payload: bytes) -> Block:
     shape += [len(packed.labels)] if packed.labels else []
     predictions = _floats("predictions", packed.predictions, math.prod(shape)).reshape(shape)
     keys = packed.series, packed.horizons
+    context = {
+        name: one if isinstance(one, list) else _floats(f"values of {name!r}", one, shape[0])
+        for name, one in packed.context.items()
+    }
     return Block(
         packed.experts,
         packed.rounds,
@@ -162,6 +178,7 @@ def unpack(payload: bytes) -> Block:
         *keys,
         packed.kind,
         packed.labels,
+        read_columns(context, shape[0]),
     )
 
 

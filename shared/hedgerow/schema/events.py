@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Annotated, Any, TypeAlias
 
@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
+from hedgerow.schema.context import MOST_NAMES, ContextValue, check_name_count, checked_value
 
 _NO_NUL = {"pattern": r"^[^\x00]*$"}  # For the schema only: `check_name` is quicker.
 Key: TypeAlias = Annotated[str, Meta(max_length=limits.NAME_CHARACTERS, extra_json_schema=_NO_NUL)]
@@ -21,6 +22,8 @@ _Whole: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Number: TypeAlias = Annotated[float, Meta(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
 # A number, or one for each class or quantile level.
 Value: TypeAlias = float | dict[str, float | None] | None
+# Named numbers and categories that describe a round.
+Context: TypeAlias = Annotated[dict[Name, Number | bool | Key | None], Meta(max_length=MOST_NAMES)]
 
 
 class _Event(
@@ -42,6 +45,7 @@ class Prediction(_Event):
     value: Value
     series: Key | _Whole | None = None
     horizon: Key | _Whole | None = None
+    context: Context | None = None
 
 
 class Predictions(_Event):
@@ -51,6 +55,7 @@ class Predictions(_Event):
     values: Annotated[dict[str, Value], _SOME_EXPERTS]
     series: Key | _Whole | None = None
     horizon: Key | _Whole | None = None
+    context: Context | None = None
 
 
 class Outcome(_Event):
@@ -183,6 +188,32 @@ def check_name(what: str, name: str, *, optional: bool = False) -> None:
         raise InputError(f"{what} must not contain a NUL character")
 
 
+def checked_names(keys: Collection[object]) -> list[str]:
+    """The names of a caller's context as text. Raises InputError if no task could take them."""
+    check_name_count(len(keys))
+    names = list(map(key_text, keys))
+    for name in names:
+        check_name("a name of context", name)
+    if len(set(names)) < len(names):
+        raise InputError("the context has the same name twice")
+    return names
+
+
+def checked_context(context: Any) -> dict[str, ContextValue]:
+    """A caller's context for one round, in its plain form."""
+    if not hasattr(context, "keys"):
+        raise InputError("context must be given by name, as in {'temp': 21.5}")
+    given = dict(context)
+    named = zip(checked_names(given), given.values(), strict=True)
+    return {name: checked_value(name, value) for name, value in named}
+
+
+def check_parsed(item: object) -> None:
+    """Check the context of an event from `parse_leniently`, before infinity is made null."""
+    if isinstance(item, dict) and item.get("context") is not None:
+        checked_context(item["context"])
+
+
 def parse_leniently(payload: bytes) -> object:
     """Unlike msgspec, this reads the NaN and Infinity that many JSON writers emit."""
     try:
@@ -202,6 +233,7 @@ def _as_list(decoded: object) -> list[Any]:
 
 def _decode_item(item: object) -> Event | Malformed:
     try:
+        check_parsed(item)
         event: Event = decode_event(encode(item))
     except RecursionError:
         raise InputError("not valid JSON: nested too deeply") from None

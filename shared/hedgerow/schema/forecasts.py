@@ -1,7 +1,9 @@
 """What Hedgerow issues, and its form on the forecasts stream."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import repeat
+from operator import add, sub
 from typing import Any, NamedTuple
 
 import msgspec
@@ -37,6 +39,13 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
     uppers: bytes | None = None
     corrections: bytes | None = None
     actions: list[str | None] | None = None
+    radii: bytes | None = None  # Format 1 gave these, and its entries may still be on a stream.
+
+    def __post_init__(self) -> None:
+        if self.radii:
+            values, radii = array("d", self.values), array("d", self.radii)
+            ends = (array("d", map(end, values, radii)).tobytes() for end in (sub, add))
+            (self.lowers, self.uppers), self.radii = ends, None
 
     def __iter__(self) -> Iterator[Forecast]:
         values: list[Any] = _numbers(self.values)

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Floats, as_floats, check_outcomes
+from hedgerow.schema.context_columns import ContextColumns, read_columns, split_frame
+from hedgerow.schema.events import key_text
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings, make_settings
 
@@ -18,6 +20,8 @@ class Matrices(NamedTuple):
     settings: Settings
     values: Floats  # [rounds, experts, components]
     outcomes: Floats  # A class is its index among the classes.
+    context: ContextColumns
+    rounds: Sequence[str] | None  # Their ids, if they have any that may be times.
 
 
 def read_matrices(
@@ -25,7 +29,10 @@ def read_matrices(
     outcomes: ArrayLike | None,
     experts: Sequence[object] | None,
     options: dict[str, Any],
+    context: Any = None,
 ) -> Matrices:
+    """`context` has a column for each name, or lists those of a data frame of predictions."""
+    predictions, context = split_frame(predictions, context)
     values = as_floats(predictions, "predictions", 2, 3)
     rounds, width = values.shape[:2]
     if experts is None:
@@ -46,7 +53,18 @@ def read_matrices(
         raise InputError("give outcomes, unless kind is actions: then give only the losses")
     if rounds != len(known):
         raise InputError(f"there are {rounds} rows of predictions but {len(known)} outcomes")
-    return Matrices(settings, values.reshape(rounds, width, max(1, len(settings.labels))), known)
+    values = values.reshape(rounds, width, max(1, len(settings.labels)))
+    return Matrices(settings, values, known, read_columns(context, rounds), _rounds_of(predictions))
+
+
+def _rounds_of(predictions: Any) -> list[str] | None:
+    """A pandas index that has a time or some text for each row, and none twice."""
+    index: Any = getattr(predictions, "index", None)
+    if not getattr(index, "is_unique", False) or index.dtype.kind not in "MO":
+        return None
+    if index.dtype.kind == "O":
+        return list(map(key_text, index))
+    return list(np.datetime_as_string(index.tz_localize(None).to_numpy()).tolist())
 
 
 def _as_given(levels: Any) -> list[float]:

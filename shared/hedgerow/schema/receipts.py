@@ -38,11 +38,12 @@ class Share(msgspec.Struct):
     contribution: Value
 
 
-class Blend(msgspec.Struct):
+class Blend(msgspec.Struct, omit_defaults=True):
     """One horizon's forecast, and the experts who answered."""
 
     forecast: Forecast
     experts: dict[str, Share]
+    context: dict[str, float | str] = {}  # A category is a code, since its text is not kept.
 
 
 class Receipt(msgspec.Struct):

@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow.schema.arrays import Bytes, Flags, Floats, Ints
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE, Block, has_line
+from hedgerow.schema.context_columns import some_rows
 from hedgerow.schema.ids import join_ids
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts, grouped, joined
@@ -23,16 +24,18 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
     cells = max(1, len(table.experts)) * max(1, len(table.labels))
     for rows, steps in _pieces(table, max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // cells))):
         forecast_rows = rows[steps & PREDICT != 0]
+        lines = _compact(rows[has_line(table.kind, steps)])
         block = Block(
             experts=table.experts,
             ids=join_ids(_pick(table.rounds, rows)),
             steps=steps,
-            predictions=table.predictions[_compact(rows[has_line(table.kind, steps)])],
+            predictions=table.predictions[lines],
             outcomes=table.outcomes[_compact(rows)],
             series=_listed(table.series, rows),
             horizons=_listed(table.horizons, rows),
             kind=table.kind,
             labels=list(table.labels),
+            context=some_rows(table.context, lines),
         )
         yield block, forecast_rows
 

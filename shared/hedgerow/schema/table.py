@@ -1,9 +1,10 @@
 """`Table`: predictions and outcomes as arrays, whatever they were read from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hedgerow.schema.arrays import Floats
+from hedgerow.schema.context_columns import ContextColumns
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +32,4 @@ class Table:
     kind: str = "point"
     labels: Sequence[str] = ()
     reports: Reports | None = None  # If given, these are sent in place of the rows' outcomes.
+    context: ContextColumns = field(default_factory=dict)

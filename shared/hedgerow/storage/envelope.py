@@ -8,7 +8,7 @@ from zlib_ng.zlib_ng import crc32  # Over ten times as fast as zlib's.
 
 from hedgerow.errors import StateError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Version(msgspec.Struct):
@@ -21,22 +21,32 @@ class _Sealed(_Version):
 
 
 def seal(body: bytes) -> bytes:
-    return msgspec.msgpack.encode(_Sealed(FORMAT, crc32(body), memoryview(body)))
+    return msgspec.msgpack.encode(_Sealed(FORMAT, _checksum(FORMAT, body), memoryview(body)))
 
 
-def unseal(document: bytes) -> memoryview:
-    """Raises StateError for a later format, and ValueError for anything but what `seal` gave."""
+def format_of(document: bytes) -> int:
+    """Raises StateError for a later format, and ValueError if it has none."""
     try:
         found = msgspec.msgpack.decode(document, type=_Version).format
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if found != FORMAT:
+    if not 1 <= found <= FORMAT:
         raise StateError(f"the state has format {found}, and this version reads {FORMAT}; upgrade")
-    sealed = msgspec.msgpack.decode(document, type=_Sealed)
-    if crc32(sealed.body) != sealed.checksum:
+    return found
+
+
+def unseal(document: bytes) -> memoryview:
+    """The body, in its own format. Raises as `format_of` does, or ValueError if it is damaged."""
+    found, sealed = format_of(document), msgspec.msgpack.decode(document, type=_Sealed)
+    if _checksum(found, sealed.body) != sealed.checksum:
         raise ValueError("its checksum is wrong")
     return sealed.body
 
 
 def checksum_of(name: str, part: bytes) -> int:
     return crc32(part, crc32(name.encode()))
+
+
+def _checksum(format: int, body: bytes | memoryview) -> int:
+    """It covers the format too, so that damage cannot have a body read as that of another."""
+    return crc32(body, format - 1)

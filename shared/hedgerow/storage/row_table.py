@@ -12,6 +12,7 @@ from hedgerow.schema.arrays import Flags, Ints, aligned_zeros
 
 # Old copies of rows are swept up once they outnumber the rows by this much.
 _STALE_RATIO = 3
+_SEGMENT_BYTES = 2**26  # A larger one is split, since Redis limits the size of a value.
 
 
 class Copies(NamedTuple):
@@ -125,20 +126,32 @@ class RowTable:
         for number in sorted(segments):
             segment = msgspec.msgpack.decode(segments[number], type=_Segment)
             rows = segment.rows.array(np.dtype(np.int64))
-            self.reserve(int(rows.max()) + 1)
-            for name, packed in segment.columns.items():
-                self._enlarge(name, (len(self), *packed.shape[1:]))
-                column = self.columns[name]
-                # The table may have been narrower when this segment was written.
-                shape = (len(rows), *column.shape[1:])
-                column[rows] = enlarged(packed.array(column.dtype), shape, self._fills.get(name, 0))
+            columns = segment.columns.items()
+            self.put(rows, {name: one.array(self.columns[name].dtype) for name, one in columns})
             self._rehome(rows, number)
+
+    def put(self, rows: Ints, columns: Mapping[str, NDArray[Any]]) -> None:
+        """Write these rows, which may be narrower or wider than the table."""
+        self.reserve(int(rows.max()) + 1)
+        for name, values in columns.items():
+            self._enlarge(name, (len(self), *values.shape[1:]))
+            column = self.columns[name]
+            column[rows] = enlarged(
+                values, (len(rows), *column.shape[1:]), self._fills.get(name, 0)
+            )
+
+    def saved_rows(self) -> Ints:
+        return np.flatnonzero(self._home)
 
     def _save(self, rows: Ints, names: Iterable[str]) -> dict[int, bytes | None]:
         if not len(rows):
             return {}
-        number = self._newest + 1
-        return {**dict.fromkeys(self._rehome(rows, number)), number: self.pack(rows, names)}
+        number, segment = self._newest + 1, self.pack(rows, names)
+        if len(segment) <= _SEGMENT_BYTES or len(rows) == 1:
+            return {**dict.fromkeys(self._rehome(rows, number)), number: segment}
+        pieces = np.array_split(rows, 2 + len(segment) // _SEGMENT_BYTES)
+        del segment
+        return {key: part for some in pieces for key, part in self._save(some, names).items()}
 
     def _enlarge(self, name: str, shape: tuple[int, ...]) -> None:
         self.columns[name] = enlarged(self.columns[name], shape, self._fills.get(name, 0))

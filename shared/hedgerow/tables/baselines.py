@@ -12,6 +12,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.context_columns import padded
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts, joined
 from hedgerow.tables.frequency import next_round, runs_backwards, seasons_of
@@ -123,6 +124,7 @@ def with_baselines(table: Table, seasons: Sequence[int]) -> Table:
         predictions=np.concatenate([past.predictions, ahead.predictions]),
         outcomes=np.append(past.outcomes, ahead.outcomes),
         series=past.series and joined(past.series, ahead.series or [""]),
+        context=padded(past.context, len(ahead.rounds)),
     )
 
 

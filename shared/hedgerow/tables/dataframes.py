@@ -10,6 +10,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
+from hedgerow.schema.context_columns import listed_names, read_columns, some_rows, split_frame
 from hedgerow.schema.events import key_text
 from hedgerow.schema.texts import Texts
 from hedgerow.tables.interpret import interpret
@@ -19,6 +20,7 @@ from hedgerow.tables.parse.header import ALIASES, KEYS, LONG, RESERVED, is_long,
 from hedgerow.tables.parse.normalise import to_cells
 from hedgerow.tables.parse.roles import names_a_key
 from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape.context import with_context
 from hedgerow.tables.sources.raw import RawRows, column_names
 
 Frame: TypeAlias = Any
@@ -45,19 +47,30 @@ def is_table(predictions: Frame, outcomes: object) -> bool:
 
 
 def read_frame(
-    frame: Frame, outcomes: Any = None, options: Mapping[str, Any] | None = None
+    frame: Frame,
+    outcomes: Any = None,
+    options: Mapping[str, Any] | None = None,
+    context: Any = None,
 ) -> TableFrame:
-    """Read a frame as a file is read. Outcomes may be a frame, or one value for each line."""
+    """Read a frame as a file is read. Outcomes may be a frame, or one value for each line.
+
+    `context` lists some of the frame's columns, or has a value for each line under each name.
+    """
     if _has_own_index(outcomes, frame):
         outcomes = outcomes.to_frame("outcome")
     frame = _with_index_as_keys(frame)
-    read_options, separate = ReadOptions(), None
+    columns = read_columns(split_frame(frame, context)[1], len(frame))
+    read_options, separate = ReadOptions(context=tuple(map(str, listed_names(context)))), None
     if is_frame(outcomes):
         separate = _cells(_with_index_as_keys(outcomes), "outcomes", read_options.for_outcomes())
     elif outcomes is not None:
         frame = _with_outcomes(frame, outcomes)
     cells = _cells(frame, "predictions", read_options)
-    source = interpret(cells, separate, options or {}, read_options)
+    # Unlike a file, a frame knows its numbers from its text.
+    cells = with_context(cells, some_rows(columns, cells.line_numbers))
+    source = interpret(
+        cells, separate, options or {}, replace(read_options, context=tuple(columns))
+    )
     keys = take_rows(_key_columns(frame, cells.origins[0].roles), source.line_numbers)
     return TableFrame(source, _with_made_keys(keys, source))
 

@@ -37,7 +37,8 @@ def interpret(
         cells.fail("there are no rows under the header")
     if cells.whole:  # A piece may lack the columns of another file.
         experts = cells.frame["expert"].unique() if is_long(cells) else ()
-        check_flagged(origins, read_options, experts)
+        # A frame's context may come from outside it, and `read_context` misses none.
+        check_flagged(origins, replace(read_options, context=()), experts)
 
     bad_rows = [row for some in given if some.bad_rows is not None for row in some.bad_rows if row]
     good = np.concatenate([~some.is_bad() for some in given])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from hedgerow.errors import InputError
+from hedgerow.schema.events import checked_names
 from hedgerow.schema.setting_values import SECONDS
 from hedgerow.tables.parse.header import ROLES
 
@@ -26,6 +27,7 @@ class ReadOptions:
     columns: tuple[tuple[str, str], ...] = ()  # Pairs of a role and a column's name.
     experts: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     encoding: str = "utf-8"
     separator: str | None = None
@@ -51,15 +53,16 @@ class ReadOptions:
             "a".encode(self.encoding).decode(self.encoding, "replace")
         except (LookupError, UnicodeError):
             raise InputError(f"unknown encoding {self.encoding!r}") from None
+        checked_names(self.context)
         self.parsed_delay()
 
     @property
     def named_columns(self) -> list[str]:
-        return [*(name for _, name in self.columns), *self.ignore, *self.experts]
+        return [*(name for _, name in self.columns), *self.ignore, *self.experts, *self.context]
 
     def for_outcomes(self) -> Self:
         """How to read the outcomes that go with a table read this way."""
-        return replace(self, of_outcomes=True, experts=(), odds=False, bare=False)
+        return replace(self, of_outcomes=True, experts=(), context=(), odds=False, bare=False)
 
     def parsed_delay(self) -> Delay | None:
         if self.delay is None:

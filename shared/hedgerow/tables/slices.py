@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow.schema.arrays import Flags, Ints
 from hedgerow.schema.blocks import Block, has_line
+from hedgerow.schema.context_columns import some_rows
 from hedgerow.schema.ids import join_ids
 from hedgerow.schema.table import Reports, Table
 from hedgerow.schema.texts import Texts, joined
@@ -62,6 +63,7 @@ def rows_of(table: Table, rows: Ints) -> Table:
         horizons=table.horizons and _some(table.horizons, rows),
         issued_at=None if table.issued_at is None else table.issued_at[rows],
         known_at=None if table.known_at is None else table.known_at[rows],
+        context=some_rows(table.context, rows),
     )
 
 
@@ -81,15 +83,16 @@ def key_hashes(*columns: Sequence[str] | None) -> NDArray[np.uint64]:
 def part_of(block: Block, start: int, stop: int) -> Block:
     """Some consecutive rows of a block."""
     lines = has_line(block.kind, block.steps)
-    first = np.count_nonzero(lines[:start])
+    some = slice(np.count_nonzero(lines[:start]), np.count_nonzero(lines[:stop]))
     return replace(
         block,
         ids=join_ids(block.rounds[start:stop]),
         steps=block.steps[start:stop],
-        predictions=block.predictions[first : first + np.count_nonzero(lines[start:stop])],
+        predictions=block.predictions[some],
         outcomes=block.outcomes[start:stop],
         series=block.series and block.series[start:stop],
         horizons=block.horizons and block.horizons[start:stop],
+        context=some_rows(block.context, some),
     )
 
 

@@ -132,7 +132,7 @@ ROUTES = [
         {200: Reply},
         errors=(409, 429, 504),
         body=PredictBody,
-        example=_PREDICTIONS | {"round": "r2"},
+        example=_PREDICTIONS | {"round": "r2", "context": {"temp": 21.5, "sky": "clear"}},
         headers=_HEADERS,
     ),
 ]

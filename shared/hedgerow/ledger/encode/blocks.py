@@ -11,6 +11,7 @@ from hedgerow.ledger.symbols import KEY_SHIFT, Symbols
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.blocks import PREDICT, Block, has_line
+from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.labels import Labels
 
 
@@ -22,6 +23,7 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     _check_numbers(block, store.symbols)
     with store.admitting() as symbols:
         values, outcomes = _relabelled(block, symbols.labels)
+        symbols.add_context(block.context)
         codes = _codes(block, symbols)
         symbols.add_experts(block.experts)
     events = np.zeros(len(block.steps), EVENT)
@@ -30,10 +32,18 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     events["count"] = has_line(kind, block.steps) * len(block.experts)
     events["time_ms"], events["outcome"] = time_ms, outcomes
     columns = np.array([symbols.columns[name] for name in block.experts], np.uint32)
-    learners = store.learners
+    learners, context = store.learners, _context(block, symbols)
     return new_batch(
-        events, block.ids, columns, values, learners.components, learners.output_size()
+        events, block.ids, columns, values, context, learners.components, learners.output_size()
     )
+
+
+def _context(block: Block, symbols: Symbols) -> Floats:
+    context = np.full((len(block.steps), len(symbols.context) if block.context else 0), np.nan)
+    for name, column in block.context.items():
+        lines = has_line(block.kind, block.steps)
+        context[lines, symbols.context[name]] = stored_column(name, column)
+    return context
 
 
 def _check_numbers(block: Block, symbols: Symbols) -> None:

@@ -45,6 +45,7 @@ class EventQueue:
         self._rounds: list[str] = []
         self._values: list[bytes] = []
         self._columns: list[int] = []
+        self._context: dict[int, list[float]] = {}  # For the events that have any, by their place.
         self._numbers = 0
         # Where in `_columns` these experts are, and what packs their values.
         self._layouts: dict[tuple[str, ...], tuple[int, Callable[..., bytes]]] = {}
@@ -57,7 +58,8 @@ class EventQueue:
     ) -> None:
         """Queue each event, or `reject` it with a reason. `run` must `take` and run the queue.
 
-        That happens when it is full, and before an expert joins, whom earlier events must not see.
+        That happens when it is full, and before an expert or a name of context joins, which earlier
+        events must not see.
         """
         symbols, code_of, pack_event = self._store.symbols, self._store.code_of, PACKED_EVENT.pack
         known, no_horizon, labels = (
@@ -92,10 +94,12 @@ class EventQueue:
                 else:
                     if actions or not (kind is Predictions or kind is Prediction):
                         step, horizon, given = _of_action(event, symbols)
+                        context = None
                     else:
                         step = _ALL_AT_ONCE if kind is Predictions else PREDICT
                         horizon = "" if event.horizon is None else f"{event.horizon}"
                         given = event.values if kind is Predictions else {event.expert: event.value}
+                        context = event.context and self._store.context_row(event.context, run)
                     first, pack = layouts.get(tuple(given)) or self._lay_out(given, run)
                     try:
                         numbers = pack(*(labels.flatten(given) if labels.names else given.values()))
@@ -104,6 +108,8 @@ class EventQueue:
                     code = (horizon == "" and no_horizon.get(series)) or code_of(series, horizon)
                     fields = pack_event(step, code, first, len(given), time_ms, 0.0)
                     values.append(numbers)
+                    if context:
+                        self._context[len(queued)] = context
                     if may_swell:
                         self._numbers += len(numbers) // 8
             except InputError as error:
@@ -121,11 +127,15 @@ class EventQueue:
         values = np.frombuffer(bytearray().join(self._values), np.float64)
         packed = np.frombuffer(bytearray().join(self._packed), EVENT)
         columns, components = np.array(self._columns, np.uint32), self._store.learners.components
-        batch = new_batch(packed, join_ids(self._rounds), columns, values, components, 0)
+        rows = list(self._context.values())  # All as long, since a new name runs the queue.
+        context = np.full((len(packed), len(rows[0]) if rows else 0), np.nan)
+        if rows:
+            context[list(self._context)] = rows
+        batch = new_batch(packed, join_ids(self._rounds), columns, values, context, components, 0)
         taken = batch, self.events[:], self._sources[:]
         for held in (self.events, self._sources, self._packed, self._rounds, self._values):
             held.clear()
-        self._columns, self._numbers = [], 0
+        self._columns, self._context, self._numbers = [], {}, 0
         self._layouts.clear()
         return taken
 

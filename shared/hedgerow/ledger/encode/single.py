@@ -15,7 +15,8 @@ from hedgerow.ledger.encode.events import packer
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import PREDICT
-from hedgerow.schema.events import check_name
+from hedgerow.schema.context import MOST_NAMES
+from hedgerow.schema.events import check_name, checked_context
 
 Address: TypeAlias = tuple[str, str, str]  # A round, series and horizon. "" is the unnamed round.
 
@@ -34,6 +35,7 @@ class SingleEvents:
         self._store, self._step = store, step
         self._experts: list[str] | None = None
         self._count = 0
+        self._context = np.full((1, MOST_NAMES), np.nan)
         self._allocate()
 
     def with_values(self, address: Address, values: Mapping[str, Any]) -> None:
@@ -48,6 +50,15 @@ class SingleEvents:
             self._write_address(address)
         if self._state is not self._store.state or not self._apply():
             self._run_and_bind()
+
+    def with_context(self, address: Address, values: Mapping[str, Any], context: object) -> None:
+        """`with_values`, with a context that no later event keeps."""
+        row = self._store.context_row(checked_context(context))
+        self._context[0, : len(row)] = row
+        try:
+            self.with_values(address, values)
+        finally:
+            self._context.fill(np.nan)
 
     def with_outcome(self, address: Address, outcome: float) -> None:
         if address is not self._address:
@@ -70,7 +81,9 @@ class SingleEvents:
         events, values = np.frombuffer(event, EVENT), np.zeros(experts * components)
         text, columns = bytes(4 * limits.NAME_CHARACTERS + 1), np.zeros(experts, np.uint32)
         size = learners.output_size(weights=True)
-        self._batch = batch = new_batch(events, text, columns, values, components, size)
+        self._batch = batch = new_batch(
+            events, text, columns, values, self._context, components, size
+        )
         self._state = None
         self._address: Address | None = None
         # Memory views are several times as quick to index as arrays.

@@ -5,7 +5,7 @@ A record holds one (series, round): a header, the id, then a part for each horiz
     header   size and shape | series and time | outcome (NaN for none)
     part     key, whether learnt, and the experts and words added since it was issued |
              the interval's ends | the step that scored it | forecast | predictions |
-             for actions, weights |
+             for actions, weights | the named context, without the time that the id gives |
              if the record has the OUTPUTS bit, the forecast as it was published, with its weights
 
 A change appends a new version, which has the LINKED bit and ends in the position of the one before.
@@ -22,8 +22,10 @@ import numpy as np
 from hedgerow.jit import Struct, copy, entry, fill, inlined, kernel, named_fields
 from hedgerow.learning.outputs import HEAD_SIZE
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, store_id
+from hedgerow.ledger.round_time import time_of_id
 from hedgerow.rules.interface import Round
-from hedgerow.schema.arrays import Floats, Ints, Record, float_fields, size_of
+from hedgerow.schema.arrays import Flags, Floats, Ints, Record, float_fields, size_of
+from hedgerow.schema.context import FIRST_NAMED, TIME
 
 NOWHERE: Final = -1
 ROUND: Final = 0  # The fingerprint of a record that is not a marker.
@@ -39,8 +41,8 @@ HEADER_WORDS: Final = 3
 _SERIES_AND_TIME, _OUTCOME = 1, 2  # The words of a header that follow its size and shape.
 _PART = float_fields("key_and_issue", "lower", "upper", "step")  # The first is really bits.
 _PART_WORDS = size_of(_PART)
-_SIZE_MASK, _EXPERTS_SHIFT, _ID_SHIFT, _MARKER = 2**32 - 1, 32, 48, 1 << 56
-_OUTPUTS, _LINKED = 1 << 57, 1 << 58
+_SIZE_MASK, _NAMES_SHIFT, _EXPERTS_SHIFT, _ID_SHIFT = 2**30 - 1, 30, 36, 52
+_MARKER, _OUTPUTS, _LINKED = 1 << 60, 1 << 61, 1 << 62
 _NUMBER_BITS = 22  # Of a series or a key.
 _NUMBER_MASK = 2**_NUMBER_BITS - 1
 _JOINED_SHIFT, _DISTANCE_SHIFT = _NUMBER_BITS + 2, _NUMBER_BITS + 8
@@ -70,12 +72,14 @@ class History(Struct):
     limit: int
     components: int
     keeps_weights: bool
+    context_names: int  # How many a new record has.
 
 
 @kernel
 def record_words(history: History, id_words: int, parts: int, experts: int) -> int:
     """The most that such a record can take."""
-    part_words = _bare_part_words(history, experts) + _output_words(history, experts)
+    part_words = _context_start(history, experts) + history.context_names
+    part_words += _output_words(history, experts)
     return HEADER_WORDS + id_words + parts * part_words + 1
 
 
@@ -122,7 +126,7 @@ def has_outputs(history: History, record: int) -> bool:
 @kernel
 def output_span(history: History, record: int, part: int) -> tuple[int, int]:
     """Where a part keeps its row of `write_output`. It is empty unless the record has outputs."""
-    start = part + _bare_part_words(history, experts_of(history, record))
+    start = part + _bare_part_words(history, record)
     return start, part + _part_words(history, record)
 
 
@@ -175,6 +179,11 @@ def read_part(history: History, record: int, part: int, round: Round) -> None:
         _read_row(stored[component * experts :], experts, round.predictions[component])
     kept = experts if history.keeps_weights else 0
     _read_row(stored[history.components * experts :], kept, round.weights)
+    round.context[TIME] = time_of_id(
+        history.words[record + HEADER_WORDS : body_of(history, record)]
+    )
+    context = numbers[_context_start(history, experts) :]
+    _read_row(context, _context_names(history, record), round.context[FIRST_NAMED:])
     for row in range(len(round.expert_memo)):
         fill(round.expert_memo[row], 0.0)
 
@@ -187,9 +196,9 @@ def read_output(history: History, record: int, part: int, output: Floats) -> Non
 
 
 @kernel
-def _read_row(stored: Floats, experts: int, row: Floats) -> None:
-    for expert in range(len(row)):
-        row[expert] = stored[expert] if expert < experts else math.nan
+def _read_row(stored: Floats, count: int, row: Floats) -> None:
+    for index in range(len(row)):
+        row[index] = stored[index] if index < count else math.nan
 
 
 @kernel
@@ -197,7 +206,8 @@ def begin(history: History, round_id: RoundId, outcome: float, experts: int, tim
     """Start a record at the head. `add_part` extends it, and `finish` makes it count."""
     record = history.log.head - history.log.base
     size = HEADER_WORDS + round_id.info.size
-    history.words[record] = size | experts << _EXPERTS_SHIFT | round_id.info.size << _ID_SHIFT
+    shape = history.context_names << _NAMES_SHIFT | experts << _EXPERTS_SHIFT
+    history.words[record] = size | shape | round_id.info.size << _ID_SHIFT
     history.words[record + _SERIES_AND_TIME] = round_id.info.series | time_ms << _NUMBER_BITS
     history.numbers[record + _OUTCOME] = outcome
     store_id(round_id, history.words[record + HEADER_WORDS : record + size])
@@ -228,6 +238,7 @@ def add_part(
         copy(round.predictions[component, :experts], stored[component * experts :])
     if history.keeps_weights:
         copy(round.weights[:experts], stored[history.components * experts :])
+    copy(round.context[FIRST_NAMED:], numbers[_context_start(history, experts) :])
     history.words[record] += _part_words(history, record)
 
 
@@ -270,6 +281,14 @@ def extend(history: History, record: int, words: int) -> int:
     """Lengthen a record that has been begun. Returns where the new words are."""
     history.words[record] += words
     return end_of(history, record) - words
+
+
+def first_words(
+    sizes: Ints, experts: Ints, id_words: Ints, markers: Flags, outputs: Flags, linked: Flags
+) -> Ints:
+    """For Python: the first word of each of some records that have no context."""
+    flags = markers * _MARKER | outputs * _OUTPUTS | linked * _LINKED
+    return np.asarray(sizes | experts << _EXPERTS_SHIFT | id_words << _ID_SHIFT | flags, np.int64)
 
 
 def header_of(history: History, record: int) -> tuple[int, str, int, Ints]:
@@ -394,7 +413,7 @@ def _id_words(history: History, record: int) -> int:
 def _part_words(history: History, record: int) -> int:
     experts = experts_of(history, record)
     output_words = _output_words(history, experts) if history.words[record] & _OUTPUTS else 0
-    return _bare_part_words(history, experts) + output_words
+    return _bare_part_words(history, record) + output_words
 
 
 @kernel
@@ -403,5 +422,15 @@ def _output_words(history: History, experts: int) -> int:
 
 
 @kernel
-def _bare_part_words(history: History, experts: int) -> int:
+def _bare_part_words(history: History, record: int) -> int:
+    return _context_start(history, experts_of(history, record)) + _context_names(history, record)
+
+
+@kernel
+def _context_names(history: History, record: int) -> int:
+    return (history.words[record] >> _NAMES_SHIFT) & 0x3F
+
+
+@kernel
+def _context_start(history: History, experts: int) -> int:
     return _PART_WORDS + history.components * (1 + experts) + history.keeps_weights * experts

@@ -14,6 +14,7 @@ from hedgerow.schema.arrays import Ints, new_record
 
 # Smaller chunks are joined once they add up to this, so that a slow feed loads as fast as any.
 _CHUNK_WORDS = 8192
+_MOST_CHUNK_WORDS = 2**20  # A chunk is deleted only once all of it is forgotten.
 _SMALL_WORDS, _LARGE_WORDS = 2**16, 2**25
 
 
@@ -32,6 +33,7 @@ class HistoryBuffer:
             limit_bytes // 8,
             components=1,
             keeps_weights=keeps_weights,
+            context_names=0,
         )
         self._chunks: deque[tuple[int, int]] = deque()  # The start and stop of each saved chunk.
         self._saved = 0
@@ -71,30 +73,27 @@ class HistoryBuffer:
                 start = self._chunks.pop()[0]
                 changes[start] = None
             self._small_from = head
-        start = max(start, tail)
-        changes[start] = self.history.words[start - base : head - base].tobytes()
-        self._chunks.append((start, head))
+        for first in range(max(start, tail), head, _MOST_CHUNK_WORDS):
+            stop = min(first + _MOST_CHUNK_WORDS, head)
+            changes[first] = self.history.words[first - base : stop - base].tobytes()
+            self._chunks.append((first, stop))
         self._saved = head
         return changes
 
-    def restore(self, chunks: Mapping[int, bytes]) -> None:
-        """Load what `changes` gave. The head and tail must already be in `log`."""
+    def restore(self, chunks: Mapping[int, bytes | memoryview], *, saved: bool = True) -> None:
+        """Load what `changes` gave. The head and tail must already be in `log`.
+
+        Unless the chunks are `saved`, the next `changes` gives all of the history.
+        """
         head, tail, _ = self._positions()
-        self.log["base"] = self.log["head"] = position = tail
+        self.log["base"] = self.log["head"] = self._saved = self._small_from = tail
         self.reserve(head - tail, 0)
-        for start in sorted(chunks):
-            words = np.frombuffer(chunks[start], "<i8")
-            stop = start + len(words)
-            if not start <= position <= stop <= head:
-                break
-            self.history.words[position - tail : stop - tail] = words[position - start :]
-            self._chunks.append((start, stop))
-            if len(words) >= _CHUNK_WORDS:
-                self._small_from = stop
-            position = stop
-        if position != head:
-            raise StateError("part of the stored history is missing")
-        self.log["head"] = self._saved = head
+        spans = join_chunks(chunks, tail, self.history.words[: head - tail])
+        if saved:
+            self._chunks.extend(spans)
+            large = (stop for start, stop in spans if stop - start >= _CHUNK_WORDS)
+            self._saved, self._small_from = head, max(large, default=0)
+        self.log["head"] = head
         self.log["records"] = count_records(self.history)
         self._reindex(0)
 
@@ -110,6 +109,24 @@ class HistoryBuffer:
         else:
             self.history.slots.fill(0)
         reindex(self.history, new_round_id())
+
+
+def join_chunks(
+    chunks: Mapping[int, bytes | memoryview], tail: int, target: Ints
+) -> list[tuple[int, int]]:
+    """Fill the target with the words from the tail on. Returns the start and stop of each chunk."""
+    spans, position, head = [], tail, tail + len(target)
+    for start in sorted(chunks):
+        words = np.frombuffer(chunks[start], "<i8")
+        stop = start + len(words)
+        if not start <= position <= stop <= head:
+            break
+        target[position - tail : stop - tail] = words[position - start :]
+        spans.append((start, stop))
+        position = stop
+    if position != head:
+        raise StateError("part of the stored history is missing")
+    return spans
 
 
 def _untouched(words: int) -> Ints:

@@ -24,7 +24,7 @@ from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Ints, Record, Records, new_record
 from hedgerow.schema.settings import Settings, make_settings
-from hedgerow.storage.envelope import seal, unseal
+from hedgerow.storage.envelope import FORMAT, format_of, seal, unseal
 from hedgerow.storage.row_table import RowTable
 
 _CURSOR = np.dtype([(name, "<i8") for name in ("issued", "settled", "free", "experts")])
@@ -46,13 +46,16 @@ class _Packed(msgspec.Struct):
     scored_experts: int
     tables: list[bytes | None]
     numbers: list[bytes]
+    any_size: bool
 
 
 class Relearner:
     """`learners` is the rule's state, and `shadows` its forecasts for the rounds still open."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, *, any_size: bool = False) -> None:
+        """`any_size` is for one that has to happen, and whose result is not sent as an entry."""
         self.before, self.settings = store.settings, settings
+        self._custom_loss, self._any_size = store.custom_loss, any_size
         self._start = self._position = int(store.history.log["tail"])
         self._last_words = b""  # Of the history, by which the next pass knows its task.
         self._shape(store.symbols.labels.names)
@@ -69,7 +72,8 @@ class Relearner:
         After the `last` pass, each open item has the shadow in its own position.
         """
         self._check_history(store)
-        self._check_size(store)
+        if not self._any_size:
+            self._check_size(store)
         if store.symbols.labels.names != self.learners.labels:  # So nothing was ever predicted.
             self._shape(store.symbols.labels.names)
         head, settled = int(store.history.log["head"]), settled_items(store, self._position)
@@ -96,6 +100,7 @@ class Relearner:
                 len(self.scorer.experts) if self.scorer else 0,
                 tables,
                 [record.tobytes() for record in self._records()],
+                self._any_size,
             )
         )
         return seal(document)
@@ -104,8 +109,12 @@ class Relearner:
     def unpack(cls, document: bytes, store: Store) -> Self:
         """Raises InputError unless it is what `pack` gave for this task."""
         try:
-            packed = msgspec.msgpack.decode(unseal(document), type=_Packed)
-            self = cls(store, make_settings(**msgspec.structs.asdict(packed.settings)))
+            body = unseal(document)
+            if format_of(document) < FORMAT:
+                raise InputError("an earlier version of Hedgerow made this rebuild; run it again")
+            packed = msgspec.msgpack.decode(body, type=_Packed)
+            settings = make_settings(**msgspec.structs.asdict(packed.settings))
+            self = cls(store, settings, any_size=packed.any_size)
             if store.settings not in (packed.before, self.settings):
                 raise InputError("another rebuild changed the settings meanwhile; run it again")
             self.before = packed.before
@@ -131,7 +140,7 @@ class Relearner:
 
     def _shape(self, labels: tuple[str, ...]) -> None:
         settings, before = self.settings, self.before
-        self.learners = Learners(settings, labels)
+        self.learners = Learners(settings, labels, self._custom_loss)
         self.shadows = new_shadow_table(self.learners)
         same_loss = (settings.loss, settings.level) == (before.loss, before.level)
         self.scorer = None if same_loss else Learners(settings, labels)
@@ -174,7 +183,9 @@ class Relearner:
     ) -> None:
         """The settled items come first."""
         learners, keys = self.learners, len(store.symbols.keys)
+        learners.context_size = store.learners.context_size
         learners.reserve(keys, learners.experts)
+        self.shadows.widen(learners.context_size, "context")
         slots = self._slots_held(items)
         fresh = np.flatnonzero(slots == _NO_SLOT)
         times = np.maximum(items["issued"][fresh], self._position)
@@ -260,7 +271,9 @@ def _issue(
 ) -> None:
     """Forecast the item afresh in a shadow, which may have fewer columns than the task's."""
     round = round_at(shadows, slot)
-    given, width = round_of(state, item).predictions, len(round.weights)
+    issued = round_of(state, item)
+    given, width = issued.predictions, len(round.weights)
+    copy(issued.context, round.context)
     for component in range(len(given)):
         copy(given[component, :width], round.predictions[component])
     if learning.setup.loss.given:  # Only which actions were available, and not their losses.

@@ -14,6 +14,8 @@ from hedgerow.schema.arrays import Flags, Floats, Ints
 
 # Whether an outcome is a number or a class depends on the predictions, so text is kept as both.
 OUTCOME_TEXT = "\0outcome"
+# A cell of context may be either too. Each of these is followed by the context's name.
+CONTEXT_NUMBERS, CONTEXT_TEXTS = "\0number ", "\0category "
 _SHOWN_CHARACTERS, _KEPT_CHARACTERS = 60, 2000
 
 
@@ -193,6 +195,7 @@ class Cells:
             origin = self.origins[int(self.origin_of[line])]
             if (text := row.pop(OUTCOME_TEXT, None)) is not None:
                 row["outcome"] = text
+            row = {column.lstrip("\0"): cell for column, cell in row.items()}
             return origin.bad_row(
                 int(self.line_numbers[line]),
                 origin.column(name),

@@ -13,7 +13,7 @@ LONG = ("expert", "value", *LABELS)
 ROLES = RESERVED + LONG
 HUB = ("target", "output_type", "output_type_id")
 # The roles of columns that keep their own names.
-PREDICTIONS, IGNORED = "predictions", "ignored"
+PREDICTIONS, CONTEXT, IGNORED = "predictions", "context", "ignored"
 NUMERIC = (PREDICTIONS, "outcome", "value", "quantile")  # The roles that hold numbers.
 
 # Each role's aliases, likeliest first. They apply only if no column has the role's own name.

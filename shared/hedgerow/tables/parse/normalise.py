@@ -13,10 +13,19 @@ from hedgerow.schema.arrays import Flags
 from hedgerow.schema.texts import grouped
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse import dates, header, numbers
-from hedgerow.tables.parse.cells import OUTCOME_TEXT, BadRow, BadRowsError, Cells, Origin, quoted
+from hedgerow.tables.parse.cells import (
+    CONTEXT_NUMBERS,
+    CONTEXT_TEXTS,
+    OUTCOME_TEXT,
+    BadRow,
+    BadRowsError,
+    Cells,
+    Origin,
+    quoted,
+)
 from hedgerow.tables.parse.columns import any_has, as_text, nfc, null_where, text_or_numbers
-from hedgerow.tables.parse.header import IGNORED, NUMERIC, PREDICTIONS, ROLES, TIMES, plain
-from hedgerow.tables.parse.roles import assign_roles
+from hedgerow.tables.parse.header import CONTEXT, IGNORED, NUMERIC, PREDICTIONS, ROLES, TIMES, plain
+from hedgerow.tables.parse.roles import assign_roles, context_columns
 from hedgerow.tables.sources.raw import RawRows, column_names, errors_from
 
 _TRUTHS = {"true": "1", "false": "0"}
@@ -50,9 +59,11 @@ class _Normaliser:
         roles = {name: state.roles.get(name, PREDICTIONS) for name in self.columns}
         if self.raw.keep_blank and "round" not in roles.values():
             used[:] = True
-        self._infer_decimal([name for name, role in roles.items() if role in NUMERIC])
+        self._infer_decimal([name for name, role in roles.items() if role in (*NUMERIC, CONTEXT)])
         self._infer_day_first([name for name, role in roles.items() if role in ("round", *TIMES)])
         made = self._by_role(roles)
+        for name, column in context_columns(self.columns, options).items():
+            made |= self._context(name, column, roles[column])
         if used.any():
             self._check_totals(made, roles, used, last)
         counted = self._issue_times(made, used)
@@ -180,7 +191,7 @@ class _Normaliser:
             )
         for name, role in roles.items():
             parts = [other for other in roles if roles[other] == role] if role in ROLES else [name]
-            if role == IGNORED or name != parts[0]:
+            if role in (IGNORED, CONTEXT) or name != parts[0]:
                 continue
             if len(parts) > 1 and role in NUMERIC:
                 raise InputError(f"{' and '.join(parts)} cannot both be the {role}")
@@ -233,14 +244,27 @@ class _Normaliser:
             return {"outcome": self._numbers(column)[0]}
         values, bad = self._numbers(column)
         if bad is not None and bad.any():
-            truths = column.str.to_lowercase().replace_strict(_TRUTHS, default=None)
-            values = values.fill_null(truths.cast(pl.Float64))
+            values = values.fill_null(_truths(column))
         marked = column.is_in(self.options.missing)
         if self.options.missing and bad is not None:
             marked |= values.is_null() & ~bad & column.cast(float, strict=False).is_finite()
         elif self.options.missing:
             marked |= values.is_null()
         return {"outcome": values, OUTCOME_TEXT: nfc(null_where(column, marked))}
+
+    def _context(self, name: str, source: str, role: str) -> dict[str, pl.Series]:
+        """Each cell is a number or a category by itself, so that every piece reads it alike."""
+        if role in ("outcome", "known_at"):
+            raise InputError(f"{source} is the {role}, which is not known in time to be context")
+        column = self.columns[source]
+        values, is_text = self._numbers(column)
+        self._flag(source, values.abs() > limits.MAGNITUDE, "is out of range")
+        if is_text is None or not is_text.any():
+            return {CONTEXT_NUMBERS + name: values}
+        values = values.fill_null(_truths(column))
+        texts = nfc(null_where(column, ~is_text | values.is_not_null()))
+        self._flag(source, texts.str.len_chars() > limits.NAME_CHARACTERS, "is too long")
+        return {CONTEXT_NUMBERS + name: values, CONTEXT_TEXTS + name: texts}
 
     def _joined(self, parts: list[str], separator: str) -> pl.Series:
         if len(parts) == 1:
@@ -322,6 +346,11 @@ def _round_numbers(rounds: pl.Series | None, used: Flags, state: ReaderState) ->
         ranks += state.rounds - (given[0] == state.last_round)
         state.rounds, state.last_round = int(ranks.max()) + 1, rounds[int(firsts[-1])]
     return pl.Series(ranks, dtype=pl.Float64)
+
+
+def _truths(texts: pl.Series) -> pl.Series:
+    """1 for true and 0 for false, or null."""
+    return texts.str.to_lowercase().replace_strict(_TRUTHS, default=None).cast(pl.Float64)
 
 
 def _finite(number: object) -> float:

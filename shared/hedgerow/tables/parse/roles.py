@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse import header
 from hedgerow.tables.parse.dates import are_dates
-from hedgerow.tables.parse.header import ALIASES, IGNORED, KEYS, PREDICTIONS, TIMES, plain
+from hedgerow.tables.parse.header import ALIASES, CONTEXT, IGNORED, KEYS, PREDICTIONS, TIMES, plain
 from hedgerow.tables.parse.numbers import with_either_mark, without_markers
 
 _SAMPLE = 1000
@@ -31,6 +31,13 @@ _KEY_NAMES = {
 def names_a_key(name: str) -> bool:
     """Whether a column of this name is likely to be an id or a date."""
     return plain(name) in _KEY_NAMES or bool(_ID_OR_DATE.fullmatch(plain(name)))
+
+
+def context_columns(columns: Collection[str], options: ReadOptions) -> dict[str, str]:
+    """The column for each name of context that has one. It may have another role as well."""
+    spelt = {plain(name): name for name in columns} if options.context else {}
+    found = {name: name if name in columns else spelt.get(plain(name)) for name in options.context}
+    return {name: column for name, column in found.items() if column is not None}
 
 
 def assign_roles(
@@ -53,16 +60,25 @@ class _RoleAssigner:
         self.roles = state.roles
         self.free = {name: plain(name) for name in columns if name not in self.roles}
         self.samples: dict[str, pl.Series] = {}
+        self.context = set(context_columns(columns, options).values())
 
     def run(self) -> None:
         self._by_flags()
+        # Giving a series or an hour as context must not take it out of the keys.
+        self._take_context(unless={*_KEY_NAMES, *header.RESERVED})
         self._by_convention()
         for role in _OUTCOME_ROLES if self.options.of_outcomes else header.RESERVED:
             self._take_named(role, [role])
         if not self.options.of_outcomes and self._lacks(PREDICTIONS):
             self._long_roles()
         self._by_aliases()
+        self._take_context()
         self._by_contents()
+
+    def _take_context(self, unless: Collection[str] = ()) -> None:
+        for name, spelt in list(self.free.items()):
+            if name in self.context and spelt not in unless:
+                self._assign(name, CONTEXT)
 
     def _assign(self, name: str, role: str) -> None:
         self.roles[name] = role
@@ -153,6 +169,8 @@ class _RoleAssigner:
             row_names = [n for n in self.free if _NAMELESS.fullmatch(self.free[n])][:1]
             parts = self._named([*header.CALENDAR]) or self._named([*header.COUNTERS[:3]])[:1]
             parts = parts or [name for name in row_names if self._is_text(name)]
+        if not taken and self.context.issuperset(parts):  # An hour alone tells no rounds apart.
+            return
         for name in parts:
             if not self._has_fractions(name):
                 self._assign(name, "round")

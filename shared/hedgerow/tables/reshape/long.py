@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.context_columns import ContextColumns, stored_column
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts, grouped
@@ -14,11 +15,16 @@ from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import KEYS, LABELS
 from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape.context import read_context
 from hedgerow.tables.reshape.labels import OTHER_LEVEL, choose_levels, read_classes, read_levels
 from hedgerow.tables.reshape.outcomes import first_known, key_column, read_reports
 from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
 
 _MOST_VALUES = 2**29  # 4 GiB.
+_CLASH = (
+    "value",
+    "differs from the same expert's on {}; tell them apart by round, series, horizon or issued_at",
+)
 
 
 def from_long(
@@ -78,6 +84,7 @@ def from_long(
 
     shape = len(keys), len(expert_firsts), len(labels) or 1
     predictions = _pivot(cells, values, (row_of, expert_of, label_of), shape, times)
+    context = _context_by_row(cells, read_context(cells, options.context), row_of, len(keys), times)
     if options.odds and labels:  # Removes the bookmaker's margin. Lacking a class gives NaN.
         predictions /= predictions.sum(axis=2, keepdims=True)
     table = Table(
@@ -92,6 +99,7 @@ def from_long(
         kind=declared.kind,
         labels=labels,
         reports=reports,
+        context=context,
     )
     return TableFile(table, key_names, cells.line_numbers[firsts], warnings)
 
@@ -188,25 +196,50 @@ def _pivot(
             " split it by series or by time"
         )
     slots = np.ravel_multi_index(places, shape)
+    return _scatter(cells, values, slots, math.prod(shape), issued_at, _CLASH).reshape(shape)
+
+
+def _context_by_row(
+    cells: Cells, by_line: ContextColumns, rows: Ints, count: int, issued_at: Floats | None
+) -> ContextColumns:
+    """As with predictions, a line may leave a value out, or replace one that was issued earlier."""
+    by_row = {}
+    for name, column in by_line.items():
+        stored = stored_column(name, column)
+        if issued_at is not None:  # A line that was left out as late has no time.
+            stored = np.where(np.isnan(issued_at), np.nan, stored)
+        clash = "round", f"has a different {name} on {{}}; a round's lines share their context"
+        standing = stored == _scatter(cells, stored, rows, count, issued_at, clash)[rows]
+        by_row[name] = np.full(count, None, column.dtype)
+        by_row[name][rows[standing]] = column[standing]
+    return by_row
+
+
+def _scatter(
+    cells: Cells,
+    values: Floats,
+    slots: Ints,
+    size: int,
+    issued_at: Floats | None,
+    clash: tuple[str, str],
+) -> Floats:
+    """Each slot's latest value. `clash` is the column and problem of a line that disagrees."""
     times = np.zeros(len(values)) if issued_at is None else issued_at
     given = np.flatnonzero(~np.isnan(values))
-    predictions = np.full(math.prod(shape), np.nan)
-    predictions[slots[given]] = values[given]
+    filled = np.full(size, np.nan)
+    filled[slots[given]] = values[given]
     # After that scatter, a line whose slot holds another value has a duplicate that disagrees.
-    disputed = np.zeros(len(predictions), bool)
-    disputed[slots[given[predictions[slots[given]] != values[given]]]] = True
+    disputed = np.zeros(size, bool)
+    disputed[slots[given[filled[slots[given]] != values[given]]]] = True
     rivals = given[disputed[slots[given]]]
     order = rivals[np.lexsort((times[rivals], slots[rivals]))]
     earlier, later = order[:-1], order[1:]
     same_slot = slots[earlier] == slots[later]
     clashes = same_slot & (times[earlier] == times[later]) & (values[earlier] != values[later])
     if clashes.any():
-        problems = [
-            f"differs from the same expert's on {cells.place(line)};"
-            " tell them apart by round, series, horizon or issued_at"
-            for line in earlier[clashes]
-        ]
-        cells.refuse_lines("value", later[clashes], problems)
+        column, problem = clash
+        problems = [problem.replace("{}", cells.place(line)) for line in earlier[clashes]]
+        cells.refuse_lines(column, later[clashes], problems)
     standing = np.concatenate([earlier[~same_slot], order[-1:]])
-    predictions[slots[standing]] = values[standing]
-    return predictions.reshape(shape)
+    filled[slots[standing]] = values[standing]
+    return filled

@@ -10,9 +10,10 @@ from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.options import ReadOptions
-from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
+from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
 from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape.context import read_context
 from hedgerow.tables.reshape.outcomes import key_column, read_outcomes, read_reports
 from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
 
@@ -58,12 +59,14 @@ def from_wide(
         known_at,
         kind=declared.kind,
         reports=reports,
+        context=read_context(cells, options.context),
     )
     return TableFile(table, tuple(keys.columns), cells.line_numbers, [])
 
 
 def expert_columns(cells: Cells) -> list[str]:
-    return [name for name in cells.frame.columns if name not in (*RESERVED, OUTCOME_TEXT)]
+    """Those that begin with a NUL hold context, or an outcome's text."""
+    return [name for name in cells.frame.columns if name not in RESERVED and name[:1] != "\0"]
 
 
 def _matrix(cells: Cells, experts: list[str]) -> Floats:
