@@ -26,7 +26,7 @@ from hedgerow.schema.settings import make_settings
 from hedgerow.tables import ReadOptions, read_table, settings_for
 from hedgerow.tables.baselines import with_baselines
 from hedgerow_producer import Producer
-from hedgerow_producer.feeds.follow import Follower
+from hedgerow_producer.feeds import follow
 from hedgerow_producer.feeds.sink import Destination
 from hedgerow_producer.tasks import create_task
 from hedgerow_worker.worker import Worker
@@ -319,7 +319,7 @@ def test_the_outcome_cannot_be_context(tmp_path):
         read(tmp_path, "round,a,outcome\n1,1,1\n", "outcome")
 
 
-def test_every_way_into_the_service(client, url, api, live, tmp_path):
+def test_every_way_into_the_service(client, url, api, live, tmp_path, monkeypatch):
     tasks = "events", "single", "block", "fed", "followed", "http"
     for task in tasks:
         create_task(client, task, make_settings(**TELLTALE))
@@ -338,10 +338,8 @@ def test_every_way_into_the_service(client, url, api, live, tmp_path):
     live("feed", "fed", path, "--context", ",".join(COLUMNS))
     with Producer("followed", url) as producer:
         reading = ReadOptions(context=tuple(COLUMNS))
-        follower = Follower(Destination(client, producer), path, None, reading)
-        follower.step()
-        follower._send(all_of_it=True)
-        follower._tails[0].close()
+        monkeypatch.setattr(follow, "QUIET_SECONDS", 0)
+        follow.Follower(Destination(client, producer), path, None, reading).step()
 
     assert api.post("/tasks/http/events", json=list(events())).status_code == 202
     for bad in (math.inf, {"nested": 1}):
