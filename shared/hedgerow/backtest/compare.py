@@ -7,6 +7,8 @@ import polars as pl
 
 from hedgerow.backtest.engine import Advance, replay_quickly
 from hedgerow.backtest.oracles import OracleData, hindsight
+from hedgerow.backtest.result import Replay
+from hedgerow.backtest.suspects import without_suspects
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.comparison import Comparison, Standing
@@ -64,30 +66,38 @@ def compare_table(
     def advance_rule(share: float) -> None:
         advance(share * _RULES_SHARE / len(by_rule))
 
+    def run(name: str) -> Replay | InputError:
+        try:
+            return replay_quickly(table, by_rule[name], custom_loss, advance_rule)
+        except InputError as error:
+            return error
+
+    # `auto` has left its suspects out already. Run again without them, it might find others.
+    guarded = run("auto") if "auto" in by_rule else None
+    left_out = guarded.summary.left_out if isinstance(guarded, Replay) else 0
+    if left_out:
+        table = without_suspects(table, by_rule["auto"], custom_loss)
     # What the mean refuses is the table's fault, and not a rule's.
     of_mean = replay_quickly(table, settings, custom_loss, advance_rule)
-    mean = of_mean.summary
+    mean, done = of_mean.summary, {"auto": guarded, "mean": of_mean}
     past = OracleData(table, settings, custom_loss)
 
     rules, curves = {}, {}
-    for name, own in by_rule.items():
-        try:
-            result = (
-                of_mean
-                if own is settings
-                else replay_quickly(table, own, custom_loss, advance_rule)
-            )
-        except InputError as error:
-            rules[name] = _standing(None, mean, reason=str(error))
+    for name in by_rule:
+        if isinstance(result := done.pop(name, None) or run(name), InputError):
+            rules[name] = _standing(None, mean, reason=str(result))
         else:
-            rules[name] = _standing(result.loss, mean, against_mean=result.summary.against_mean)
+            own = result.summary
+            rules[name] = _standing(
+                own.loss, mean, against_mean=own.against_mean, scale_free=own.scale_free
+            )
             curves[name] = (drawn := result.curves).rounds, drawn.over_mean
     oracles = {
         name: _standing(mean=mean, **oracle._asdict())
         for name, oracle in hindsight(past, switches).items()
     }
     totals = mean.rounds, mean.mean_loss
-    return Comparison(settings.kind, settings.loss, *totals, rules, oracles, curves)
+    return Comparison(settings.kind, settings.loss, *totals, rules, oracles, left_out, curves)
 
 
 def _as_table(given: Matrices) -> Table:

@@ -58,7 +58,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
             raise ValueError("this loop is only for the usual settings")  # So LLVM drops the rest.
         spare, totals, theirs = learning.spare, learning.totals, learning.their_losses
         round = round_at(spare, 0)
-        loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0), 0
+        loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0, 0.0), 0
         for row in range(len(outcomes)):
             if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
                 _take_validated(learning, numbers[row], round)
@@ -74,6 +74,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
             if not sums.rounds:
                 totals.unscored += 1
                 continue
+            wild_before = totals.wild_predictions
             learn_with(update, learning, FIRST_KEY, spare, 0, sums.loss, outcome, totals.learnt)
             step, now = int(round.extras.step), learning.scores.clock.step
             add_weights_used(learning.timeline, step, round.weights)
@@ -82,9 +83,10 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
                 summed, last_step = _sum(summed, sums), step
             else:
                 _record(learning, step, now, sums, theirs, round.presence, count)
-                if step == SET_ASIDE:
-                    of_outcome = round.extras.outlying_outcome
-                    outliers[row] = OUTLYING_OUTCOME if of_outcome else OUTLYING_PREDICTION
+            if step == SET_ASIDE:
+                outliers[row] = OUTLYING_OUTCOME
+            elif learning.finds_outliers and totals.wild_predictions > wild_before:
+                outliers[row] = OUTLYING_PREDICTION
             if ends_point(learning.timeline, now):
                 summed = _record_summed(learning, last_step, summed)
         _record_summed(learning, last_step, summed)
@@ -117,6 +119,7 @@ def _sum(first: RoundSums, second: RoundSums) -> RoundSums:
         first.mean_loss + second.mean_loss,
         first.intervals + second.intervals,
         first.covered + second.covered,
+        first.bias + second.bias,
     )
 
 
@@ -126,7 +129,7 @@ def _record_summed(learning: Learning, step: int, sums: RoundSums) -> RoundSums:
         setup = learning.setup
         _record(learning, step, step, sums, learning.summed_losses, setup.prior, setup.experts)
         fill(learning.summed_losses, 0.0)
-    return RoundSums(0, 0.0, 0.0, 0, 0)
+    return RoundSums(0, 0.0, 0.0, 0, 0, 0.0)
 
 
 @kernel
@@ -139,7 +142,7 @@ def _record(
     presence: Floats,
     count: int,
 ) -> None:
-    record_losses(learning, step, 1, sums, theirs, presence, count)
+    record_losses(learning, FIRST_KEY, step, 1, sums, theirs, presence, count)
     record_presence(learning, FIRST_KEY, now, presence, count)
     record_bound(learning, step)
 

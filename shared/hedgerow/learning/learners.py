@@ -6,16 +6,16 @@ from importlib import import_module
 
 import numpy as np
 
-from hedgerow.jit import add_into, entry, padded_width
+from hedgerow.jit import padded_width
 from hedgerow.learning.conformal import first_multiplier
+from hedgerow.learning.key_weights import add_weights
 from hedgerow.learning.metrics.recent_weights import new_recent
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
-from hedgerow.learning.rounds import round_at, round_columns, rounds_in
+from hedgerow.learning.rounds import round_columns, rounds_in
 from hedgerow.learning.rule_pointers import rule_pointers
 from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning, States
-from hedgerow.learning.steps import issue
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.interface import Rule, Setup
 from hedgerow.rules.losses import make_loss
@@ -24,9 +24,6 @@ from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
-
-# A task's weights are averaged over at most this many learners, so that a commit stays cheap.
-_SAMPLED_LEARNERS = 256
 
 
 def rule_of(settings: Settings) -> Rule:
@@ -118,11 +115,9 @@ class Learners:
         """One key's weights now, or their average over the keys."""
         summed = np.zeros(self.width)
         if key is None or self.settings.pool:
-            stride = math.ceil(self.count / _SAMPLED_LEARNERS)
-            count = _add_weights(self.learning, FIRST_KEY, self.count, stride, summed)
-            count = count or _add_weights(self.learning, FIRST_KEY, self.count, 1, summed)
+            count = add_weights(self.learning, FIRST_KEY, self.count - FIRST_KEY, summed)
         else:
-            count = _add_weights(self.learning, key, key + 1, 1, summed)
+            count = add_weights(self.learning, key, 1, summed)
         weights = summed / count if count else self._setup.prior / max(1, len(self.experts))
         return dict(zip(self.experts, weights.tolist(), strict=False))
 
@@ -164,12 +159,14 @@ class Learners:
         scalars, rows = self.pooled.columns.values()
         pooled = States(scalars, rows, np.zeros((1, 0, 0)), self.pooled.changed)
         predict, update = rule_pointers(rule, self._setup, own, spare)
+        levels = list(map(float, self.labels)) if self.settings.kind == "quantiles" else []
         return Learning(
             setup=self._setup,
             predict=predict,
             update=update,
             coverage=self.coverage,
             pool=self.settings.pool,
+            middle=levels.index(0.5) if 0.5 in levels else 0,
             finds_outliers=rule.finds_outliers,
             has_bound=rule.regret_bound is not None,
             own=own,
@@ -189,22 +186,3 @@ class Learners:
             costs=costs,
             summed_losses=summed_losses,
         )
-
-
-@entry
-def _add_weights(learning: Learning, first: int, stop: int, stride: int, summed: Floats) -> int:
-    """Add up the weights that these keys would give now if all they have met were awake.
-
-    Returns how many of them have learnt anything.
-    """
-    round, count = round_at(learning.spare, 0), 0
-    for key in range(first, stop, stride):
-        if learning.learnt_at[key]:
-            for component in range(len(round.forecast)):
-                for expert in range(len(summed)):
-                    met = learning.seen[key, expert]
-                    round.predictions[component, expert] = 0.0 if met else math.nan
-            issue(learning, key, learning.spare, 0)
-            add_into(round.weights, summed)
-            count += 1
-    return count

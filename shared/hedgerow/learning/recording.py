@@ -1,7 +1,8 @@
-"""Adds scored rounds to the scores, the timeline and each expert's counts."""
+"""Adds scored rounds to the scores, the timeline, each key's sums and each expert's counts."""
 
 from hedgerow.jit import across, inlined, sum_of
-from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds
+from hedgerow.learning.metrics.key_sums import add_to_key
+from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds, period_of
 from hedgerow.learning.metrics.timeline import add_losses, save_bound_inputs
 from hedgerow.learning.state import Learning, learner_of
 from hedgerow.learning.validation import NOT_FINITE, VALID
@@ -11,6 +12,7 @@ from hedgerow.schema.arrays import Floats
 @inlined
 def record_losses(
     learning: Learning,
+    key: int,
     step: int,
     sign: int,
     sums: RoundSums,
@@ -22,8 +24,15 @@ def record_losses(
     learning.totals.rounds += sign * sums.rounds
     average, everyone = sum_of(theirs) / count, count == learning.setup.experts
     add_rounds(learning.scores, step, sign, sums, average, theirs, presence, everyone)
-    if step != SET_ASIDE:
-        add_losses(learning.timeline, step, sign, sums, theirs, presence)
+    own, scores = learning.keys[key], learning.scores
+    learning.changed_keys[key] = True
+    if step == SET_ASIDE:
+        own.left_out += sign * sums.rounds
+        return
+    add_losses(learning.timeline, step, sign, sums, theirs, presence)
+    learning.totals.scored_keys -= own.rounds > 0
+    add_to_key(own, scores.overall[period_of(scores, step), 0], sign, sums, average)
+    learning.totals.scored_keys += own.rounds > 0
 
 
 @inlined

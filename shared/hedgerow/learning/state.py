@@ -10,6 +10,7 @@ from typing import Final
 import numpy as np
 
 from hedgerow.jit import Struct, inlined, unsigned
+from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline
@@ -19,11 +20,11 @@ from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records
 
 WHOLE_TASK: Final = 0  # The key whose errors are those of all the others.
 FIRST_KEY: Final = 1
-NO_KEY: Final = -1
 
 # In place of a time of issue: for a round from the history, and for only its late experts.
 LONG_AGO: Final = -1
 BACKFILL: Final = -2
+ONLY_SCORED: Final = -3  # For a round that is not to be learnt from.
 
 # What the rule set aside in a round. These are two of the ledger's stored statuses.
 OUTLYING_PREDICTION: Final = 5
@@ -31,7 +32,8 @@ OUTLYING_OUTCOME: Final = 6
 
 TOTALS = np.dtype(
     [
-        ("rounds", "<i8"),  # Scored now; a void takes one off.
+        ("rounds", "<i8"),  # Scored or left out now; a void takes one off.
+        ("scored_keys", "<i8"),
         ("unscored", "<i8"),
         ("learnt", "<i8"),
         ("delayed", "<i8"),  # Learnt by a learner that had moved on since the forecast.
@@ -46,7 +48,7 @@ TOTALS = np.dtype(
     ]
 )
 # For each key: its recent absolute error, the count of rounds in that, and its last step.
-KEY = np.dtype([("error", "<f8"), ("errors", "<i8"), ("step", "<i8")])
+KEY = np.dtype([("error", "<f8"), ("errors", "<i8"), ("step", "<i8"), *KEY_SUMS.descr])
 
 
 class ExpertCounts(Struct):
@@ -77,6 +79,7 @@ class Learning(Struct):
     update: Callable[..., float]
     coverage: float  # 0 for no intervals.
     pool: bool
+    middle: int  # The component whose bias is summed.
     finds_outliers: bool
     has_bound: bool
 

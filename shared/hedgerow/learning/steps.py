@@ -9,7 +9,14 @@ from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
 from hedgerow.learning.recording import record_bound, record_losses, record_presence
 from hedgerow.learning.rounds import Rounds, round_at
-from hedgerow.learning.state import BACKFILL, NO_KEY, WHOLE_TASK, Learning, learner_of, state_at
+from hedgerow.learning.state import (
+    BACKFILL,
+    ONLY_SCORED,
+    WHOLE_TASK,
+    Learning,
+    learner_of,
+    state_at,
+)
 from hedgerow.learning.validation import make_probabilities, usable
 from hedgerow.rules.blending import lowest
 from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update
@@ -35,37 +42,57 @@ def settle(
 ) -> None:
     """Score a round and learn from it.
 
-    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NO_KEY
-    nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
+    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. `issued_at` is
+    `totals.learnt` when the forecast was made, or ONLY_SCORED.
     """
     round = round_at(rounds, row)
     extras, presence = round.extras, round.presence
     if learning.setup.loss.given and sign > 0:
         reveal(round, learning.revealed)
-    count, was_unscored = find_awake(learning.setup, round), sign < 0 and math.isnan(extras.step)
-    sums = score(learning, round, 0 if was_unscored else count, outcome, key != NO_KEY)
+    count, learns = find_awake(learning.setup, round), issued_at != ONLY_SCORED
+    was_unscored = not learns and math.isnan(extras.step)
+    sums = score(learning, round, 0 if was_unscored else count, outcome, learns)
     if not sums.rounds:
         learning.totals.unscored += sign
         extras.step = math.nan
         return
 
-    if key != NO_KEY:
+    if learns:
         learn_with(None, learning, key, rounds, row, sums.loss, outcome, issued_at)
         record_presence(learning, key, learning.scores.clock.step, presence, count)
-    elif sign > 0 and not extras.step > SET_ASIDE:
-        extras.step = max(1, learning.scores.clock.step)
     if sign:
         step = int(extras.step)
-        record_losses(learning, step, sign, sums, learning.their_losses, presence, count)
-        if key != NO_KEY:
+        record_losses(learning, key, step, sign, sums, learning.their_losses, presence, count)
+        if learns:
             add_weights_used(learning.timeline, step, round.weights)
             record_bound(learning, step)
             remember(learning.recent, key, round)
 
 
 @inlined
+def score_in_step(
+    learning: Learning, key: int, rounds: Rounds, row: int, outcome: float, sign: int
+) -> None:
+    """Add a round to the scores, or take it back. One that was left out or unscored stays so."""
+    settle(learning, key, rounds, row, outcome, sign, ONLY_SCORED)
+
+
+@inlined
+def score_revised(learning: Learning, key: int, rounds: Rounds, row: int, outcome: float) -> None:
+    """Add a round with a new outcome, which is believed. If it had no step, it gets this one."""
+    extras = rounds.extras[row]
+    if not extras.step > SET_ASIDE:
+        extras.step = max(1, learning.scores.clock.step)
+    score_in_step(learning, key, rounds, row, outcome, 1)
+
+
+@inlined
 def score_only(learning: Learning, rounds: Rounds, row: int, outcome: float, sign: int) -> None:
-    settle(learning, NO_KEY, rounds, row, outcome, sign, 0)
+    """For callers that do not give the key, and so leave its sums as they were."""
+    if sign > 0:
+        score_revised(learning, WHOLE_TASK, rounds, row, outcome)
+    else:
+        score_in_step(learning, WHOLE_TASK, rounds, row, outcome, sign)
 
 
 @inlined
@@ -113,7 +140,7 @@ def score(
     """Write the experts' losses and costs. The sums are of no rounds if it cannot be scored."""
     loss, theirs, costs = learning.setup.loss, learning.their_losses, learning.costs
     if not (count and math.isfinite(round.forecast[0]) and can_score(loss, outcome)):
-        return RoundSums(0, 0.0, 0.0, 0, 0)
+        return RoundSums(0, 0.0, 0.0, 0, 0, 0.0)
     of_mean = expert_losses(loss, round.predictions, round.presence, count, outcome, theirs)
     ours, tangent = forecast_loss(loss, round.forecast, outcome), to_learn and loss.gradient
     if tangent:
@@ -122,7 +149,11 @@ def score(
         ours + of_mean + sum_of(theirs) + (sum_of(costs) if tangent else 0.0)
     )
     intervals, covered = not math.isnan(round.extras.lower), _covers(round, outcome)
-    return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered))
+    forecast = round.forecast
+    if len(forecast) > 1 and not loss.classes:  # The outermost quantiles are an interval.
+        intervals, covered = True, forecast[0] <= outcome <= forecast[len(forecast) - 1]
+    bias = forecast[learning.middle if len(forecast) > 1 else 0] - outcome
+    return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered), bias)
 
 
 @inlined
@@ -195,13 +226,14 @@ def _calibrate(learning: Learning, key: int, round: Round, outcome: float, lag: 
 
 @kernel
 def _count_outliers(learning: Learning, round: Round) -> bool:
+    """Returns whether the outcome is one. A wild prediction leaves its round an ordinary one."""
     flags, outcomes = round.expert_memo[OUTLIERS], int(round.extras.outlying_outcome)
     predictions = int(sum_of(flags))
     for expert in range(len(flags) if predictions else 0):
         learning.expert_counts.outliers[expert] += int(flags[expert])
     learning.totals.wild_predictions += predictions
     learning.totals.wild_outcomes += outcomes
-    return predictions + outcomes > 0
+    return outcomes > 0
 
 
 @inlined

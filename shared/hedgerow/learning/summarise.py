@@ -3,12 +3,12 @@
 import numpy as np
 
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.metrics.scores import OVERALL, PERIODS, ExpertSums, period_sums
-from hedgerow.learning.metrics.verdict import compare_losses
+from hedgerow.learning.metrics.scores import OVERALL, PERIODS, SCALED, ExpertSums, period_sums
+from hedgerow.learning.metrics.verdict import compare_losses, judge
 from hedgerow.learning.validation import FAULTS
 from hedgerow.rules.interface import BoundInputs
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.summary import ExpertSummary, Summary
+from hedgerow.schema.summary import ExpertSummary, Gain, Summary
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
 _REGULAR = 0.25
@@ -20,33 +20,34 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
         learners.totals,
         period_sums(learners.scores, len(learners.experts)),
     )
-    records = _records(learners, by_expert)
+    periods = dict(zip(OVERALL.names or (), overall[:PERIODS].T.tolist(), strict=True))
+    sums = {name: sum(amounts) for name, amounts in periods.items()}
+    rounds = int(sums["rounds"])
+    records = _records(learners, by_expert[:PERIODS].sum(axis=0), rounds)
     summary = Summary(
+        rounds=rounds,
+        left_out=int(totals["rounds"]) - rounds,
         weights=learners.weights(),
         experts=records,
         labels=learners.labels,
-        coverage_asked=learners.coverage or None,
+        coverage_asked=coverage_asked(learners),
         unusable=sum(record.unusable for record in records.values()),
         unscored=int(totals["unscored"]),
         wild_predictions=int(totals["wild_predictions"]),
         wild_outcomes=int(totals["wild_outcomes"]),
     )
-    if not totals["rounds"]:
+    if not rounds:
         return summary
 
-    names, summary.steps = OVERALL.names or (), int(learners.clock["step"])
-    sums = dict(zip(names, overall.sum(axis=0).tolist(), strict=True))
-    summary.rounds, summary.loss, summary.mean_loss = (
-        int(sums["rounds"]),
-        sums["loss"],
-        sums["mean_loss"],
-    )
+    summary.steps = int(learners.clock["step"])
+    summary.loss, summary.mean_loss = sums["loss"], sums["mean_loss"]
     summary.coverage = sums["covered"] / sums["intervals"] if sums["intervals"] else None
     summary.correction = float(totals["corrections"] / max(1, totals["learnt"]))
-    periods = dict(zip(names, overall[:PERIODS].T.tolist(), strict=True))
     summary.against_mean = compare_losses(
         summary.steps, periods["loss"], periods["mean_loss"], periods["rounds"]
     )
+    if totals["scored_keys"] > 1 and summary.against_mean:
+        summary.scale_free = _scale_free(summary.steps, periods)
     for column, (name, record) in enumerate(records.items()):
         if record.rank == 1:
             best, summary.best_expert = ExpertSums(*by_expert[:PERIODS, :, column].T.tolist()), name
@@ -62,18 +63,29 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
     return summary
 
 
-def _records(learners: Learners, periods: Floats) -> dict[str, ExpertSummary]:
-    without_outliers = periods[:PERIODS].sum(axis=0)
-    whole = without_outliers + periods[PERIODS]
+def coverage_asked(learners: Learners) -> float | None:
+    """Of an interval, or of the band between the outermost quantiles."""
+    if learners.settings.kind == "quantiles" and len(learners.labels) > 1:
+        return round(float(learners.labels[-1]) - float(learners.labels[0]), 12)
+    return learners.coverage or None
+
+
+def _scale_free(steps: int, periods: dict[str, list[float]]) -> Gain | None:
+    parts = zip(*(periods[name] for name in SCALED), strict=True)
+    signed = min(*periods["loss"], *periods["mean_loss"]) < 0
+    return judge(steps, [part for part in parts if any(part)], signed=signed)
+
+
+def _records(learners: Learners, whole: Floats, rounds: int) -> dict[str, ExpertSummary]:
     sums, counts = ExpertSums(*whole), learners.learning.expert_counts
     whole *= sums.rounds > 0  # What a withdrawn outcome leaves is only rounding.
-    relative, ranks = _ranking(ExpertSums(*without_outliers))
+    relative, ranks = _ranking(sums, wild=bool(learners.totals["wild_predictions"]))
     records = map(
         ExpertSummary,
         sums.rounds.astype(np.int64).tolist(),
         sums.loss.tolist(),
         (sums.our_loss - sums.loss).tolist(),
-        (sums.rounds / max(1, learners.totals["rounds"])).tolist(),
+        (sums.rounds / max(1, rounds)).tolist(),
         relative,
         ranks,
         counts.late.tolist(),
@@ -86,14 +98,21 @@ def _records(learners: Learners, periods: Floats) -> dict[str, ExpertSummary]:
     return dict(zip(learners.experts, records, strict=True))
 
 
-def _ranking(sums: ExpertSums) -> tuple[list[float | None], list[int | None]]:
+def _ranking(sums: ExpertSums, *, wild: bool) -> tuple[list[float | None], list[int | None]]:
     """Each expert's loss beside that of the others on its own rounds, and its rank by that.
 
     Comparing every pair on the rounds that they share would cost the square of the experts.
     """
-    rounds, average = sums.rounds, np.abs(sums.average_loss)
-    relative = 1 + (sums.loss - sums.average_loss) / np.where(average > 0, average, 1)
-    order = np.lexsort((relative, rounds < max(1, _REGULAR * rounds.max(initial=0)), rounds < 1))
+    rounds, usual = sums.rounds, sums.average_loss
+    regular = rounds >= max(1, _REGULAR * rounds.max(initial=0))
+    if wild and regular.any() and (sums.our_loss[rounds > 0] > 0).all():
+        # A wild value swamps the average, which flatters whoever else was in that round. Our loss
+        # tells how hard the rounds were instead, scaled to the middle expert's.
+        ratios = np.sort(sums.loss[regular] / sums.our_loss[regular])
+        usual = sums.our_loss * (ratios[(len(ratios) - 1) // 2] or 1.0)
+    # One plus the difference over its size, in a form that keeps tiny ratios apart.
+    relative = sums.loss / np.where(usual, np.abs(usual), 1) + (1 - np.sign(usual))
+    order = np.lexsort((relative, ~regular, rounds < 1))
     ranks = np.argsort(order) + 1
     nothing = np.array(None)
     return np.where(rounds, relative, nothing).tolist(), np.where(rounds, ranks, nothing).tolist()

@@ -28,6 +28,7 @@ class Standing(msgspec.Struct, omit_defaults=True):
     switches: int | None = None
     reason: str | None = None
     worst: Worst | None = None
+    scale_free: Gain | None = None
 
 
 class Comparison(msgspec.Struct, omit_defaults=True):
@@ -39,6 +40,7 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     mean_loss: float
     rules: dict[str, Standing]
     oracles: dict[str, Standing]
+    left_out: int = 0  # Rounds whose outcome `auto` found suspect, which nobody is scored on.
     # For each rule, counts of rounds and its summed gain over the plain mean by then.
     curves: dict[str, tuple[list[int], list[float]]] = {}
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from hedgerow.schema.events import Key, Name, check_name
+from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
 from hedgerow.schema.receipts import NOTES_SHOWN, Note, Receipt
 
 _Answer = TypeVar("_Answer")
@@ -43,6 +44,14 @@ class RecentNotes(Question[list[Note]]):
     limit: NoteCount = 100
 
 
+class ScoresBy(Question[Groups]):
+    """The worst first."""
+
+    answer = Groups
+    by: By
+    limit: GroupCount = GROUPS_SHOWN
+
+
 class DashboardQuestion(Question[msgspec.Raw]):
     """The answer comes from `hedgerow.views`, and is passed to the browser undecoded."""
 
@@ -51,6 +60,10 @@ class DashboardQuestion(Question[msgspec.Raw]):
 
 class TaskCurves(DashboardQuestion):
     pass
+
+
+class TaskGroups(DashboardQuestion):
+    """Empty if the task has too many series to go through at each poll."""
 
 
 class SeriesSearch(DashboardQuestion):
@@ -74,5 +87,12 @@ class RoundBreakdown(DashboardQuestion):
 
 
 AnyQuestion: TypeAlias = (
-    RoundReceipt | RecentNotes | TaskCurves | SeriesSearch | SeriesTrack | RoundBreakdown
+    RoundReceipt
+    | RecentNotes
+    | ScoresBy
+    | TaskCurves
+    | TaskGroups
+    | SeriesSearch
+    | SeriesTrack
+    | RoundBreakdown
 )

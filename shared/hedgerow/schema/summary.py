@@ -11,7 +11,7 @@ class ExpertSummary(msgspec.Struct, gc=False):
     rounds: int
     loss: float
     regret: float  # Our loss on those rounds, minus the expert's.
-    coverage: float  # The share of all settled rounds that they are.
+    coverage: float  # The share of all scored rounds that they are.
     relative_loss: float | None  # Over the average expert's loss on the same rounds.
     rank: int | None
     late: int
@@ -42,10 +42,12 @@ class Summary(msgspec.Struct, kw_only=True):
     """docs/metrics.md explains each field."""
 
     rounds: int = 0
+    left_out: int = 0
     steps: int = 0
     loss: float = 0.0
     mean_loss: float = 0.0
     against_mean: Gain | None = None
+    scale_free: Gain | None = None
     best_expert: str | None = None
     against_best: Gain | None = None
     regret: float = 0.0

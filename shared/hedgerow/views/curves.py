@@ -17,7 +17,7 @@ NAMED_EXPERTS = 8  # More colours than this cannot be told apart.
 
 
 class Curves(msgspec.Struct):
-    """At most 256 points. Like the verdict, they leave out the rounds that had an outlier."""
+    """At most 256 points. Like the verdict, they leave out rounds with a suspect outcome."""
 
     rounds: list[int] = []  # Settled by the end of each point.
     loss: list[float] = []  # Summed from the start, as are the next four.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from hedgerow.schema.comparison import Comparison
+from hedgerow.schema.groups import GROUPS_SHOWN, Groups
 from hedgerow.schema.summary import Summary
 from hedgerow.views import wording
 
@@ -24,12 +25,18 @@ def summary_html(summary: Summary) -> str:
     return _framed(parts)
 
 
+def groups_html(groups: Groups) -> str:
+    rows = list(map(wording.group_in_words, groups.groups[:GROUPS_SHOWN]))
+    table = _table((groups.by, *wording.GROUP_HEADINGS), rows, "lrrrrrr")
+    return _framed([_paragraph(wording.groups_heading(groups, len(rows))), table])
+
+
 def comparison_html(comparison: Comparison) -> str:
     scores = wording.SCORE_HEADINGS
     rules, oracles = wording.rule_lines(comparison), wording.oracle_lines(comparison)
     return _framed(
         [
-            _paragraph(f"{comparison.rounds:,} rounds, {comparison.loss} loss"),
+            _paragraph(wording.comparison_heading(comparison)),
             _table(("rule", *scores, f"against {wording.PLAIN_MEAN}"), rules, "lrrl"),
             _table((wording.phrase("in_hindsight"), *scores, ""), oracles, "lrrl"),
             _paragraph(wording.HINDSIGHT),

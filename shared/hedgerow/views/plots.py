@@ -38,7 +38,8 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
     figure = _figure(7.5)
     forecasts, weights, gains, regret = figure.subplots(2, 2).ravel()
     if summary.against_mean:
-        figure.suptitle(wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize())
+        verdict = wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize()
+        figure.suptitle(verdict + wording.left_out_words(summary.left_out))
     _draw_forecasts(forecasts, shown)
     _draw_weights(weights, curves)
     gains.plot(curves.rounds, curves.over_mean, label=f"over {wording.PLAIN_MEAN}")
@@ -55,6 +56,7 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
 
 def plot_comparison(comparison: Comparison) -> "Figure":
     figure = _figure(5)
+    figure.suptitle(wording.comparison_heading(comparison))
     bars, gains = figure.subplots(1, 2, width_ratios=(2, 3))
     rules = [line.name for line in wording.rule_lines(comparison)]
     oracles = [line.name for line in wording.oracle_lines(comparison)]

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.groups import Groups
 from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves
@@ -26,6 +27,7 @@ class Report(msgspec.Struct):
     curves: Curves
     tracks: list[Track]
     series: int  # How many series and horizons there are in all.
+    groups: list[Groups] = []
 
 
 def report_of(ledger: Ledger) -> Report:
@@ -35,8 +37,11 @@ def report_of(ledger: Ledger) -> Report:
     taking_part = sum(each.coverage for each in summary.experts.values()) or len(summary.experts)
     rounds = _NUMBERS / (8 + components + taking_part * (3 + components))
     count = round(min(max(rounds / max(1, series), min(rounds, _FEWEST_ROUNDS), 1), MOST_ROUNDS))
-    usual = max(1, min(count, (summary.rounds + summary.open_rounds) / max(1, series)))
+    held = summary.rounds + summary.left_out + summary.open_rounds
+    usual = max(1, min(count, held / max(1, series)))
     keys = min(series, _MOST_TRACKS, max(1, round(rounds / usual)))
     tracks = viewer.explained_tracks(list(range(1, keys + 1)), count)
     settings = msgspec.structs.asdict(store.settings)
-    return Report(settings, summary, most_trusted(summary), viewer.curves(), tracks, series)
+    return Report(
+        settings, summary, most_trusted(summary), viewer.curves(), tracks, series, viewer.groups()
+    )

@@ -1,13 +1,16 @@
 """Answers what the dashboard asks about one ledger."""
 
 from itertools import islice
+from typing import get_args
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 
+from hedgerow.learning.groups import KeySums
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.reading import RoundArrays, find_round, open_items, read_rounds
+from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
 from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.views.curves import Curves, Points, curves_of
 from hedgerow.views.latest import LatestParts, latest_rounds
@@ -38,6 +41,14 @@ class Viewer:
     def curves(self) -> Curves:
         summary = self._ledger.summary()
         return curves_of(Points.of(self._store.learners), summary)
+
+    def by(self, by: By, limit: int | None = None) -> Groups:
+        return KeySums.of(self._store.learners, self._store.symbols.keys).by(by, limit)
+
+    def groups(self) -> list[Groups]:
+        """The worst few series and horizons, of each if there are several."""
+        both = (self.by(by, GROUPS_SHOWN) for by in get_args(By))
+        return [groups for groups in both if groups.total > 1]
 
     def search(self, text: str) -> Matches:
         """Those with the text, in any case, in "series horizon". That very series comes first."""

@@ -3,7 +3,8 @@
 from typing import NamedTuple, get_args
 
 from hedgerow.schema.comparison import Comparison, Standing
-from hedgerow.schema.phrases import first_few, number
+from hedgerow.schema.groups import Group, Groups
+from hedgerow.schema.phrases import counted, first_few, number
 from hedgerow.schema.queries import ListedKind
 from hedgerow.schema.summary import ExpertSummary, Gain, Summary
 
@@ -17,11 +18,14 @@ _PHRASES = {
     "higher": "{size} higher",
     "with_margin": "{change}, give or take {margin}",
     "so_far": "{change} so far",
+    "scale_free": "with every series counting alike",
+    "left_out": "{rounds} with a suspect outcome left out",
     "bound": "bound {bound}",
     "no_bound": "no bound",
     "loss_a_round": "loss a round",
     "in_hindsight": "in hindsight",
     "hindsight": "{which} were chosen after seeing every outcome: nobody could have run them.",
+    "unnamed": "(unnamed)",
     "not_run": "not run: {reason}",
     "worst_series": "; worst series {loss} ({series})",
 }
@@ -66,6 +70,7 @@ def phrase(name: str, **values: object) -> str:
 PLAIN_MEAN = phrase("plain_mean")
 HINDSIGHT = phrase("hindsight", which="Those in hindsight")
 SCORE_HEADINGS = phrase("loss_a_round"), "ratio"
+GROUP_HEADINGS = "rounds", "left out", phrase("loss_a_round"), "vs the mean", "bias", "covered"
 RECORD_HEADINGS = phrase("loss_a_round"), "vs others", "coverage"
 
 
@@ -89,14 +94,28 @@ def verdict_on(rival: str, gain: Gain) -> str:
 
 def _percent(share: float) -> str:
     """Close rivals differ only in the second place."""
-    return f"{abs(share):.{2 if abs(share) < 0.00995 else 1}%}"
+    return _share(abs(share), f".{2 if abs(share) < 0.00995 else 1}")
+
+
+def _share(share: float | None, form: str) -> str:
+    """As a percentage in this form, unless a wild value has made it too long for that."""
+    if share is None:
+        return "-"
+    return f"{share:{form}%}" if abs(share) < 1e4 else f"{100 * share:{form[:-1]}1e}%"
+
+
+def left_out_words(rounds: int) -> str:
+    """The end of a line of counts; empty if none was."""
+    return f"; {phrase('left_out', rounds=counted(rounds, 'round'))}" if rounds else ""
 
 
 def facts_of(summary: Summary) -> dict[str, str]:
     """A summary's main lines, by heading. An empty heading continues the one above."""
     facts = {"rounds": f"{summary.rounds:,} settled, {summary.open_rounds:,} open"}
+    facts["rounds"] += left_out_words(summary.left_out)
     if summary.rounds:
-        facts["loss"] = f"{number(summary.loss / summary.rounds)} a round"
+        ours, theirs = (number(loss / summary.rounds) for loss in (summary.loss, summary.mean_loss))
+        facts["loss"] = f"{ours} a round; {PLAIN_MEAN} {theirs}"
         facts |= _verdicts(summary)
         bound = f"{phrase('no_bound')}: {summary.no_bound_because}"
         if summary.regret_bound is not None:
@@ -126,9 +145,33 @@ def record_in_words(record: ExpertSummary) -> tuple[str, str, str]:
     """An expert's cells under `RECORD_HEADINGS`."""
     return (
         number(record.loss / record.rounds) if record.rounds else "-",
-        "-" if record.relative_loss is None else f"{record.relative_loss - 1:+.1%}",
+        _share(None if record.relative_loss is None else record.relative_loss - 1, "+.1"),
         f"{record.coverage:.0%}",
     )
+
+
+def groups_heading(groups: Groups, shown: int) -> str:
+    which = f"the worst {shown:,} of {groups.total:,}" if shown < groups.total else "worst first"
+    asked = f"; {groups.coverage_asked:.1%} coverage asked" if groups.coverage_asked else ""
+    return f"By {groups.by}, {which}{asked}{left_out_words(groups.left_out)}"
+
+
+def group_in_words(group: Group) -> tuple[str, ...]:
+    """Its name, and its cells under `GROUP_HEADINGS`."""
+    return (
+        group.name or phrase("unnamed"),
+        f"{group.rounds:,}",
+        f"{group.left_out:,}",
+        number(group.loss / group.rounds) if group.rounds else "-",
+        _share(None if group.gain is None else -group.gain, "+z.1"),
+        "-" if group.bias is None else number(group.bias),
+        _share(group.coverage, ".1"),
+    )
+
+
+def comparison_heading(comparison: Comparison) -> str:
+    rounds = counted(comparison.rounds, "round")
+    return f"{rounds}, {comparison.loss} loss{left_out_words(comparison.left_out)}"
 
 
 def rule_lines(comparison: Comparison) -> list[Line]:
@@ -157,6 +200,8 @@ def _verdicts(summary: Summary) -> dict[str, str]:
     if summary.against_best:
         best = f"{phrase('best', noun='expert')}, {summary.best_expert}"
         facts[""] = verdict_on(best, summary.against_best)
+    if summary.scale_free:
+        facts["scale-free"] = verdict_on(PLAIN_MEAN, summary.scale_free)
     if summary.coverage is not None:
         facts["intervals"] = f"covered {summary.coverage:.1%}; asked {summary.coverage_asked:.1%}"
     if summary.correction:
@@ -172,10 +217,15 @@ def _scores(standing: Standing) -> tuple[str, str]:
 def _against_mean(standing: Standing) -> str:
     if (against := standing.against_mean) is None:
         return phrase("not_run", reason=standing.reason) if standing.reason else ""
-    if against.margin is None:
-        return against.verdict
-    gain = phrase("with_margin", change=f"{against.gain:z.1%}", margin=f"{against.margin:.1%}")
-    return f"{against.verdict} (gain {gain})"
+    alike = standing.scale_free
+    return _briefly(against) + (f"; scale-free, {_briefly(alike)}" if alike else "")
+
+
+def _briefly(gain: Gain) -> str:
+    if gain.margin is None:
+        return gain.verdict
+    size = phrase("with_margin", change=_share(gain.gain, "z.1"), margin=_share(gain.margin, ".1"))
+    return f"{gain.verdict} (gain {size})"
 
 
 def _recipe(standing: Standing) -> str:

@@ -22,7 +22,9 @@ from hedgerow.schema.arrays import (
 )
 from hedgerow.storage.row_table import RowTable
 
-PERIODS: Final = 16  # One more row holds the rounds that had an outlier.
+PERIODS: Final = (
+    16  # One more row holds the rounds whose outcome was suspect, which are only counted.
+)
 SET_ASIDE: Final = 0  # Their step.
 
 CLOCK = np.dtype([("step", "<i8"), ("merges", "<i8")])
@@ -39,7 +41,8 @@ class ExpertSums(NamedTuple):
 
 # When everyone takes part, the first three of those are the same for all, and are added only here.
 _SHARED = "shared_our_loss", "shared_average_loss", "shared_rounds"
-OVERALL = float_fields(*_SHARED, "loss", "rounds", "mean_loss", "intervals", "covered")
+SCALED = "scaled_saving", "scaled_mean_loss"  # See `key_sums`.
+OVERALL = float_fields(*_SHARED, "loss", "rounds", "mean_loss", "intervals", "covered", *SCALED)
 
 
 class Scores(Struct):
@@ -60,6 +63,7 @@ class RoundSums(NamedTuple):
     mean_loss: float
     intervals: int
     covered: int
+    bias: float  # The forecast minus the outcome.
 
 
 def new_score_table(width: int) -> RowTable:
@@ -86,7 +90,7 @@ def split_shared(table: RowTable, experts: int) -> None:
     """Move the sums that all these experts share into their columns, before another joins."""
     shared = table.columns["overall"][..., : len(_SHARED), np.newaxis]
     own = table.columns["by_expert"][:, : len(_SHARED), :, :experts]
-    own[:, :, 0], lost = _two_sum(own[:, :, 0], own[:, :, 1], shared[:, 0])
+    own[:, :, 0], lost = two_sum(own[:, :, 0], own[:, :, 1], shared[:, 0])
     own[:, :, 1] = lost + shared[:, 1]
     table.changed |= shared.any(axis=(1, 2, 3))
     shared.fill(0.0)
@@ -105,6 +109,11 @@ def next_step(scores: Scores, key: Record) -> int:
 
 
 @inlined
+def period_of(scores: Scores, step: int) -> int:
+    return PERIODS if step == SET_ASIDE else int((step - 1) >> scores.clock.merges)
+
+
+@inlined
 def add_rounds(
     scores: Scores,
     step: int,
@@ -116,23 +125,23 @@ def add_rounds(
     everyone: bool,
 ) -> None:
     """`average` is the average expert's loss."""
-    period = PERIODS if step == SET_ASIDE else (step - 1) >> scores.clock.merges
+    period = period_of(scores, step)
     scores.changed[period] = True
     sums, lost = scores.overall[period, 0], scores.overall[period, 1]
     by_expert = named_rows(ExpertSums, scores.by_expert[period])
     rounds, ours, average = float(sign * new.rounds), sign * new.loss, sign * average
-    sums.loss, lost.loss = _two_sum(sums.loss, lost.loss, ours)
-    sums.mean_loss, lost.mean_loss = _two_sum(sums.mean_loss, lost.mean_loss, sign * new.mean_loss)
+    sums.loss, lost.loss = two_sum(sums.loss, lost.loss, ours)
+    sums.mean_loss, lost.mean_loss = two_sum(sums.mean_loss, lost.mean_loss, sign * new.mean_loss)
     sums.rounds += rounds
     sums.intervals += sign * new.intervals
     sums.covered += sign * new.covered
     for expert in across(theirs):
         _add(by_expert.loss, expert, sign * theirs[expert])
     if everyone:
-        sums.shared_our_loss, lost.shared_our_loss = _two_sum(
+        sums.shared_our_loss, lost.shared_our_loss = two_sum(
             sums.shared_our_loss, lost.shared_our_loss, ours
         )
-        sums.shared_average_loss, lost.shared_average_loss = _two_sum(
+        sums.shared_average_loss, lost.shared_average_loss = two_sum(
             sums.shared_average_loss, lost.shared_average_loss, average
         )
         sums.shared_rounds += rounds
@@ -168,11 +177,11 @@ def _move(source: Floats, target: Floats) -> None:
 
 @inlined
 def _add(sums: Floats, index: int, amount: float) -> None:
-    sums[0, index], sums[1, index] = _two_sum(sums[0, index], sums[1, index], amount)
+    sums[0, index], sums[1, index] = two_sum(sums[0, index], sums[1, index], amount)
 
 
 @inlined
-def _two_sum(total: Any, lost: Any, amount: Any) -> tuple[Any, Any]:
+def two_sum(total: Any, lost: Any, amount: Any) -> tuple[Any, Any]:
     """Knuth's two-sum, on numbers or arrays: add the amount, and add what rounding loses apart."""
     after = total + amount
     taken = after - total

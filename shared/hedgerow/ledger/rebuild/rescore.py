@@ -5,23 +5,32 @@ import math
 from hedgerow.jit import entry, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics import scores, timeline
+from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.rounds import round_at
 from hedgerow.learning.state import Learning
-from hedgerow.learning.steps import score_only
+from hedgerow.learning.steps import score_in_step
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import History
 from hedgerow.ledger.history.scan import scan
-from hedgerow.ledger.shadow_rounds import score_in_its_step
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Records
 
 
 def rescore(scorer: Learners, store: Store, start: int, since: int) -> None:
     """`scorer` has the scores of the history from `start` to `since`. Add the rest."""
+    scorer.keys.reserve(len(store.symbols.keys))  # It needs no learner for each.
     scorer.reserve(0, store.symbols.experts)
     _advance(scorer.learning, int(store.learners.clock["step"]))
     for items in scan(store.state.history, since):
         _rescore(scorer.learning, store.state.history, items, start)
+
+
+def take_key_sums(learners: Learners, source: Learners, keys: int) -> None:
+    """Replace the sums of the first `keys`, and leave what those have learnt."""
+    for name in KEY_SUMS.names or ():
+        learners.learning.keys[name][:keys] = source.learning.keys[name][:keys]
+    learners.keys.changed[:keys] = True
+    learners.totals["scored_keys"] = source.totals["scored_keys"]
 
 
 def take_scores(learners: Learners, scorer: Learners) -> None:
@@ -58,16 +67,14 @@ def _rescore(learning: Learning, history: History, items: Records, start: int) -
         # A version that has been forgotten can no longer be taken back.
         if items[index].part == 0 and not start <= previous < history.log.tail:
             if previous >= start:
-                _score_record(learning, history, previous - history.log.base, False)
-            _score_record(learning, history, record, True)
+                _score_record(learning, history, previous - history.log.base, -1)
+            _score_record(learning, history, record, 1)
 
 
 @kernel
-def _score_record(learning: Learning, history: History, record: int, adding: bool) -> None:
+def _score_record(learning: Learning, history: History, record: int, sign: int) -> None:
     outcome, round = log.outcome_of(history, record), round_at(learning.spare, 0)
     for number in range(0 if math.isnan(outcome) else log.part_count(history, record)):
-        log.read_part(history, record, log.part_at(history, record, number), round)
-        if adding:
-            score_in_its_step(learning, learning.spare, 0, outcome)
-        else:
-            score_only(learning, learning.spare, 0, outcome, -1)
+        part = log.part_at(history, record, number)
+        log.read_part(history, record, part, round)
+        score_in_step(learning, log.key_of(history, part), learning.spare, 0, outcome, sign)

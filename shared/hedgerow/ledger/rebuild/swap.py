@@ -6,7 +6,7 @@ from hedgerow.learning.learners import Learners
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.open_rounds import FREE, OpenTable
 from hedgerow.ledger.rebuild.relearn import Relearner
-from hedgerow.ledger.rebuild.rescore import take_scores
+from hedgerow.ledger.rebuild.rescore import take_key_sums, take_scores
 from hedgerow.ledger.store import Store
 from hedgerow.rules.interface import OUTLIERS
 from hedgerow.schema.arrays import Records
@@ -44,6 +44,7 @@ def _learners(store: Store, relearner: Relearner) -> Learners:
     new.reserve(len(symbols.keys), symbols.experts)
     for name in _OF_THE_RULE:
         new.totals[name] = rebuilt.totals[name]
+    take_key_sums(new, relearner.scorer or old, keys)
     if relearner.scorer:
         take_scores(new, relearner.scorer)
     return new
