@@ -15,9 +15,11 @@ from hedgerow.schema.queries import (
     RecentNotes,
     RoundBreakdown,
     RoundReceipt,
+    ScoresBy,
     SeriesSearch,
     SeriesTrack,
     TaskCurves,
+    TaskGroups,
 )
 from hedgerow.views.task import Viewer
 from hedgerow_producer.streams import Entries, Fields, id_parts
@@ -27,6 +29,7 @@ from hedgerow_worker.leases import Lease
 _BACKLOG_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600
 _KEPT_SECONDS = 10
+_POLLED_KEYS = 20_001  # With the whole task's.
 _decode = msgspec.json.Decoder(AnyQuestion).decode
 _log = logging.getLogger("hedgerow")
 
@@ -46,6 +49,10 @@ def answer(ledger: Ledger, question: AnyQuestion) -> object:
             return receipt_of(ledger, question.series, question.round)
         case RecentNotes():
             return recent_notes(ledger.store, question.kind, question.limit)
+        case ScoresBy():
+            return Viewer(ledger).by(question.by, question.limit)
+        case TaskGroups():
+            return Viewer(ledger).groups() if len(ledger.store.symbols.keys) <= _POLLED_KEYS else []
         case TaskCurves():
             return Viewer(ledger).curves()
         case SeriesSearch():

@@ -23,6 +23,7 @@ from hedgerow_console.cli.table_options import (
     for_baselines,
     with_table_flags,
 )
+from hedgerow_console.cli.tasks import ROWS, ByOption, Limit
 from hedgerow_console.terminal.progress import progress
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def replay(
     rule: Rule = None,
     loss: Loss = None,
     assignments: Assignments = None,
+    by: ByOption = None,
+    limit: Limit = ROWS,
     out: Out = None,
     report: ReportFile = None,
     as_json: AsJson = False,
@@ -64,26 +67,31 @@ def replay(
     )
     settings = settings_for(source.table, options)
 
-    from hedgerow.backtest.engine import replay_quickly
+    from hedgerow.backtest.engine import replay_in, replay_quickly
+    from hedgerow.ledger.ledger import Ledger
+    from hedgerow.views.report import report_of
+    from hedgerow.views.task import Viewer
     from hedgerow_console.terminal.export import print_json, write_replay
-    from hedgerow_console.terminal.summary import show, summary_view
+    from hedgerow_console.terminal.summary import groups_view, show, summary_view
 
-    if report:
-        from hedgerow.backtest.engine import replay_with_report
+    ledger = Ledger(settings, explains=bool(report)) if report or by else None
+    with progress("Replaying", 1) as advance:
+        if ledger:
+            result = replay_in(ledger, source.table, advance)
+        else:
+            result = replay_quickly(source.table, settings, advance=advance)
+    if ledger and report:
         from hedgerow_console.web.report import write_report
 
-        with progress("Replaying", 1) as advance:
-            result, document = replay_with_report(source.table, settings, advance)
-        write_report(report, title_of(files), document)
-    else:
-        with progress("Replaying", 1) as advance:
-            result = replay_quickly(source.table, settings, advance=advance)
+        write_report(report, title_of(files), report_of(ledger))
     if out:
         write_replay(out, source, result)
+    groups = Viewer(ledger).by(by, limit) if ledger and by else None
+    title = f"Replay: rule {settings.rule}, {settings.loss} loss"
     if as_json:
-        print_json(result.summary)
+        print_json(groups or result.summary)
     else:
-        show(summary_view(f"Replay: rule {settings.rule}, {settings.loss} loss", result.summary))
+        show(groups_view(groups) if groups else summary_view(title, result.summary))
 
 
 @with_table_flags

@@ -2,10 +2,11 @@
 
 import sys
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from hedgerow.errors import InputError
 from hedgerow_console.cli import jobs, task_export
 from hedgerow_console.cli.options import (
     AsJson,
@@ -18,6 +19,14 @@ from hedgerow_console.cli.options import (
     connected,
     settings_from,
 )
+
+ByOption = Annotated[
+    Literal["series", "horizon"] | None,
+    typer.Option(help="Show loss against the mean, bias and coverage for each, the worst first."),
+]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most rows that --by gives.")]
+ROWS = 20
+_ANSWER_SECONDS = 10
 
 app = typer.Typer(help="Create, show, rebuild, move and delete tasks.", no_args_is_help=True)
 
@@ -109,22 +118,38 @@ def delete(
 def status(
     context: typer.Context,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Default: all.")] = None,
+    by: ByOption = None,
+    limit: Limit = ROWS,
     as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every second.")] = False,
     redis: RedisUrl = None,
 ) -> None:
     """Show loss, regret, weights and backlog."""
+    from hedgerow.schema.groups import Groups
+    from hedgerow.schema.queries import ScoresBy
     from hedgerow_console.terminal.export import print_json
-    from hedgerow_console.terminal.summary import overview, refreshing, status_view
+    from hedgerow_console.terminal.summary import groups_view, overview, refreshing, status_view
     from hedgerow_producer.admin.health import check_health, redis_time_ms
-    from hedgerow_producer.admin.status import read_status, read_statuses
+    from hedgerow_producer.admin.status import Status, read_status, read_statuses
+    from hedgerow_producer.queries import ask
     from hedgerow_producer.tasks import list_tasks
+    from hedgerow_producer.transport.sync import run
 
+    if by and not task:
+        raise InputError("--by needs a TASK")
     with connected(context, redis) as client, refreshing(watch and not as_json) as draw:
         while True:
-            found = read_status(client, task) if task else read_statuses(client, list_tasks(client))
+            found: Groups | Status | list[Status]
+            if not task:
+                found = read_statuses(client, list_tasks(client))
+            elif by:
+                found = run(ask(client, task, ScoresBy(by, limit), _ANSWER_SECONDS))
+            else:
+                found = read_status(client, task)
             if as_json:
                 print_json(found)
+            elif isinstance(found, Groups):
+                draw(groups_view(found))
             elif isinstance(found, list):
                 draw(overview(found))
             else:

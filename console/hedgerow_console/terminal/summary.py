@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Table
 
 from hedgerow.schema.comparison import Comparison
+from hedgerow.schema.groups import Groups
 from hedgerow.schema.phrases import counted, number
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
@@ -70,15 +71,16 @@ def _as_typed(setting: object) -> str:
 def overview(statuses: "list[Status]") -> RenderableType:
     if not statuses:
         return "There are no tasks yet. `hedgerow feed TASK FILE` makes one."
-    table = plain_table(
-        "task", "rule", "state", right=("rounds", "loss", "regret", "backlog", "rejected")
-    )
+    some_out = any(status.left_out for status in statuses)
+    figures = "rounds", *["left out"] * some_out, "loss", "regret", "backlog", "rejected"
+    table = plain_table("task", "rule", "state", right=figures)
     for status in statuses:
         table.add_row(
             status.task,
             printable(str(status.settings.get("rule"))),
             "stopped" if status.error else "running" if status.worker else "no worker",
             f"{status.rounds:,}",
+            *[f"{status.left_out:,}"] * some_out,
             *map(number, (status.loss, status.regret)),
             f"{status.backlog:,}",
             f"{status.rejected:,}",
@@ -146,6 +148,14 @@ def _experts(summary: Summary) -> RenderableType:
     return table
 
 
+def groups_view(groups: Groups) -> RenderableType:
+    table = plain_table(groups.by, right=wording.GROUP_HEADINGS)
+    table.columns[0].overflow = "fold"
+    for group in groups.groups:
+        table.add_row(*map(printable, wording.group_in_words(group)))
+    return Group(wording.groups_heading(groups, len(groups.groups)), table)
+
+
 def comparison_view(comparison: Comparison) -> RenderableType:
     table = plain_table("rule", right=wording.SCORE_HEADINGS)
     table.add_column(f"against {wording.PLAIN_MEAN}", overflow="fold")
@@ -155,8 +165,7 @@ def comparison_view(comparison: Comparison) -> RenderableType:
     table.add_row(wording.phrase("in_hindsight"), style="bold")
     for line in wording.oracle_lines(comparison):
         table.add_row(*map(printable, line))
-    heading = f"{counted(comparison.rounds, 'round')}, {comparison.loss} loss"
-    return Group(heading, table, f"\n{wording.HINDSIGHT}")
+    return Group(wording.comparison_heading(comparison), table, f"\n{wording.HINDSIGHT}")
 
 
 def plain_table(*left: str, right: tuple[str, ...]) -> Table:

@@ -25,6 +25,7 @@ _SHARED = (
     "forecasts",
     "breakdown",
     "experts",
+    "groups",
     "events",
     "task",
     "comparison",

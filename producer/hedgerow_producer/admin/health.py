@@ -10,7 +10,7 @@ import msgspec
 
 from hedgerow.schema.phrases import counted
 from hedgerow.schema.summary import ExpertSummary
-from hedgerow.views.wording import PLAIN_MEAN, verdict_on
+from hedgerow.views.wording import PLAIN_MEAN, left_out_words, verdict_on
 from hedgerow_producer.admin.status import Status
 from hedgerow_producer.streams import id_parts
 from hedgerow_producer.transport.connection import Client
@@ -136,7 +136,7 @@ def _absence(cause: str, names: list[str], latest: ExpertSummary) -> Finding:
 def _of_scores(status: Status) -> Iterator[Finding]:
     if status.against_mean and status.against_mean.verdict == "worse":
         title, _, detail = verdict_on(PLAIN_MEAN, status.against_mean).partition(": ")
-        yield Finding("worse", "warn", title.capitalize(), detail)
+        yield Finding("worse", "warn", title.capitalize(), detail + left_out_words(status.left_out))
 
 
 def _latest_rejected(client: Client, keys: TaskKeys) -> list[_Rejection]:

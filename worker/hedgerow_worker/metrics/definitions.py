@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
-from hedgerow.schema.summary import Gain
 from hedgerow_producer.admin.health import Finding
 from hedgerow_producer.admin.status import Status
 from hedgerow_producer.jobs import JobCounts
@@ -42,11 +41,15 @@ def _by_task(read: Callable[[Status], float | None]) -> _Reader:
     return lambda scrape: (([status.task], read(status)) for status in scrape.statuses)
 
 
+def _heaviest(weights: dict[str, float]) -> list[str]:
+    return heapq.nlargest(EXPERTS_SHOWN, weights, lambda expert: abs(weights[expert]))
+
+
 def _by_expert(read: Callable[[Status, str], float]) -> _Reader:
     return lambda scrape: (
         ([status.task, expert], read(status, expert))
         for status in scrape.statuses
-        for expert in heapq.nlargest(EXPERTS_SHOWN, status.weights, status.weights.__getitem__)
+        for expert in _heaviest(status.weights)
     )
 
 
@@ -60,16 +63,22 @@ def _absences(scrape: Scrape) -> _Samples:
         yield from islice(absent, EXPERTS_SHOWN)
 
 
-def _of_gain(read: Callable[[Gain], float | None]) -> _Reader:
-    return _by_task(lambda status: read(status.against_mean) if status.against_mean else None)
-
-
 LATENCY = "hedgerow_latency_seconds", "Time from an entry's arrival in Redis to its commit."
 METRICS = (
     Definition(
         "hedgerow_rounds_total",
-        "Rounds settled, including any since withdrawn.",
-        _by_task(lambda s: s.rounds + s.voided),
+        "Rounds settled, including any left out or since withdrawn.",
+        _by_task(lambda s: s.rounds + s.left_out + s.voided),
+    ),
+    Definition(
+        "hedgerow_rounds_scored",
+        "Rounds that the losses are summed over.",
+        _by_task(lambda s: s.rounds),
+    ),
+    Definition(
+        "hedgerow_rounds_left_out",
+        "Rounds left out of every loss, gain and regret for a suspect outcome.",
+        _by_task(lambda s: s.left_out),
     ),
     Definition("hedgerow_loss", "Summed loss of the forecasts.", _by_task(lambda s: s.loss)),
     Definition(
@@ -90,16 +99,26 @@ METRICS = (
     Definition(
         "hedgerow_gain",
         "Share of the plain mean's loss that the forecasts avoid.",
-        _of_gain(lambda gain: gain.gain),
+        _by_task(lambda s: s.against_mean.gain if s.against_mean else None),
     ),
     Definition(
         "hedgerow_gain_margin",
         "The 95% margin of that gain; absent while it is too early to tell.",
-        _of_gain(lambda gain: gain.margin),
+        _by_task(lambda s: s.against_mean.margin if s.against_mean else None),
+    ),
+    Definition(
+        "hedgerow_scale_free_gain",
+        "The gain with every series counting alike; absent with only one.",
+        _by_task(lambda s: s.scale_free.gain if s.scale_free else None),
+    ),
+    Definition(
+        "hedgerow_scale_free_gain_margin",
+        "The 95% margin of the scale-free gain.",
+        _by_task(lambda s: s.scale_free.margin if s.scale_free else None),
     ),
     Definition(
         "hedgerow_interval_coverage",
-        "Share of outcomes that fell inside their intervals.",
+        "Share of outcomes that fell inside their intervals, or outermost quantiles.",
         _by_task(lambda s: s.coverage),
     ),
     Definition(

@@ -18,6 +18,7 @@ from hedgerow.schema.queries import (
     SeriesSearch,
     SeriesTrack,
     TaskCurves,
+    TaskGroups,
 )
 from hedgerow.schema.receipts import Note
 from hedgerow.schema.rule_catalog import RULES
@@ -36,7 +37,10 @@ PAGE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'"}
 _TIMEOUT_SECONDS = 5
 _AT_ONCE = b"0-0"  # A chart need not wait for the backlog.
 _NOTES_OF_A_KIND = 10
-_IN_OVERVIEW = ("task", "rounds", "open_rounds", "backlog", "against_mean", "against_best")
+_IN_OVERVIEW = (
+    *("task", "rounds", "left_out", "open_rounds", "backlog"),
+    *("against_mean", "against_best", "scale_free"),
+)
 
 
 class _Search(OfTask):
@@ -70,6 +74,10 @@ async def _task(service: Service, _request: Request, given: OfTask) -> object:
 
 async def _curves(service: Service, _request: Request, given: OfTask) -> object:
     return await _ask(service, given, TaskCurves())
+
+
+async def _groups(service: Service, _request: Request, given: OfTask) -> object:
+    return await _ask(service, given, TaskGroups())
 
 
 async def _series(service: Service, _request: Request, given: _Search) -> object:
@@ -141,6 +149,7 @@ ROUTES = [
     _private("tasks", _overview),
     _private("tasks/{task}", _task),
     _private("tasks/{task}/curves", _curves),
+    _private("tasks/{task}/groups", _groups),
     _private("tasks/{task}/series", _series),
     _private("tasks/{task}/track", _track),
     _private("tasks/{task}/round", _round),

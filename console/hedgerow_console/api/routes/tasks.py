@@ -9,14 +9,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hedgerow.errors import InputError
+from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
+from hedgerow.schema.queries import ScoresBy
 from hedgerow.schema.rule_catalog import KINDS, RULES
 from hedgerow.schema.settings import LOSSES, Settings, make_settings
 from hedgerow_console.api.errors import ApiError, json_reply, with_choices
-from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
+from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, Timeout, read_body
 from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
 from hedgerow_producer.admin.status import Status, read_status
 from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.queries import ask
 
 _Duration = Annotated[str, Meta(pattern=r"^[0-9]*\.?[0-9]+ ?(ms|s|m|h|d)?$")]
 
@@ -33,6 +36,12 @@ def _optional_settings() -> Any:
 
 
 _NewTask = _optional_settings()
+
+
+class _Scores(OfTask):
+    by: By
+    limit: GroupCount = GROUPS_SHOWN
+    timeout: Timeout = 10
 
 
 async def list_tasks(service: Service, _request: Request, _given: Parameters) -> list[str]:
@@ -67,6 +76,11 @@ async def show_task(service: Service, _request: Request, given: OfTask) -> Statu
     return await service.call(read_status, given.task)
 
 
+async def show_scores(service: Service, _request: Request, given: _Scores) -> Groups:
+    """Show loss against the mean, bias and coverage by series or by horizon, the worst first."""
+    return await ask(service.client, given.task, ScoresBy(given.by, given.limit), given.timeout)
+
+
 async def delete_task(service: Service, _request: Request, given: OfTask) -> None:
     """Delete a task with its events, its forecasts and all that it has learnt."""
     await service.call(tasks.delete_task, given.task)
@@ -85,5 +99,6 @@ ROUTES = [
         example={"experts": ["gam", "gbm"], "deadline": "5s"},
     ),
     Operation("GET", "/tasks/{task}", show_task, {200: Status}),
+    Operation("GET", "/tasks/{task}/scores", show_scores, {200: Groups}, (504,)),
     Operation("DELETE", "/tasks/{task}", delete_task, {204: None}),
 ]

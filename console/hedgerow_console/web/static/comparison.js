@@ -27,6 +27,12 @@ function standingVerdict({ name, against_mean: gain, reason }) {
   ];
 }
 
+function scaleFreeCell({ name, scale_free: gain }) {
+  if (!gain || name === "mean") return DASH;
+  const title = `${capital(phrase("scale_free"))}, ${gain.verdict}: ${changeWords(gain)}`;
+  return el(`span.toned.${TONES[gain.verdict]}`, { title }, signedPercent(-gain.gain));
+}
+
 // A bar that goes left of the middle for less loss than the plain mean, and right for more.
 function divergingBar(ratio, reach) {
   const width = `${Math.min(50, (50 * Math.abs(ratio - 1)) / reach)}%`;
@@ -47,7 +53,7 @@ function scoreColumns(rows) {
   ];
 }
 
-// Interpolates a curve at x. Rules leave out different wild rounds, so their own points differ.
+// Interpolates a curve at x. Rounds that were left out shift the points of `auto`.
 function onSameRounds(x, [rounds, gains]) {
   const across = [0, ...rounds];
   const up = [0, ...gains];
@@ -86,7 +92,8 @@ function comparisonPage(title, comparison) {
     ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
     ...scoreColumns(rules),
     ["Verdict", "words", standingVerdict],
-  ];
+    rules.some((row) => row.scale_free) && ["Scale-free", "number.optional", scaleFreeCell],
+  ].filter(Boolean);
   const oracleColumns = [
     ["Choice", "name", (row) => WORDING.oracles[row.name]],
     ...scoreColumns(oracles),
@@ -106,10 +113,7 @@ function comparisonPage(title, comparison) {
       : [
           `${verdictWords(best.against_mean, PLAIN_MEAN)}: loss is `,
           el("b", changeWords(best.against_mean)),
-          // The verdict's gain differs from the table's only when wild rounds were left out.
-          known(best.ratio) &&
-            Math.abs(1 - best.ratio - best.against_mean.gain) > 1e-6 &&
-            ", leaving out rounds with a wild value",
+          scaleFreeWords(best.scale_free),
         ];
   const tiles = el(
     "section.tiles",
@@ -123,6 +127,7 @@ function comparisonPage(title, comparison) {
     "comparison of rules",
     lossName(comparison.loss),
     counted(comparison.rounds, "round"),
+    comparison.left_out > 0 && leftOut(comparison.left_out),
   ];
   const [notes, chart] = [el(".notes"), new Chart(380, "Each rule’s gain over the plain mean")];
   return {

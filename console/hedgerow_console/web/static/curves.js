@@ -53,10 +53,6 @@ function curvesPanels(colours) {
     destroy: () => panels.forEach((panel) => panel.chart.destroy()),
     update({ curves, summary, settings, unavailable }) {
       const noun = expertNoun(settings);
-      const wild =
-        summary.wild_predictions + summary.wild_outcomes > 0
-          ? " Rounds with a wild value are left out."
-          : "";
       const bound = known(summary.regret_bound)
         ? "Theory keeps it under the bound."
         : summary.rounds
@@ -64,7 +60,7 @@ function curvesPanels(colours) {
           : "";
       const abouts = [
         `The share that each ${noun} had, by rounds settled.`,
-        `Loss avoided so far. Above zero, the blend is ahead.${wild}`,
+        `Loss avoided so far. Above zero, the blend is ahead.${leftOutSentence(summary.left_out)}`,
         `Our loss minus the leading ${noun}’s. ${bound}`,
       ];
       const specs = curves?.rounds.length

@@ -67,7 +67,7 @@ function expertColumns(task, colours) {
     ],
     [
       "Coverage",
-      "The share of settled rounds that it took part in.",
+      "The share of scored rounds that it took part in.",
       "number.optional",
       (e) => -e.coverage,
       (e) => percent(e.coverage, 0),

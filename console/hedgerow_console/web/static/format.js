@@ -37,7 +37,11 @@ function ticks(values) {
   return new Set(short).size === short.length ? short : values.map((value) => minus(String(value)));
 }
 
+const leftOut = (rounds) => phrase("left_out", { rounds: counted(rounds, "round") });
+const leftOutSentence = (rounds) => (rounds ? ` ${leftOut(rounds)}.` : "");
+
 function percent(share, places = 1) {
+  if (Math.abs(share) >= 1e4) return minus(`${(100 * share).toExponential(1)}%`);
   return known(share)
     ? minus(`${(100 * share).toFixed(places)}%`.replace(/^-(?=[0.]+%)/, ""))
     : DASH;

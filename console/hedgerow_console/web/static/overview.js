@@ -30,13 +30,14 @@ function taskCard(row, nowMs) {
     el(
       "dl.figures",
       gainFigure(`Vs ${PLAIN_MEAN}`, row.against_mean, row.rounds),
+      row.scale_free && gainFigure("Scale-free", row.scale_free),
       gainFigure(`Vs ${best}`, row.against_best, row.rounds),
       figure(
         "Most trusted",
         favourite ? nameOf(favourite[0]) : DASH,
         favourite && `weight ${percent(favourite[1], 0)}`,
       ),
-      figure("Rounds settled", count(row.rounds), `${count(row.open_rounds)} open`),
+      figure("Rounds settled", count(row.rounds), roundsRemark(row)),
       figure(
         "Last heard",
         age(row.last_seen_ms, nowMs),

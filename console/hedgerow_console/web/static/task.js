@@ -13,6 +13,8 @@ function taskPage(source) {
     forecastsPanels(source, colours),
     curvesPanels(colours),
     expertsPanel(colours),
+    groupsPanel("series"),
+    groupsPanel("horizon"),
     eventsPanel(),
   ];
   const grid = el(

@@ -27,7 +27,7 @@ function taskScreen(task, parameters, refreshNow) {
   const page = taskPage(liveSource(task, parameters));
   const jobs = jobsPanel(task, refreshNow);
   page.grid.append(jobs.node);
-  let [drawn, curves, notes] = [null, null, null];
+  let [drawn, curves, groups, notes] = [null, null, null, null];
 
   // The worker is asked only when something has changed.
   async function askWorker(status) {
@@ -35,8 +35,9 @@ function taskScreen(task, parameters, refreshNow) {
       return "This needs the task’s worker, which is not running.";
     const noted = status.late + status.unmatched + status.rejected > 0;
     try {
-      [curves, notes] = await Promise.all([
+      [curves, groups, notes] = await Promise.all([
         askAbout(task, "/curves"),
+        askAbout(task, "/groups"),
         noted ? askAbout(task, "/notes") : null,
       ]);
     } catch (error) {
@@ -66,6 +67,7 @@ function taskScreen(task, parameters, refreshNow) {
         summary: status,
         favourite,
         curves,
+        groups,
         notes,
         findings,
         now_ms,

@@ -13,7 +13,15 @@ function changeWords({ gain, margin }) {
   return phrase(known(margin) ? "with_margin" : "so_far", values);
 }
 
-function verdictTile(gain, rival, name) {
+const scaleFreeWords = (gain) =>
+  gain && [
+    el("br"),
+    `${capital(phrase("scale_free"))}, `,
+    el(`span.toned.${TONES[gain.verdict]}`, gain.verdict),
+    `: ${changeWords(gain)}`,
+  ];
+
+function verdictTile(gain, rival, more) {
   if (!gain) {
     const why = el("p", `${capital(rival)} has lost nothing so far.`);
     return el(".tile.verdict.early", el("h2", `Nothing to gain on ${rival}`), why);
@@ -21,7 +29,7 @@ function verdictTile(gain, rival, name) {
   return el(
     `.tile.verdict.${TONES[gain.verdict]}`,
     el("h2", verdictWords(gain, rival)),
-    el("p", "Loss is ", el("b", changeWords(gain)), name && [", against ", el("bdi", name)]),
+    el("p", "Loss is ", el("b", changeWords(gain)), more),
   );
 }
 
@@ -39,8 +47,11 @@ function verdictTiles({ summary, settings, favourite }) {
   );
   const verdicts = summary.rounds
     ? [
-        verdictTile(summary.against_mean, PLAIN_MEAN),
-        verdictTile(summary.against_best, phrase("best", { noun }), summary.best_expert),
+        verdictTile(summary.against_mean, PLAIN_MEAN, scaleFreeWords(summary.scale_free)),
+        verdictTile(summary.against_best, phrase("best", { noun }), [
+          ", against ",
+          el("bdi", summary.best_expert),
+        ]),
       ]
     : waiting;
   const third = known(summary.coverage)
@@ -56,7 +67,7 @@ function verdictTiles({ summary, settings, favourite }) {
       );
   return [
     verdicts,
-    statTile("Rounds settled", count(summary.rounds), `${count(summary.open_rounds)} open`),
+    statTile("Rounds settled", count(summary.rounds), roundsRemark(summary)),
     statTile(LOSS_A_ROUND, each(summary.loss), `plain mean ${each(summary.mean_loss)}`),
     third,
     statTile(
@@ -66,6 +77,9 @@ function verdictTiles({ summary, settings, favourite }) {
     ),
   ];
 }
+
+const roundsRemark = ({ open_rounds, left_out }) =>
+  `${count(open_rounds)} open${left_out ? `; ${leftOut(left_out)}` : ""}`;
 
 function regretRemark(summary, noun) {
   if (known(summary.regret_bound)) return phrase("bound", { bound: number(summary.regret_bound) });

@@ -1,0 +1,30 @@
+// Where the blend helps and hurts: the worst series, and the worst horizons.
+
+function groupColumns({ by, left_out, groups }) {
+  const some = (field) => groups.some((group) => known(group[field]));
+  return [
+    [capital(by), "name", (group) => nameOf(group.name || phrase("unnamed"))],
+    ["Rounds", "number.optional", (group) => count(group.rounds)],
+    left_out > 0 && ["Left out", "number.optional", (group) => count(group.left_out)],
+    [LOSS_A_ROUND, "number.optional", (group) => number(group.loss / group.rounds)],
+    ["Vs the mean", "number", (group) => signedPercent(known(group.gain) ? -group.gain : null)],
+    some("bias") && ["Bias", "number", (group) => number(group.bias)],
+    some("coverage") && ["Covered", "number", (group) => percent(group.coverage)],
+  ].filter(Boolean);
+}
+
+function groupsPanel(by) {
+  const panel = card("groups", `By ${by}`);
+  return {
+    nodes: [panel.node],
+    update({ groups }) {
+      const found = groups?.find((each) => each.by === by);
+      panel.node.hidden = !found;
+      if (!found) return;
+      const { total, left_out, groups: rows } = found;
+      const which = rows.length < total ? `${rows.length} of ${count(total)}` : "first";
+      refill(panel.about, `The worst ${which}, against ${PLAIN_MEAN}.${leftOutSentence(left_out)}`);
+      refill(panel.body, table(groupColumns(found), rows));
+    },
+  };
+}
