@@ -50,6 +50,8 @@ def test_a_replays_report_opens_offline_with_names_as_text(page, hostile_file, t
     expect(page.locator("h1")).to_have_text(file.name)
     expect(page.locator(".verdict h2").first).to_have_text("Better than the plain mean")
     assert sorted(page.locator(".experts td.name").all_text_contents()) == sorted(HOSTILE)
+    assert sorted(page.locator(".groups td.name").all_text_contents()) == ["</script><!--", "south"]
+    expect(page.locator(".verdict p").first).to_contain_text("every series counting alike, better")
     assert page.locator("main script, main img, main i").count() == 0
     assert fetched == [page.url]
 

@@ -70,6 +70,21 @@ def test_a_void_removes_the_bound_but_does_not_turn_the_counter_back(client, ser
     assert ("hedgerow_regret_bound", "t") not in found
 
 
+def test_a_suspect_outcome_is_counted_as_settled_and_as_left_out(client, served):
+    def counts():
+        work_until_idle(served[0])
+        found = samples(served[1])
+        return [found[f"hedgerow_rounds_{name}", "u"] for name in ("total", "scored", "left_out")]
+
+    create_task(client, "u", make_settings())
+    for round in range(30):
+        said = predictions(round, {"a": 9 + round % 2, "b": 11})
+        xadd(client, "u", said, outcome(round, 1e6 if round in (15, 25) else 10 + round % 3 / 4))
+    assert counts() == [30, 28, 2]
+    xadd(client, "u", void(15), void(25), outcome(25, 1e6, revise=True))
+    assert counts() == [31, 29, 0]
+
+
 def test_only_the_weightiest_experts_are_exported(client, served):
     xadd(client, "t", predictions("s", {f"e{n}": n / 100 for n in range(200)}), outcome("s", 2))
     work_until_idle(served[0])
