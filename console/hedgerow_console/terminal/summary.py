@@ -71,21 +71,21 @@ def _as_typed(setting: object) -> str:
 def overview(statuses: "list[Status]") -> RenderableType:
     if not statuses:
         return "There are no tasks yet. `hedgerow feed TASK FILE` makes one."
-    some_out = any(status.left_out for status in statuses)
-    figures = "rounds", *["left out"] * some_out, "loss", "regret", "backlog", "rejected"
-    table = plain_table("task", "rule", "state", right=figures)
+    table = plain_table(
+        "task", "rule", "state", right=("rounds", "loss", "regret", "backlog", "rejected")
+    )
     for status in statuses:
         table.add_row(
             status.task,
             printable(str(status.settings.get("rule"))),
             "stopped" if status.error else "running" if status.worker else "no worker",
             f"{status.rounds:,}",
-            *[f"{status.left_out:,}"] * some_out,
             *map(number, (status.loss, status.regret)),
             f"{status.backlog:,}",
             f"{status.rejected:,}",
         )
-    return table
+    notes = (wording.left_out_words(each.left_out, f"{each.task}: ") for each in statuses)
+    return Group(table, *filter(None, notes))
 
 
 def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> RenderableType:

@@ -39,7 +39,10 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
     forecasts, weights, gains, regret = figure.subplots(2, 2).ravel()
     if summary.against_mean:
         verdict = wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize()
-        figure.suptitle(verdict + wording.left_out_words(summary.left_out))
+        verdict += wording.left_out_words(summary.left_out)
+        if summary.scale_free:
+            verdict += f"\nScale-free, {wording.verdict_on(wording.PLAIN_MEAN, summary.scale_free)}"
+        figure.suptitle(verdict)
     _draw_forecasts(forecasts, shown)
     _draw_weights(weights, curves)
     gains.plot(curves.rounds, curves.over_mean, label=f"over {wording.PLAIN_MEAN}")

@@ -104,9 +104,9 @@ def _share(share: float | None, form: str) -> str:
     return f"{share:{form}%}" if abs(share) < 1e4 else f"{100 * share:{form[:-1]}1e}%"
 
 
-def left_out_words(rounds: int) -> str:
-    """The end of a line of counts; empty if none was."""
-    return f"; {phrase('left_out', rounds=counted(rounds, 'round'))}" if rounds else ""
+def left_out_words(rounds: int, lead: str = "; ") -> str:
+    """The end of a line; empty if no round was left out."""
+    return lead + phrase("left_out", rounds=counted(rounds, "round")) if rounds else ""
 
 
 def facts_of(summary: Summary) -> dict[str, str]:
@@ -217,15 +217,11 @@ def _scores(standing: Standing) -> tuple[str, str]:
 def _against_mean(standing: Standing) -> str:
     if (against := standing.against_mean) is None:
         return phrase("not_run", reason=standing.reason) if standing.reason else ""
-    alike = standing.scale_free
-    return _briefly(against) + (f"; scale-free, {_briefly(alike)}" if alike else "")
-
-
-def _briefly(gain: Gain) -> str:
-    if gain.margin is None:
-        return gain.verdict
-    size = phrase("with_margin", change=_share(gain.gain, "z.1"), margin=_share(gain.margin, ".1"))
-    return f"{gain.verdict} (gain {size})"
+    words, alike = str(against.verdict), standing.scale_free
+    if against.margin is not None:
+        change, margin = _share(against.gain, "z.1"), _share(against.margin, ".1")
+        words += f" (gain {phrase('with_margin', change=change, margin=margin)})"
+    return words + (f"; scale-free {alike.verdict} ({_share(alike.gain, 'z.1')})" if alike else "")
 
 
 def _recipe(standing: Standing) -> str:

@@ -49,7 +49,10 @@ function scoreColumns(rows) {
   return [
     [LOSS_A_ROUND, "number.optional", (row) => number(row.loss_per_round, 5)],
     ["Vs the mean", "number", (row) => signedPercent(known(row.ratio) ? row.ratio - 1 : null)],
-    ["", "optional", (row) => divergingBar(row.ratio, reach)],
+    // There is room for only one of these.
+    rows.some((row) => row.scale_free)
+      ? ["Scale-free", "number.optional", scaleFreeCell]
+      : ["", "optional", (row) => divergingBar(row.ratio, reach)],
   ];
 }
 
@@ -92,8 +95,7 @@ function comparisonPage(title, comparison) {
     ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
     ...scoreColumns(rules),
     ["Verdict", "words", standingVerdict],
-    rules.some((row) => row.scale_free) && ["Scale-free", "number.optional", scaleFreeCell],
-  ].filter(Boolean);
+  ];
   const oracleColumns = [
     ["Choice", "name", (row) => WORDING.oracles[row.name]],
     ...scoreColumns(oracles),
