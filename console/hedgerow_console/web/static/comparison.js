@@ -49,10 +49,7 @@ function scoreColumns(rows) {
   return [
     [LOSS_A_ROUND, "number.optional", (row) => number(row.loss_per_round, 5)],
     ["Vs the mean", "number", (row) => signedPercent(known(row.ratio) ? row.ratio - 1 : null)],
-    // There is room for only one of these.
-    rows.some((row) => row.scale_free)
-      ? ["Scale-free", "number.optional", scaleFreeCell]
-      : ["", "optional", (row) => divergingBar(row.ratio, reach)],
+    ["", "optional", (row) => divergingBar(row.ratio, reach)],
   ];
 }
 
@@ -91,11 +88,13 @@ function comparisonPage(title, comparison) {
     card("race", "Cumulative gain over the plain mean"),
     card("oracles", capital(phrase("in_hindsight"))),
   ];
+  const scaleFree = rules.some((row) => row.scale_free); // Its column takes the bars’ room.
   const ruleColumns = [
     ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
-    ...scoreColumns(rules),
+    ...scoreColumns(rules).slice(0, scaleFree ? -1 : undefined),
     ["Verdict", "words", standingVerdict],
-  ];
+    scaleFree && ["Scale-free", "number.optional", scaleFreeCell],
+  ].filter(Boolean);
   const oracleColumns = [
     ["Choice", "name", (row) => WORDING.oracles[row.name]],
     ...scoreColumns(oracles),
