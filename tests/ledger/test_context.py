@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from hedgerow import Mixture, replay
+from hedgerow import Mixture, compare, replay
 from hedgerow.backtest.engine import replay_quickly, replay_table
 from hedgerow.backtest.from_history import history_table, long_frames
 from hedgerow.errors import InputError
@@ -274,6 +274,13 @@ def test_arrays_and_a_frame_s_index():
             replay(values, outcomes, context=bad)
     with pytest.raises(InputError, match="no column is named 'x'"):
         replay(frame, outcomes, context=["x"])
+
+
+def test_compare_passes_context_on():
+    loss = ((np.array(told().expected) - 2) ** 2).sum()
+    indexed = pd.DataFrame(BOTH | COLUMNS, pd.DatetimeIndex(MOMENTS)), np.full(6, 2.0)
+    for given in ((WIDE,), indexed):
+        assert compare(*given, context=list(COLUMNS)).rules["telltale"].loss == pytest.approx(loss)
 
 
 def read(tmp_path, text, *names, **options):

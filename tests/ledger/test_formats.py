@@ -13,6 +13,7 @@ from hedgerow.ledger.history import segments
 from hedgerow.ledger.migration import format_1
 from hedgerow.ledger.rebuild import relearn
 from hedgerow.ledger.rebuild.swap import swap_in
+from hedgerow.rules.custom_loss import split_loss
 from hedgerow.schema.arrays import float_fields
 from hedgerow.schema.context import TIME
 from hedgerow.schema.forecasts import decode_entry
@@ -126,6 +127,13 @@ def test_a_ledger_is_whole_before_and_after_it_is_saved_again(name, monkeypatch)
         assert [round for round, *_ in forecasts] == [round for round, *_ in stored["forecasts"]]
     else:
         assert forecasts == close_to(stored["forecasts"])
+
+
+def test_auto_relearns_under_a_loss_of_your_own():
+    stored = LEDGERS["ledgers-1: auto"]
+    settings = msgspec.structs.replace(make_settings(**stored["settings"]), loss="custom")
+    _, own = split_loss((lambda z, y: (z - y) ** 2, lambda z, y: 2 * (z - y)))
+    assert checkpoint.restore(settings, stored["parts"], own).store.learners.totals["learnt"]
 
 
 def test_no_chunk_of_history_takes_an_old_one_s_name():

@@ -328,7 +328,7 @@ def test_old_history_leaves_redis(url, client):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda c: c.hset(KEYS.state, "head", msgspec.msgpack.encode({"format": 2})), "format 2"),
+        (lambda c: c.hset(KEYS.state, "head", msgspec.msgpack.encode({"format": 9})), "format 9"),
         (lambda c: c.delete(KEYS.state), "missing"),
         (lambda c: c.set(KEYS.rejected, "text"), "must be a stream"),
         (lambda c: c.set(KEYS.events, "text"), "must be a stream"),
