@@ -8,7 +8,8 @@ from weakref import WeakSet
 
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
-from hedgerow.schema.queries import RoundReceipt
+from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
+from hedgerow.schema.queries import Question, RoundReceipt, ScoresBy
 from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.batcher import Batcher, TaskBatcher, ThreadBatcher
 from hedgerow_producer.consumer import OLDEST, ForecastCursor, PositionedForecast
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from hedgerow.schema.table import Table
 
 _Queued = TypeVar("_Queued")
+_Answer = TypeVar("_Answer")
 
 
 class _BaseProducer(EventCalls[_Queued]):
@@ -128,8 +130,14 @@ class _BaseProducer(EventCalls[_Queued]):
 
         It reflects all that this producer has sent. Raises NoAnswer after `timeout` seconds.
         """
+        return await self._ask(RoundReceipt(key_text(round), key_text(series)), timeout)
+
+    async def _by(self, by: By, limit: int = GROUPS_SHOWN, *, timeout: float = 5.0) -> Groups:
+        """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
+        return await self._ask(ScoresBy(by, limit), timeout)
+
+    async def _ask(self, question: Question[_Answer], timeout: float) -> _Answer:
         await self._batcher.flush(timeout)
-        question = RoundReceipt(key_text(round), key_text(series))
         last = self._batcher.sender.last_id
         with explaining_outages(self._client):
             return await ask(self._client, self.task, question, timeout, after=last)
@@ -154,6 +162,7 @@ class Producer(_BaseProducer[None]):
     wait = blocking(_BaseProducer[None]._wait)
     forecast = blocking(_BaseProducer[None]._forecast)
     receipt = blocking(_BaseProducer[None]._receipt)
+    by = blocking(_BaseProducer[None]._by)
 
     def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False
@@ -200,6 +209,7 @@ class AsyncProducer(_BaseProducer[Awaitable[None]]):
     wait = _BaseProducer[Awaitable[None]]._wait
     forecast = _BaseProducer[Awaitable[None]]._forecast
     receipt = _BaseProducer[Awaitable[None]]._receipt
+    by = _BaseProducer[Awaitable[None]]._by
 
     async def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from hedgerow.errors import InputError
+from hedgerow.learning.groups import KeySums
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger import checkpoint
@@ -20,6 +21,7 @@ from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.groups import By, Groups
 from hedgerow.schema.labels import kind_of
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.schema.summary import Summary
@@ -196,6 +198,11 @@ class Mixture:
         """Every score and count."""
         with self._lock:
             return self._ledger.summary()
+
+    def by(self, by: By, limit: int | None = None) -> Groups:
+        """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
+        with self._lock:
+            return KeySums.of(self._store.learners, self._store.symbols.keys).by(by, limit)
 
     def curves(self) -> Curves:
         """Gains, regret and weights over time, in at most 256 points."""

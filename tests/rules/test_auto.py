@@ -77,11 +77,11 @@ def test_one_wild_value_is_flagged_and_does_no_harm(experts, row, factor):
             (without - outcomes) ** 2
         )
         assert (result.summary.wild_predictions, result.summary.wild_outcomes) == flags
-        assert result.rounds == 400
+        assert (result.rounds, result.summary.left_out) == (400 - flags[1], flags[1])
         assert result.summary.coverage == pytest.approx(0.9, abs=0.02)
 
 
-def test_a_wild_value_is_named_and_kept_but_left_out_of_the_verdict():
+def test_a_wild_value_is_named_and_kept_and_only_an_outcome_is_left_out():
     values, outcomes = make_data(200, 3)
     bench = Bench()
     for row, known in enumerate(outcomes):
@@ -100,7 +100,7 @@ def test_a_wild_value_is_named_and_kept_but_left_out_of_the_verdict():
         ("wild", False),
         ("wild", True),
     ]
-    assert (summary.against_mean, summary.loss > 9e7) == (before.against_mean, True)
+    assert (summary.left_out, summary.mean_loss > 1e7, summary.loss < 1e3) == (1, True, True)
     revised = bench.send(outcome("y", 10, revise=True))
     assert (revised.rounds, revised.loss) == (202, pytest.approx(before.loss, rel=0.05))
 

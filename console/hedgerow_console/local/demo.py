@@ -78,7 +78,7 @@ def run_demo(
             parts["the job worker"] = stack.enter_context(jobs_process(url))
         producer = Producer(TASK, url)
         status = _caught_up(client, parts)
-        first = status.rounds + status.open_rounds  # An earlier run is continued.
+        first = status.rounds + status.left_out + status.open_rounds  # An earlier run is continued.
         page = f"{dashboard_address(server)}#/tasks/{TASK}" if server else None
         if page:
             print(f"\nThe dashboard is at {page}")
@@ -127,5 +127,5 @@ def _line(status: Status) -> str:
     weights = "".join(
         f"{bar(status.weights[name])} {status.weights[name]:4.0%}   " for name in EXPERTS
     )
-    rounds = status.rounds + status.open_rounds
+    rounds = status.rounds + status.left_out + status.open_rounds
     return f"{rounds:5}  {weights}{status.loss / status.mean_loss - 1:+12.0%}"

@@ -83,7 +83,8 @@ def _wait_until_learnt(to: Destination) -> None:
 
 
 def _difference(before: Status, after: Status) -> str:
-    parts = [f"{counted(after.rounds - before.rounds, 'new round')} settled"]
+    settled = after.rounds + after.left_out - before.rounds - before.left_out
+    parts = [f"{counted(settled, 'new round')} settled"]
     if after.open_rounds:
         parts.append(f"{after.open_rounds:,} open")
     for name in ("revised", "late", "unmatched", "rejected"):

@@ -16,6 +16,7 @@ import numpy as np
 from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
 from hedgerow.learning.array_loop import run_arrays
+from hedgerow.learning.groups import KeySums
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
@@ -149,9 +150,8 @@ def replay_in(ledger: Ledger, table: Table, advance: Advance | None = None) -> R
         for rejection in ledger.drain().rejections:
             raise InputError(f"{rejection.reason}: {rejection.payload.decode()}")
     given = Rows(partial(final_outcomes, table), table.series, table.horizons)
-    return _result(
-        ledger.store.learners, outputs, ledger.summary(), given, table.experts, table.rounds
-    )
+    learners, keys = ledger.store.learners, ledger.store.symbols.keys
+    return _result(learners, outputs, ledger.summary(), given, table.experts, table.rounds, keys)
 
 
 def _result(
@@ -161,12 +161,16 @@ def _result(
     rows: Rows,
     experts: Sequence[str],
     rounds: Sequence[object],
+    keys: Sequence[tuple[str, str]] = (("", ""), ("", "")),  # The whole task's, and one other.
 ) -> Replay:
     if learners.custom_loss:
         learners.custom_loss.check()
     lower, upper, corrections, values, chances = split_outputs(outputs, learners.components)
     forecasts, points = values if learners.labels else values[:, 0], Points.of(learners)
-    result = Replay(forecasts, learners.labels, lower, upper, corrections, summary, points, rows)
+    by = KeySums.of(learners, keys).by
+    result = Replay(
+        forecasts, learners.labels, lower, upper, corrections, summary, points, rows, by
+    )
     if learners.settings.kind != "actions":
         return result
 

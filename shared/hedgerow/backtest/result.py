@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.events import key_text
+from hedgerow.schema.groups import By, Groups
 from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves, Points, curves_of
 
@@ -37,6 +38,7 @@ class Replay:
     summary: Summary
     _points: Points = field(repr=False)
     _rows: Rows = field(repr=False)
+    _by: Callable[[By, int | None], Groups] = field(repr=False)
     expected_losses: Floats | None = None
     _draw: Callable[[], list[str | None]] | None = field(default=None, repr=False)
     _as_frame: "Callable[[Replay], Any] | None" = field(default=None, repr=False)
@@ -73,6 +75,10 @@ class Replay:
     def curves(self) -> Curves:
         """Gains, regret and weights over time."""
         return curves_of(self._points, self.summary)
+
+    def by(self, by: By, limit: int | None = None) -> Groups:
+        """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
+        return self._by(by, limit)
 
     def plot(self, series: object = None, horizon: object = None, last: int = 200) -> "Figure":
         """Draw the curves, and the last forecasts of one series: by default the first."""

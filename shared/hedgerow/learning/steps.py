@@ -87,15 +87,6 @@ def score_revised(learning: Learning, key: int, rounds: Rounds, row: int, outcom
 
 
 @inlined
-def score_only(learning: Learning, rounds: Rounds, row: int, outcome: float, sign: int) -> None:
-    """For callers that do not give the key, and so leave its sums as they were."""
-    if sign > 0:
-        score_revised(learning, WHOLE_TASK, rounds, row, outcome)
-    else:
-        score_in_step(learning, WHOLE_TASK, rounds, row, outcome, sign)
-
-
-@inlined
 def find_awake(setup: Setup, round: Round) -> int:
     """Fill in the round's presence, and return how many experts are awake."""
     values, presence, prior, count = round.predictions[0], round.presence, setup.prior, 0.0

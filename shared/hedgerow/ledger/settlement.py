@@ -8,7 +8,7 @@ from hedgerow.jit import inlined, kernel
 from hedgerow.learning.outputs import write_output
 from hedgerow.learning.rounds import clear_predictions, round_at
 from hedgerow.learning.state import BACKFILL, LONG_AGO
-from hedgerow.learning.steps import find_awake, issue, score_only, settle
+from hedgerow.learning.steps import find_awake, issue, score_in_step, score_revised, settle
 from hedgerow.ledger.event_values import EventValues, add_newcomers
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE, ROUND
@@ -108,9 +108,9 @@ def _carry_over(state: LedgerState, record: int, new: int) -> None:
         _carry_output(state, record, part, new)
         settled = not math.isnan(outcome)
         if outcome != previous and not math.isnan(previous):
-            score_only(state.learning, state.learning.spare, 0, previous, -1)
+            score_in_step(state.learning, key, state.learning.spare, 0, previous, -1)
         if outcome != previous and settled:
-            score_only(state.learning, state.learning.spare, 0, outcome, 1)
+            score_revised(state.learning, key, state.learning.spare, 0, outcome)
         when = log.LEARNT_BEFORE if learnt else log.LEARNT_HERE if settled else log.UNLEARNT
         log.add_part(history, new, key, round, when, log.issue_of(history, record, part))
         if settled and not learnt:
@@ -146,9 +146,9 @@ def backfill(state: LedgerState, given: EventValues, record: int) -> None:
         issued_head, experts = log.issue_of(history, record, part)
         if key == given.key:
             experts = state.policy.experts  # A rebuild takes the newcomers to have been in time.
-            score_only(state.learning, state.learning.spare, 0, outcome, -1)
+            score_in_step(state.learning, key, state.learning.spare, 0, outcome, -1)
             add_newcomers(round, given)
-            score_only(state.learning, state.learning.spare, 0, outcome, 1)
+            score_in_step(state.learning, key, state.learning.spare, 0, outcome, 1)
         log.add_part(history, new, key, round, log.LEARNT_BEFORE, (issued_head, experts))
     log.link(history, new, record)
     log.finish(history, state.round_id, new)

@@ -3,16 +3,13 @@
 Such a round is scored on the forecast that was issued, and learnt from on its shadow.
 """
 
-import math
-
 import numpy as np
 
 from hedgerow.jit import Struct, kernel
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.metrics.scores import SET_ASIDE
 from hedgerow.learning.rounds import ROUND_FILLS, Rounds, rounds_in
 from hedgerow.learning.state import Learning
-from hedgerow.learning.steps import score_only, settle
+from hedgerow.learning.steps import score_in_step, settle
 from hedgerow.schema.arrays import Ints
 from hedgerow.storage.row_table import RowTable
 
@@ -46,20 +43,5 @@ def settle_shadowed(
 ) -> None:
     settle(learning, key, shadows.rounds, shadow, outcome, 1, shadows.issued_learnt[shadow])
     issued.extras[row].step = shadows.rounds.extras[shadow].step
-    score_only(learning, shadows.rounds, shadow, outcome, -1)
-    score_in_its_step(learning, issued, row, outcome)
-
-
-@kernel
-def score_in_its_step(learning: Learning, rounds: Rounds, row: int, outcome: float) -> None:
-    """Unlike a revision, this leaves a round that was set aside, or not scored, as it was."""
-    extras = rounds.extras[row]
-    step = extras.step
-    if math.isnan(step):
-        learning.totals.unscored += 1
-    else:
-        # `settle` moves a round whose step is exactly SET_ASIDE, and rounds any other step down.
-        extras.step = max(step, SET_ASIDE + 0.5)
-        score_only(learning, rounds, row, outcome, 1)
-        if not math.isnan(extras.step):
-            extras.step = step
+    score_in_step(learning, key, shadows.rounds, shadow, outcome, -1)
+    score_in_step(learning, key, issued, row, outcome, 1)

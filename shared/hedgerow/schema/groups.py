@@ -31,3 +31,8 @@ class Groups(msgspec.Struct):
     total: int  # How many there are, listed or not.
     left_out: int  # Rounds, in all of them.
     coverage_asked: float | None
+
+    def _repr_html_(self) -> str:
+        from hedgerow.views.html import groups_html
+
+        return groups_html(self)

@@ -15,7 +15,7 @@ from hedgerow.errors import InputError, StateError
 from hedgerow.jit import copy, entry, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.rounds import ROUND_FILLS, Rounds, round_at
-from hedgerow.learning.state import Learning
+from hedgerow.learning.state import KEY, Learning
 from hedgerow.learning.steps import issue, settle
 from hedgerow.ledger.reading import open_items, round_of, settled_items
 from hedgerow.ledger.rebuild.rescore import rescore
@@ -149,7 +149,7 @@ class Relearner:
         """Each with the number of its rows in use."""
         learners, scorer = self.learners, self.scorer
         whole = [learners.pooled, learners.keys, self.shadows]
-        whole += [scorer.scores, scorer.timeline] if scorer else []
+        whole += [scorer.scores, scorer.timeline, scorer.keys] if scorer else []
         return [(learners.table, learners.count), *((table, len(table)) for table in whole)]
 
     def _records(self) -> list[Record]:
@@ -161,7 +161,8 @@ class Relearner:
         of_learners, of_a_round = store.symbols.check_settings(self.settings)
         of_a_round += _ROW_OVERHEAD + store.state.open.ids[0].nbytes
         of_open = int(store.open.queue["count"]) * of_a_round  # Their shadows take as much again.
-        if of_learners + of_open + _ROW_OVERHEAD * len(store.symbols.keys) > _MOST_BYTES:
+        of_a_key = _ROW_OVERHEAD + KEY.itemsize * (2 if self.scorer else 1)
+        if of_learners + of_open + of_a_key * len(store.symbols.keys) > _MOST_BYTES:
             raise InputError(
                 f"the weights would take {of_learners >> 20:,} MiB and the open rounds"
                 f" {of_open >> 20:,}, and a rebuild swaps in at most {_MOST_BYTES >> 20}; try a"
