@@ -80,7 +80,7 @@ def replay_matrices(
     learners = Learners(settings, settings.labels, custom_loss)
     context = _context_of(given)
     learners.context_size = context.shape[1]
-    learners.reserve(0, settings.experts)
+    learners.reserve((), settings.experts)
     outputs = np.empty((len(values), learners.output_size()))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)

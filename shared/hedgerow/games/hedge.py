@@ -1,15 +1,16 @@
 """The `ewa` rule over actions, without a ledger: a game's rounds need no joining or history."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from hedgerow.jit import entry, padded_width
 from hedgerow.learning.rounds import Rounds, round_at, round_columns, rounds_in
-from hedgerow.learning.state import States, state_at
 from hedgerow.rules import ewa
-from hedgerow.rules.interface import Feedback, Setup
+from hedgerow.rules.interface import Feedback, Setup, States, state_at
 from hedgerow.rules.losses import make_loss
+from hedgerow.rules.tune import TUNE
 from hedgerow.schema.arrays import Floats, size_of
 from hedgerow.schema.settings import make_settings
 from hedgerow.storage.row_table import RowTable
@@ -25,7 +26,22 @@ class Hedge:
         awake[:actions] = 1.0
         loss = make_loss(make_settings(kind="actions"), ())
         rate, unset = math.nan if eta is None else float(eta), math.nan
-        setup = Setup(rate, unset, unset, 1.0, True, actions, awake, awake, awake, loss, none[0])
+        setup = Setup(
+            rate,
+            unset,
+            unset,
+            1.0,
+            True,
+            unset,
+            unset,
+            actions,
+            awake,
+            awake,
+            awake,
+            loss,
+            none[0],
+            TUNE[0],
+        )
         scalars, rows = np.zeros((1, size_of(rule.scalars))), np.zeros((1, rule.rows, width))
         self._step = _step.bind(
             setup, States(scalars, rows, none, np.zeros(1, bool)), rounds, costs
@@ -42,5 +58,6 @@ class Hedge:
 @entry
 def _step(setup: Setup, states: States, rounds: Rounds, costs: Floats) -> None:
     state, round = state_at(states, 0), round_at(rounds, 0)
-    ewa.update(setup, state, state, round, Feedback(costs, 0.0, costs, 0.0, False))
-    ewa.predict(setup, state, state, round)
+    pooled: Any = None  # The rule has no use for it.
+    ewa.update(setup, state, pooled, round, Feedback(costs, 0.0, costs, 0.0, False))
+    ewa.predict(setup, state, pooled, round)

@@ -4,7 +4,7 @@ A side's width is a weighted sum of guesses at the round's error: the key's typi
 errors, and the typical one scaled by the experts' spread and by the forecast's level. The task
 shares the weights. Each miss raises them and each hit lowers them, so that the two balance at the
 coverage asked for (Angelopoulos, Candès and Tibshirani, 2023), and the guesses that were largest
-move most. The round's groups then widen or narrow the whole.
+move most. The round's bins then widen or narrow the whole.
 """
 
 import math
@@ -13,7 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from hedgerow.jit import Struct, across, inlined, kernel, larger, smaller
-from hedgerow.rules.interface import NO_GROUP, OUTLIERS, Round
+from hedgerow.rules.interface import NO_BIN, OUTLIERS, Round
 from hedgerow.schema.arrays import LANES, Flags, Floats, Ints, Record, Records, float_fields
 
 _TYPICAL, _RECENT, _BY_SPREAD, _BY_SIZE, _ABOVE, _BELOW, _SPREAD = range(7)
@@ -45,8 +45,8 @@ class Intervals(Struct):
     changed_errors: Flags
     sides: Record
     changed_sides: Flags
-    groups: Records
-    places: Ints  # The groups of the round in hand.
+    bins: Records
+    places: Ints  # The bins of the round in hand.
     guesses: Floats  # Scratch.
 
 
@@ -59,7 +59,7 @@ def first_sides(coverage: float) -> Records:
 
 
 @inlined
-def add_interval(intervals: Intervals, key: int, round: Round, grouped: bool) -> None:
+def add_interval(intervals: Intervals, key: int, round: Round, binned: bool) -> None:
     """It keeps within the bounds that the extras hold. With no error yet there is none."""
     extras, forecast = round.extras, round.forecast[0]
     if not (intervals.coverage and intervals.sides.rounds):
@@ -67,14 +67,14 @@ def add_interval(intervals: Intervals, key: int, round: Round, grouped: bool) ->
         return
     _guess(intervals, key, forecast, _spread(intervals, round))
     below, above = _widths(intervals)
-    widening = _widening(intervals) if grouped else 1.0
+    widening = _widening(intervals) if binned else 1.0
     extras.lower = max(forecast - widening * below, extras.lower)
     extras.upper = min(forecast + widening * above, extras.upper)
 
 
 @inlined
 def learn(
-    intervals: Intervals, key: int, round: Round, outcome: float, lag: int, grouped: bool
+    intervals: Intervals, key: int, round: Round, outcome: float, lag: int, binned: bool
 ) -> None:
     """`lag` outcomes came after the forecast; with many in flight, full steps would overshoot."""
     extras, forecast, sides = round.extras, round.forecast[0], intervals.sides
@@ -93,7 +93,7 @@ def learn(
         if extras.lower != 0.0 or outcome < 0.0:
             _track(intervals, sides.below, below, step * ((outcome < extras.lower) - tail))
         _track(intervals, sides.above, above, step * ((outcome > extras.upper) - tail))
-        if grouped:
+        if binned:
             _learn_widening(intervals, error / (below + above + _TINY))
     _add_error(intervals.errors[key], error, forecast, spread)
     _add_error(intervals.errors[_WHOLE_TASK], error, forecast, spread)
@@ -164,25 +164,25 @@ def _track(intervals: Intervals, weights: Floats, width: float, step: float) -> 
 def _widening(intervals: Intervals) -> float:
     product = 1.0
     for place in intervals.places:
-        product *= 1.0 if place == NO_GROUP else 1.0 + intervals.groups[place].widening
+        product *= 1.0 if place == NO_BIN else 1.0 + intervals.bins[place].widening
     return product
 
 
 @kernel
 def _learn_widening(intervals: Intervals, ratio: float) -> None:
-    """A group is widened until its errors are as large beside its widths as the others' are."""
+    """A bin is widened until its errors are as large beside its widths as the others' are."""
     sides, used = intervals.sides, 0.0
     ratio = min(ratio, _MOST_GROWTH)
     sides.ratio += max(1.0 / sides.rounds, 0.002) * (ratio - sides.ratio) if sides.ratio else ratio
     excess = min(ratio / (sides.ratio * _widening(intervals)), _MOST_GROWTH) - 1.0
     for place in intervals.places:
-        used += place != NO_GROUP
+        used += place != NO_BIN
     for place in intervals.places:
-        if place != NO_GROUP:
-            group = intervals.groups[place]
-            group.rounds += 1.0
-            step = excess * max(1.0 / (group.rounds + 30.0 * used), 0.002)
-            group.widening = min(max(group.widening + (1.0 + group.widening) * step, -0.9), 9.0)
+        if place != NO_BIN:
+            bin = intervals.bins[place]
+            bin.rounds += 1.0
+            step = excess * max(1.0 / (bin.rounds + 30.0 * used), 0.002)
+            bin.widening = min(max(bin.widening + (1.0 + bin.widening) * step, -0.9), 9.0)
 
 
 @inlined

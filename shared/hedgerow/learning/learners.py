@@ -7,22 +7,23 @@ from importlib import import_module
 import numpy as np
 
 from hedgerow.jit import padded_width
-from hedgerow.learning.conformal import first_multiplier
 from hedgerow.learning.key_weights import add_weights
 from hedgerow.learning.metrics.recent_weights import new_recent
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
+from hedgerow.learning.pooling import PooledTables
 from hedgerow.learning.rounds import round_columns, rounds_in
 from hedgerow.learning.rule_pointers import rule_pointers
-from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning, States
+from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning
 from hedgerow.rules.custom_loss import CustomLoss
-from hedgerow.rules.interface import Rule, Setup
+from hedgerow.rules.interface import Rule, Setup, States
 from hedgerow.rules.losses import make_loss
+from hedgerow.rules.tune import TUNE
 from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
 from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
-from hedgerow.schema.settings import Settings
+from hedgerow.schema.settings import NO_BOUND, Settings
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
 
 
@@ -61,33 +62,26 @@ class Learners:
             },
             fills={"by_expert": Copies(1), "by_pair": Copies(2)},
         )
-        self.pooled = RowTable(
-            {
-                "shared": np.zeros((1, size_of(rule.pooled_scalars))),
-                "by_expert": aligned_zeros((1, rule.pooled_rows, width)),
-            },
-            fills={"by_expert": Copies(1)},
-        )
+        self.pooled = PooledTables(rule, self.coverage, width)
         self.keys = RowTable({"lanes": np.zeros(1, KEY)})
         self.scores = new_score_table(width)
         self.timeline, self.timeline_clock = new_timeline_table(width), new_record(TIMELINE_CLOCK)
         self.recent, self._recent_bytes = new_recent(recent_bytes, width), recent_bytes
         self.totals, self.clock = new_record(TOTALS), new_record(CLOCK)
-        self.totals["multiplier"] = first_multiplier(self.coverage)
         self.expert_counts = np.zeros((len(ExpertCounts.__annotations__), width), np.int64)
         self.experts: list[str] = []
         self._setup = self._set_up()
-        self.reserve(0, [])
+        self.reserve((), [])
 
-    def reserve(self, keys: int, experts: Sequence[str]) -> None:
-        """Make room for this many keys, counting the whole task's, and for these experts."""
+    def reserve(self, keys: Sequence[int], experts: Sequence[str]) -> None:
+        """Make room for these experts and keys. A key is given as the number of its series."""
         self.has_room_for(keys)
         self.width = width = padded_width(len(experts))
-        self.keys.reserve(max(keys, self.count))
+        self.keys.reserve(max(len(keys), self.count))
         self.table.reserve(self.count)
         self.table.widen(width, "by_expert", "seen")
         self.table.widen(width * self.rule.pairs, "by_pair", axes=2)
-        self.pooled.widen(width, "by_expert")
+        self.pooled.reserve(keys, len(self.keys), width, self.context_size)
         self.scores.widen(width, "by_expert")
         self.timeline.widen(width, "regrets", "weights")
         if self.recent.weights.shape[1] != width:
@@ -101,10 +95,19 @@ class Learners:
             self._setup = self._set_up()
         self.learning = self._bind()
 
-    def has_room_for(self, keys: int) -> bool:
-        """Count this many keys, and say whether they fit without `reserve`."""
-        self.count = FIRST_KEY + 1 if self.settings.pool else max(keys, FIRST_KEY + 1)
-        return keys <= len(self.keys) and self.count <= len(self.table)
+    def has_room_for(self, keys: Sequence[int]) -> bool:
+        """Count these keys, and say whether they fit without `reserve`."""
+        self.count = FIRST_KEY + 1 if self.settings.pool else max(len(keys), FIRST_KEY + 1)
+        return self.pooled.has_room_for(keys) and self.count <= len(self.table)
+
+    def learnt_tables(self) -> dict[str, RowTable]:
+        """What a rebuild replaces, by stored name."""
+        return {"learners": self.table, "lanes": self.keys, **self.pooled.tables}
+
+    def fit_rounds(self, table: RowTable) -> None:
+        """Widen a table of rounds for the present context."""
+        table.widen(self.context_size, "context")
+        table.widen(self.rule.memo_size(self.components, self.context_size), "memo")
 
     def output_size(self, *, weights: bool = False) -> int:
         """The length of a row for `write_output`. For actions it always has the weights."""
@@ -144,8 +147,22 @@ class Learners:
         )
         scratch = aligned_zeros((rule.scratch + self.width * rule.pairs, self.width))
         forget, convex = settings.forget, settings.convex
+        floor = -math.inf if settings.floor == NO_BOUND else settings.floor
+        ceiling = math.inf if settings.ceiling in (None, NO_BOUND) else settings.ceiling
+        bounds = math.nan if floor is None else float(floor), float(ceiling)
+        limits = prior, lower, upper
         return Setup(
-            eta, alpha, penalty, forget, convex, count, prior, lower, upper, self.loss, scratch
+            eta,
+            alpha,
+            penalty,
+            forget,
+            convex,
+            *bounds,
+            count,
+            *limits,
+            self.loss,
+            scratch,
+            TUNE[0],
         )
 
     def _bind(self) -> Learning:
@@ -156,21 +173,22 @@ class Learners:
         own = States(
             columns["shared"], columns["by_expert"], columns["by_pair"], self.table.changed
         )
-        scalars, rows = self.pooled.columns.values()
-        pooled = States(scalars, rows, np.zeros((1, 0, 0)), self.pooled.changed)
-        predict, update = rule_pointers(rule, self._setup, own, spare)
+        pooled, bins, intervals = self.pooled.bind(self.context_size)
+        predict, update = rule_pointers(rule, self._setup, own, pooled, spare)
         levels = list(map(float, self.labels)) if self.settings.kind == "quantiles" else []
         return Learning(
             setup=self._setup,
             predict=predict,
             update=update,
-            coverage=self.coverage,
             pool=self.settings.pool,
             middle=levels.index(0.5) if 0.5 in levels else 0,
             finds_outliers=rule.finds_outliers,
             has_bound=rule.regret_bound is not None,
             own=own,
             pooled=pooled,
+            series_of_keys=self.pooled.series_of_keys,
+            bins=bins,
+            intervals=intervals,
             seen=columns["seen"],
             learnt_at=columns["learnt_at"],
             keys=self.keys.columns["lanes"],

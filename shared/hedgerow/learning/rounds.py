@@ -36,7 +36,7 @@ def round_columns(
         "weights": (width,),
         "forecast": (components,),
         "notes": (size_of(EXTRAS),),
-        "memo": (rule.memo_size(components),),
+        "memo": (rule.memo_size(components, context_size),),
         "marks": (rule.expert_memo, width),
     }
     columns = {name: aligned_zeros((rows, *shape)) for name, shape in shapes.items()}

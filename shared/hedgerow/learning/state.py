@@ -9,13 +9,15 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import Struct, inlined, unsigned
+from hedgerow.jit import Struct, inlined
+from hedgerow.learning.bins import Bins
+from hedgerow.learning.intervals import Intervals
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline
 from hedgerow.learning.rounds import Rounds
-from hedgerow.rules.interface import Setup, State
+from hedgerow.rules.interface import Pooled, Setup, States
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records
 
 WHOLE_TASK: Final = 0  # The key whose errors are those of all the others.
@@ -44,11 +46,10 @@ TOTALS = np.dtype(
         ("largest_loss", "<f8"),
         ("slack", "<f8"),
         ("corrections", "<f8"),
-        ("multiplier", "<f8"),  # See `conformal`.
     ]
 )
-# For each key: its recent absolute error, the count of rounds in that, and its last step.
-KEY = np.dtype([("error", "<f8"), ("errors", "<i8"), ("step", "<i8"), *KEY_SUMS.descr])
+# For each key: its last step, and its sums.
+KEY = np.dtype([("step", "<i8"), *KEY_SUMS.descr])
 
 
 class ExpertCounts(Struct):
@@ -62,29 +63,22 @@ class ExpertCounts(Struct):
     last_step: Ints  # Leaving out the steps in which everyone took part.
 
 
-class States(Struct):
-    """A rule's `State` for each of some learners."""
-
-    scalars: Floats
-    rows: Floats
-    pairs: Floats
-    changed: Flags
-
-
 class Learning(Struct):
     """Everything that the steps read and write. `Learners` owns the arrays."""
 
     setup: Setup
     predict: Callable[..., float]  # See `rule_pointers`.
     update: Callable[..., float]
-    coverage: float  # 0 for no intervals.
     pool: bool
     middle: int  # The component whose bias is summed.
     finds_outliers: bool
     has_bound: bool
 
     own: States
-    pooled: States  # It has one.
+    pooled: Pooled
+    series_of_keys: Ints
+    bins: Bins
+    intervals: Intervals
     seen: Flags  # Which experts each learner has met.
     learnt_at: Ints  # `totals.learnt` after each learner's last update.
     keys: Records
@@ -106,9 +100,3 @@ class Learning(Struct):
 @inlined
 def learner_of(learning: Learning, key: int) -> int:
     return FIRST_KEY if learning.pool else key
-
-
-@inlined
-def state_at(states: States, index: int) -> State:
-    index = unsigned(index)
-    return State(states.scalars[index], states.rows[index], states.pairs[index])

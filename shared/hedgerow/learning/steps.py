@@ -3,7 +3,7 @@
 import math
 
 from hedgerow.jit import across, fill, inlined, kernel, larger, sum_of
-from hedgerow.learning.conformal import add_error, next_multiplier, radius_of
+from hedgerow.learning import bins, intervals
 from hedgerow.learning.metrics.recent_weights import remember
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
@@ -12,14 +12,12 @@ from hedgerow.learning.rounds import Rounds, round_at
 from hedgerow.learning.state import (
     BACKFILL,
     ONLY_SCORED,
-    WHOLE_TASK,
     Learning,
     learner_of,
-    state_at,
 )
 from hedgerow.learning.validation import make_probabilities, usable
 from hedgerow.rules.blending import lowest
-from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update
+from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update, state_at
 from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tangent_losses
 from hedgerow.schema.arrays import Floats
 
@@ -111,16 +109,15 @@ def issue_with(
         fill(round.forecast, math.nan)
         fill(round.weights, 0.0)
         return 0
+    binned = _take_in_hand(learning, key, round, False)
+    extras.lower, extras.upper = -math.inf, math.inf
     if predict is None:
         learning.predict(setup, learning.own, learner, learning.pooled, rounds, row)
     else:
-        predict(setup, state_at(learning.own, learner), state_at(learning.pooled, 0), round)
+        predict(setup, state_at(learning.own, learner), learning.pooled, round)
     if setup.loss.probabilities:
         make_probabilities(setup.loss, round.forecast)
-    if learning.coverage:
-        keys = learning.keys
-        radius = radius_of(learning.totals.multiplier, keys[key], keys[WHOLE_TASK])
-        extras.lower, extras.upper = round.forecast[0] - radius, round.forecast[0] + radius
+    intervals.add_interval(learning.intervals, key, round, binned)
     return count
 
 
@@ -139,12 +136,12 @@ def score(
     failed = loss.custom and math.isnan(
         ours + of_mean + sum_of(theirs) + (sum_of(costs) if tangent else 0.0)
     )
-    intervals, covered = not math.isnan(round.extras.lower), _covers(round, outcome)
+    has_interval, covered = not math.isnan(round.extras.lower), _covers(round, outcome)
     forecast = round.forecast
     if len(forecast) > 1 and not loss.classes:  # The outermost quantiles are an interval.
-        intervals, covered = True, forecast[0] <= outcome <= forecast[len(forecast) - 1]
+        has_interval, covered = True, forecast[0] <= outcome <= forecast[len(forecast) - 1]
     bias = forecast[learning.middle if len(forecast) > 1 else 0] - outcome
-    return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered), bias)
+    return RoundSums(int(not failed), ours, of_mean, int(has_interval), int(covered), bias)
 
 
 @inlined
@@ -168,17 +165,19 @@ def learn_with(
         learning.own,
         learning.pooled,
     )
+    binned = _take_in_hand(learning, key, round, not feedback.backfill)
     if update is None:
         totals.slack += learning.update(setup, own, learner, pooled, rounds, row, feedback)
     else:
-        totals.slack += update(setup, state_at(own, learner), state_at(pooled, 0), round, feedback)
+        totals.slack += update(setup, state_at(own, learner), pooled, round, feedback)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
     if not feedback.backfill:
         step = next_step(learning.scores, learning.keys[key])
         round.extras.step = SET_ASIDE if outlying else step
         totals.corrections += 0.0 if outlying else round.extras.correction
-        if learning.coverage and not outlying:
-            _calibrate(learning, key, round, outcome, totals.learnt - issued_at)
+        if learning.intervals.coverage and not outlying:
+            lag = totals.learnt - issued_at
+            intervals.learn(learning.intervals, key, round, outcome, lag, binned)
         learning.changed_keys[key] = True
     _count_update(learning, learner, issued_at)
 
@@ -202,17 +201,12 @@ def _covers(round: Round, outcome: float) -> bool:
 
 
 @inlined
-def _calibrate(learning: Learning, key: int, round: Round, outcome: float, lag: int) -> None:
-    totals, error = learning.totals, abs(round.forecast[0] - outcome)
-    if not math.isnan(round.extras.lower):
-        missed = not _covers(round, outcome)
-        totals.multiplier = next_multiplier(totals.multiplier, learning.coverage, missed, lag)
-    if round.extras.restarted:  # This forecast was still made in the old units.
-        learning.keys[key].error = learning.keys[key].errors = 0
-    else:
-        add_error(learning.keys[key], error)
-    add_error(learning.keys[WHOLE_TASK], error)
-    learning.changed_keys[WHOLE_TASK] = True
+def _take_in_hand(learning: Learning, key: int, round: Round, learns: bool) -> bool:
+    """Point the pooled states at the round's series and bins. Returns whether it has any bin."""
+    learning.pooled.series_in_hand[0] = learning.series_of_keys[learner_of(learning, key)]
+    return bins.may_have_any(learning.bins, round.context) and bins.find(
+        learning.bins, round.context, learns
+    )
 
 
 @kernel
@@ -243,4 +237,6 @@ def _count_update(learning: Learning, learner: int, issued_at: int) -> None:
     totals.learners += learning.learnt_at[learner] == 0
     learning.learnt_at[learner] = totals.learnt
     learning.own.changed[learner] = True
-    learning.pooled.changed[0] = learning.pooled.scalars.size > 0
+    pooled = learning.pooled
+    if pooled.task.scalars.size:
+        pooled.task.changed[0] = pooled.series.changed[pooled.series_in_hand[0]] = True

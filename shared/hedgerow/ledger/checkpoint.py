@@ -25,7 +25,6 @@ Changes: TypeAlias = dict[str, bytes | None]
 
 # The settings on which the shapes of the arrays depend.
 _LAYOUT = ("kind", "rule", "pool", "classes", "levels", "experts")
-_STORED_AS = {"multiplier": "stretch"}
 
 
 class _Head(msgspec.Struct):
@@ -60,10 +59,7 @@ def changes(ledger: Ledger) -> Changes:
         len(ledger.saved_parts),
         ledger.saved_checksum,
         _layout(store.settings),
-        {
-            _STORED_AS.get(name, name): record[name].item()
-            for name, record in _numbers(store).items()
-        },
+        {name: record[name].item() for name, record in _numbers(store).items()},
         {name: PackedArray.of(array) for name, array in _arrays(store).items()},
         ledger.notices,
         store.symbols.labels.names if store.symbols.labels.settled else None,
@@ -143,7 +139,7 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
             symbols.labels.settle(head.labels)
         symbols.restore(numbered("names"))
     for name, record in _numbers(store).items():
-        record[name] = head.numbers.get(_STORED_AS.get(name, name), record[name])
+        record[name] = head.numbers.get(name, record[name])
     if format_of(parts["head"]) < FORMAT:
         migration.load(store, head.arrays, numbered)
     else:
@@ -152,7 +148,7 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
         for name, table in _tables(store).items():
             table.restore(numbered(name))
         store.history.restore(numbered("history"))
-    store.learners.reserve(len(store.symbols.keys), store.symbols.experts)
+    store.learners.reserve(store.symbols.series_of_keys, store.symbols.experts)
     store.open.relink()
     store.rebind()
     ledger.producers.restore(groups["producer"])
@@ -178,9 +174,7 @@ def _arrays(store: Store) -> dict[str, NDArray[Any]]:
 def _tables(store: Store) -> dict[str, RowTable]:
     learners = store.learners
     return {
-        "learners": learners.table,
-        "pooled": learners.pooled,
-        "lanes": learners.keys,
+        **learners.learnt_tables(),
         "scores": learners.scores,
         "timeline": learners.timeline,
         "open": store.open.table,

@@ -120,7 +120,7 @@ class Store:
         self.settings, self.learners = learners.settings, learners
         self.open, self.shadows = open, shadows
         self.symbols.change_settings(learners.settings)
-        self.replaced |= {"learners", "pooled", "lanes", "open", "shadows"}
+        self.replaced |= {*learners.learnt_tables(), "open", "shadows"}
         self._fitted = None
         self._fit()
 
@@ -155,7 +155,7 @@ class Store:
         )
         self._empty_outbox()
         for table in (self.open.table, self.shadows):
-            table.widen(learners.context_size, "context")
+            learners.fit_rounds(table)
         self.open.reserve(learners.width, int(self._cursor["id_words"]))
         room = max(len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 2 * horizons)
         self._outbox = new_outbox(self.open.open, room, output_size)
@@ -187,10 +187,10 @@ class Store:
         if symbols.labels.names != self.learners.labels:
             self._start_arrays()
         sizes = len(symbols.experts), len(symbols.horizons), (names := len(symbols.context))
-        if not self.learners.has_room_for(len(symbols.keys)) or self._fitted != sizes:
+        if not self.learners.has_room_for(symbols.series_of_keys) or self._fitted != sizes:
             self._fitted, self.learners.context_size = sizes, FIRST_NAMED + names
             self.history.history = replace(self.history.history, context_names=names)
-            self.learners.reserve(len(symbols.keys), symbols.experts)
+            self.learners.reserve(symbols.series_of_keys, symbols.experts)
             self.rebind()
 
     def _start_arrays(self) -> None:

@@ -9,7 +9,7 @@ from hedgerow.errors import InputError
 from hedgerow.jit import padded_width
 from hedgerow.learning.learners import rule_of
 from hedgerow.schema import limits
-from hedgerow.schema.context import check_name_count
+from hedgerow.schema.context import FIRST_NAMED, check_name_count
 from hedgerow.schema.events import check_name
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings
@@ -39,6 +39,7 @@ class Symbols:
         self.experts: list[str] = []
         self.columns: dict[str, int] = {}
         self.keys: list[tuple[str, str]] = [("", "")]  # Key 0 stands for the whole task.
+        self.series_of_keys = [0]
         self.series: list[str] = []
         self.series_numbers: dict[str, int] = {}
         # By horizon and then series: the key's number, shifted, and the series' number.
@@ -55,7 +56,8 @@ class Symbols:
             check_name("an expert's name", name)
         self.check_count(len(self.experts) + len(new))
         if new:
-            self._check_room(len(self.experts) + len(new), len(self.keys) - 1, self._most_open())
+            sizes = len(self.keys) - 1, len(self.series), self._most_open()
+            self._check_room(len(self.experts) + len(new), *sizes)
         for name in new:
             self.columns[name] = len(self.experts)
             self.experts.append(name)
@@ -80,6 +82,7 @@ class Symbols:
                     self.horizons.append(horizon)
                 codes[horizon][series] = len(self.keys) << KEY_SHIFT | number
                 self.keys.append((series, horizon))
+                self.series_of_keys.append(number)
         self._unsaved.keys += new
 
     def add_context(self, names: Iterable[str]) -> None:
@@ -104,9 +107,14 @@ class Symbols:
         other = Symbols(settings, self._most_open)
         other.labels = self.labels
         other.add_experts(self.experts)
-        other._check_room(len(self.experts), len(self.keys) - 1, len(self.horizons))
-        experts, learners = len(self.experts), 2 if settings.pool else len(self.keys)
-        return learners * other._learner_bytes(experts), other._round_bytes(experts)
+        other.context = self.context
+        other._check_room(
+            len(self.experts), len(self.keys) - 1, len(self.series), len(self.horizons)
+        )
+        experts = len(self.experts)
+        return other._learnt_bytes(experts, len(self.keys), len(self.series)), other._round_bytes(
+            experts
+        )
 
     def change_settings(self, settings: Settings) -> None:
         self._settings, self._rule = settings, rule_of(settings)
@@ -145,22 +153,26 @@ class Symbols:
         if len(self.horizons) + len(new_horizons) > limits.HORIZONS:
             raise InputError(f"too many horizons: a task holds at most {limits.HORIZONS:,}")
         rounds = len(self.horizons) + len(new_horizons)
-        self._check_room(len(self.experts), len(self.keys) - 1 + len(horizons), rounds)
+        keys = len(self.keys) - 1 + len(horizons)
+        self._check_room(len(self.experts), keys, len(self.series) + len(series), rounds)
 
-    def _check_room(self, experts: int, keys: int, open_rounds: int) -> None:
+    def _check_room(self, experts: int, keys: int, series: int, open_rounds: int) -> None:
         """Limits that are each reasonable could together ask for more memory than there is."""
         for rows, size, what in (
-            (1 if self._settings.pool else keys, self._learner_bytes(experts), "series"),
-            (open_rounds, self._round_bytes(experts), "open rounds"),
+            (keys, self._learnt_bytes(experts, keys, series), "series"),
+            (open_rounds, open_rounds * self._round_bytes(experts), "open rounds"),
         ):
-            if rows * size > self._settings.table_bytes:
+            if size > self._settings.table_bytes:
                 raise InputError(f"{experts:,} experts over {rows:,} {what} would pass table_bytes")
 
-    def _learner_bytes(self, experts: int) -> int:
+    def _learnt_bytes(self, experts: int, keys: int, series: int) -> int:
         rule, width = self._rule, padded_width(experts)
-        return 8 * (width * (rule.rows + width * rule.pairs)) + rule.scalars.itemsize + width
+        of_key = 8 * (width * (rule.rows + width * rule.pairs)) + rule.scalars.itemsize + width
+        of_series = 8 * width * rule.of_series.rows + rule.of_series.scalars.itemsize
+        return (1 if self._settings.pool else keys) * of_key + series * of_series
 
     def _round_bytes(self, experts: int) -> int:
         rule, components = self._rule, self.labels.components
         by_expert = padded_width(experts) * (components + 1 + rule.expert_memo)
-        return 8 * (by_expert + components + rule.memo_size(components))
+        memo = rule.memo_size(components, FIRST_NAMED + len(self.context))
+        return 8 * (by_expert + components + memo)

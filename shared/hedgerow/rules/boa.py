@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import FAR, across, decay, inlined, larger, named_rows, smaller
 from hedgerow.rules.blending import blend, kept, regret_of
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats
 
 
@@ -18,13 +18,13 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     _weigh(named_rows(_Rows, own.rows), round.presence, round.weights)
     blend(round)
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     score, squares = named_rows(_Rows, own.rows)
     for expert in across(score):
         keep = kept(setup.forget, round.presence[expert])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import across, inlined, named_fields, named_rows
 from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest
-from hedgerow.rules.interface import BoundInputs, Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import BoundInputs, Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats, float_fields
 from hedgerow.schema.settings import CUSTOM_LOSS, Settings
 
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     eta = setup.eta
     if math.isnan(eta):
         eta = tuned_rate(named_fields(_SCALARS, own.scalars).gap, round.presence)
@@ -32,7 +32,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     regret, presence = named_rows(Rows, own.rows).regret, round.presence
     discount(setup.forget, regret, presence)
     if not math.isnan(setup.eta):

@@ -17,9 +17,9 @@ from hedgerow.rules.blending import (
     weighted_mean,
 )
 from hedgerow.rules.ewa import charge_for_gap, tuned_rate
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.rules.losses import loss_of
-from hedgerow.schema.arrays import Floats, Record, float_fields
+from hedgerow.schema.arrays import Floats, Record, float_fields, size_of
 
 _RATES, _ALPHAS = (0.01, 0.05, 0.25, 1.25), (0.001, 0.01, 0.1)
 _MEMBERS = len(_RATES) * len(_ALPHAS)
@@ -32,7 +32,7 @@ _MEMO = float_fields(("trust", _WIDTH), ("in_play", _WIDTH), ("costs", _WIDTH))
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     weights, members = round.weights, _members(setup)
     scalars, memo = named_fields(_SCALARS, own.scalars), named_fields(_MEMO, round.memo)
     trust, in_play = memo.trust, memo.in_play
@@ -51,7 +51,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     scalars, members, squares = (
         named_fields(_SCALARS, own.scalars),
         _members(setup),
@@ -133,4 +133,12 @@ def _forecast(values: Floats, presence: Floats, weights: Floats) -> float:
     return summed / total
 
 
-RULE = Rule(predict, update, _SCALARS, rows=_MEMBERS, memo=_MEMO, expert_memo=_MEMBERS, scratch=1)
+RULE = Rule(
+    predict,
+    update,
+    _SCALARS,
+    rows=_MEMBERS,
+    memo=lambda *_: size_of(_MEMO),
+    expert_memo=_MEMBERS,
+    scratch=1,
+)

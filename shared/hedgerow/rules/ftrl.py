@@ -11,7 +11,7 @@ from hedgerow.jit import across, copy, fill, inlined, named_fields, named_rows, 
 from hedgerow.jit.scalars import larger, smaller
 from hedgerow.rules.blending import blend, exponential_weights, highest, log_experts, lowest
 from hedgerow.rules.ewa import Rows, charge, discount
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats, float_fields
 
 _SCALARS = float_fields("squared_ranges")
@@ -23,7 +23,7 @@ class _Scratch(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     eta, weights = setup.eta, round.weights
     if math.isnan(eta):
         eta = 2.0 * math.sqrt(
@@ -44,7 +44,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     regret, presence = named_rows(Rows, own.rows).regret, round.presence
     discount(setup.forget, regret, presence)
     charge(regret, presence, round.weights, feedback.costs, feedback.own_cost)

@@ -5,22 +5,28 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hedgerow.jit import Struct
+from hedgerow.jit import Struct, inlined, unsigned
 from hedgerow.rules.losses import Loss
-from hedgerow.schema.arrays import Floats, Record, float_fields, size_of
+from hedgerow.schema.arrays import Flags, Floats, Ints, Record, float_fields
+from hedgerow.schema.context import FIRST_NAMED, MOST_NAMES
 from hedgerow.schema.settings import Settings
 
-# What a round carries beside its forecast. A rule may write the first three, which start at 0.
+# What a round carries beside its forecast. A rule may write all but the last.
 EXTRAS = float_fields(
     "correction",  # What `predict` added to the weighted mean.
     "outlying_outcome",  # 1 if `update` set the outcome aside.
     "restarted",  # 1 if `update` found that the series' past no longer holds.
-    *("lower", "upper"),  # The ends of the interval, or NaN.
+    *("lower", "upper"),  # The ends of the interval, or NaN. `predict` may put bounds here.
     "step",  # When the round was scored, or NaN.
 )
 
 # If a rule `finds_outliers`, this row of `Round.expert_memo` has 1 for each outlying prediction.
 OUTLIERS: Final = 0
+
+# A round is in one bin, or NO_BIN, for each part of the calendar and each name of the context.
+CALENDAR_BINS: Final = 4
+MOST_BINS: Final = CALENDAR_BINS + MOST_NAMES
+NO_BIN: Final = -1
 
 _NO_FIELDS = float_fields()
 
@@ -33,12 +39,15 @@ class Setup(Struct):
     penalty: float
     forget: float
     convex: bool
+    floor: float
+    ceiling: float
     experts: int  # Awake or not. They have the first columns; the rest are spare.
     prior: Floats  # [columns]; 1 on average, and 0 where spare
     lower: Floats
     upper: Floats
     loss: Loss
     scratch: Floats  # [Rule.scratch, columns], and a row for each column if `Rule.pairs`
+    tune: Record
 
 
 class State(NamedTuple):
@@ -52,6 +61,33 @@ class State(NamedTuple):
     pairs: Floats  # [columns, columns] if `Rule.pairs`
 
 
+class States(Struct):
+    """A `State` for each of some learners."""
+
+    scalars: Floats
+    rows: Floats
+    pairs: Floats
+    changed: Flags
+
+
+class Pooled(Struct):
+    """What the keys learn together. A rule may change only the states of the round in hand."""
+
+    task: States  # It has one.
+    series: States
+    bins: States
+    series_in_hand: Ints  # Its one number.
+    bins_in_hand: Ints
+    scratch: Floats  # [3, 2 + MOST_BINS]
+
+
+class Shape(NamedTuple):
+    """The size of a pooled `State`."""
+
+    scalars: np.dtype[Any] = _NO_FIELDS
+    rows: int = 0
+
+
 class Round(NamedTuple):
     """One forecast. What `predict` writes here is kept for `update`, however late that comes."""
 
@@ -61,7 +97,7 @@ class Round(NamedTuple):
     weights: Floats  # [columns]
     forecast: Floats  # [components]
     extras: Record
-    memo: Floats  # `Rule.memo`, and then `Rule.memo_by_component` numbers for each component
+    memo: Floats  # It may grow, with zeros, when the context does.
     expert_memo: Floats  # [Rule.expert_memo, columns]
 
 
@@ -75,8 +111,8 @@ class Feedback(NamedTuple):
     backfill: bool  # Whether the round was learnt before, and now has only its late experts.
 
 
-Predict: TypeAlias = Callable[[Setup, State, State, Round], None]
-Update: TypeAlias = Callable[[Setup, State, State, Round, Feedback], float]
+Predict: TypeAlias = Callable[[Setup, State, Pooled, Round], None]
+Update: TypeAlias = Callable[[Setup, State, Pooled, Round, Feedback], float]
 
 
 class BoundInputs(NamedTuple):
@@ -93,8 +129,8 @@ class BoundInputs(NamedTuple):
 class Rule(NamedTuple):
     """A rule's module exports one of these as RULE.
 
-    Both kernels get the state of the round's own series and horizon, and then a pooled state that
-    the whole task shares. `predict` fills in the round, and leaves the states alone. `update`
+    Both kernels get the state of the round's own series and horizon, and then those that
+    it shares with others. `predict` fills in the round, and leaves the states alone. `update`
     returns the round's share of `BoundInputs.slack`, or 0.
     """
 
@@ -103,10 +139,10 @@ class Rule(NamedTuple):
     scalars: np.dtype[Any] = _NO_FIELDS
     rows: int = 0
     pairs: bool = False
-    pooled_scalars: np.dtype[Any] = _NO_FIELDS
-    pooled_rows: int = 0
-    memo: np.dtype[Any] = _NO_FIELDS
-    memo_by_component: int = 0
+    of_task: Shape = Shape()
+    of_series: Shape = Shape()
+    of_bin: Shape = Shape()
+    memo: Callable[[int, int], int] = lambda _components, _bins: 0  # Its size.
     expert_memo: int = 0
     scratch: int = 0
     light: bool = False  # Whether it is short enough to be compiled into the array loop.
@@ -114,5 +150,15 @@ class Rule(NamedTuple):
     corrects: bool = False
     regret_bound: Callable[[Settings, BoundInputs], float | str] | None = None  # Or why none holds.
 
-    def memo_size(self, components: int) -> int:
-        return size_of(self.memo) + self.memo_by_component * components
+    def memo_size(self, components: int, context_size: int) -> int:
+        return self.memo(components, bins_for(context_size))
+
+
+def bins_for(context_size: int) -> int:
+    return CALENDAR_BINS + context_size - FIRST_NAMED
+
+
+@inlined
+def state_at(states: States, index: int) -> State:
+    index = unsigned(index)
+    return State(states.scalars[index], states.rows[index], states.pairs[index])

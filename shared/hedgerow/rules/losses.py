@@ -22,6 +22,7 @@ class Loss(Struct):
     over: Floats  # A linear loss's slope for each component, above the outcome,
     under: Floats  # below it,
     tie: Floats  # and at it.
+    linear: bool
     custom: bool
     custom_value: Function  # A user's functions, if `custom`.
     custom_slope: Function
@@ -51,6 +52,7 @@ def make_loss(
         over=over,
         under=under,
         tie=tie,
+        linear=settings.loss not in _SHAPES,
         custom=bool(custom),
         custom_value=value,
         custom_slope=slope,

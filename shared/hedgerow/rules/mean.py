@@ -2,18 +2,18 @@
 
 from hedgerow.jit import copy, inlined, kernel
 from hedgerow.rules.blending import blend
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     copy(round.presence, round.weights)
     blend(round)
 
 
 @kernel
 def learn_nothing(
-    setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback
+    setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback
 ) -> float:
     return 0.0
 

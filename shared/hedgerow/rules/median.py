@@ -2,13 +2,13 @@
 
 from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller, sum_of
 from hedgerow.rules.blending import highest, lowest
-from hedgerow.rules.interface import Round, Rule, Setup, State
+from hedgerow.rules.interface import Pooled, Round, Rule, Setup, State
 from hedgerow.rules.mean import learn_nothing
 from hedgerow.schema.arrays import Floats
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     median_into(round.predictions, round.presence, round.weights, round.forecast)
 
 

@@ -5,11 +5,11 @@ import math
 from hedgerow.jit import across, inlined, named_rows
 from hedgerow.rules import mlpol
 from hedgerow.rules.blending import blend, exponential_weights, log_experts
-from hedgerow.rules.interface import Round, Setup, State
+from hedgerow.rules.interface import Pooled, Round, Setup, State
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     (regret, squares), scores = named_rows(mlpol.Rows, own.rows), setup.scratch[0]
     for expert in across(scores):
         score = regret[expert] / math.sqrt(squares[expert])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import across, inlined, larger, named_fields, named_rows
 from hedgerow.rules.blending import blend, kept, regret_of
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats, float_fields
 
 _SCALARS = float_fields("largest_square")
@@ -20,14 +20,14 @@ class Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     largest = named_fields(_SCALARS, own.scalars).largest_square
     weigh(named_rows(Rows, own.rows), largest, 0.0, round.presence, round.weights)
     blend(round)
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     rows, scalars = named_rows(Rows, own.rows), named_fields(_SCALARS, own.scalars)
     scalars.largest_square = learn(
         rows,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import across, inlined, larger, logarithm, named_rows, smaller
 from hedgerow.rules.blending import blend, exponential_weights, kept, log_experts, regret_of
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.schema.arrays import Floats
 
 
@@ -19,7 +19,7 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     (log_weight, squares, largest), weights = named_rows(_Rows, own.rows), round.weights
     exponential_weights(1.0, log_weight, round.presence, weights)
     choices = log_experts(setup)
@@ -29,7 +29,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     (log_weight, squares, largest), choices = named_rows(_Rows, own.rows), log_experts(setup)
     for expert in across(log_weight):
         keep = kept(setup.forget, round.presence[expert])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import FAR, across, inlined, larger, named_fields, named_rows
 from hedgerow.rules.blending import blend, regret_of
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.rules.losses import slope_of
 from hedgerow.schema.arrays import Floats, float_fields
 
@@ -21,7 +21,7 @@ class _Rows(NamedTuple):
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     weights = named_rows(_Rows, own.rows).weights
     for expert in across(weights):
         weight = weights[expert]
@@ -30,7 +30,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     weights, prior = named_rows(_Rows, own.rows).weights, setup.prior
     scalars = named_fields(_SCALARS, own.scalars)
     if not scalars.steps:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hedgerow.jit import across, any_order, inlined, kernel, named_fields, sum_of
 from hedgerow.rules.blending import highest, lowest, weighted_mean
-from hedgerow.rules.interface import Feedback, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.rules.losses import forecast_loss, target_of
 from hedgerow.schema.arrays import Floats, float_fields
 
@@ -35,7 +35,7 @@ def _rows(setup: Setup, own: State) -> _Rows:
 
 
 @inlined
-def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
+def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     """The memo gets each member's forecast."""
     rows, losses = _rows(setup, own), named_fields(_SCALARS, own.scalars).losses
     chosen, filled, presence, size = 0, rows.filled, round.presence, len(round.forecast)
@@ -63,7 +63,7 @@ def predict(setup: Setup, own: State, pooled: State, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: State, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
     rows, scalars = _rows(setup, own), named_fields(_SCALARS, own.scalars)
     moments, filled, size = rows.moments, rows.filled, len(round.forecast)
     for component in range(size):
@@ -141,7 +141,7 @@ RULE = Rule(
     scalars=_SCALARS,
     rows=_MEMBERS + 1,
     pairs=True,
-    memo_by_component=_MEMBERS,
+    memo=lambda components, _bins: _MEMBERS * components,
     scratch=1,
     corrects=True,
 )

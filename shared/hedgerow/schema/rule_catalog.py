@@ -17,7 +17,7 @@ class Listing(NamedTuple):
 
 
 RULES = {
-    "auto": Listing("hedgerow.rules.auto", kinds=_WITH_PREDICTIONS),
+    "auto": Listing("hedgerow.rules.auto", ("floor", "ceiling"), kinds=_WITH_PREDICTIONS),
     "ewa": Listing("hedgerow.rules.ewa", ("eta",), gradient=False),
     "fixed_share": Listing("hedgerow.rules.fixed_share", ("eta", "alpha"), gradient=False),
     "mlpol": Listing("hedgerow.rules.mlpol"),

@@ -36,6 +36,8 @@ def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
 def _from_text(name: str, text: str) -> Any:
     if name == "deadline":
         return seconds(text, "deadline")
+    if name in ("floor", "ceiling"):
+        return _bound(name, text)
     if name in _LISTS:
         return [item.strip() for item in text.split(",")]
     if name not in _BY_EXPERT or (name != "prior" and not re.search("[:=]", text)):
@@ -44,6 +46,13 @@ def _from_text(name: str, text: str) -> Any:
     if not all(pairs):
         raise InputError(f"{name} takes names and numbers, as in a:3,b:1, not {text!r}")
     return {pair[1]: pair[2] for pair in pairs if pair}
+
+
+def _bound(name: str, text: str) -> float | str:
+    try:
+        return "none" if text.lower() == "none" else float(text)
+    except ValueError:
+        raise InputError(f"{name} takes a number or none, not {text!r}") from None
 
 
 def _in_order(name: str, numbers: Any, experts: list[str]) -> dict[str, Any]:

@@ -1,18 +1,20 @@
 """A task's settings, checked once and then frozen."""
 
 from collections.abc import Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta
 
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
-from hedgerow.schema.events import Name, check_name
+from hedgerow.schema.events import Name, Number, check_name
 from hedgerow.schema.rule_catalog import DEFAULT_RULE, KINDS, RULES
 from hedgerow.schema.setting_values import plain_options
 
 CUSTOM_LOSS = "custom"  # Stands in the settings for functions that the caller holds.
+
+NO_BOUND: Final = "none"
 
 # The first of each kind is its default.
 LOSSES = {
@@ -52,6 +54,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     prior: dict[Name, Annotated[float, Meta(ge=1e-30, le=1e30)]] | None = None
     pool: bool = False
     convex: bool = False
+    floor: Number | Literal["none"] | None = None
+    ceiling: Number | Literal["none"] | None = None
 
     experts: tuple[Name, ...] = ()
     deadline: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
@@ -162,6 +166,11 @@ def _check_together(settings: Settings) -> None:
             check_name(f"a name in {setting}", name)
         if len(set(names)) < len(names):
             raise InputError(f"{setting} names the same one twice")
+    bounds = [bound for bound in (settings.floor, settings.ceiling) if isinstance(bound, float)]
+    if bounds and settings.kind == "probabilities":
+        raise InputError("floor and ceiling do not suit kind probabilities")
+    if bounds != sorted(bounds):
+        raise InputError("the floor is above the ceiling")
     if len(settings.classes) == 1:
         raise InputError("classes needs at least two")
     if len(settings.experts) > settings.max_experts:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.migration import format_1
 from hedgerow.ledger.migration.history import load_history
+from hedgerow.ledger.migration.sums import fill_sums
 from hedgerow.ledger.migration.tables import load_tables
 from hedgerow.ledger.rebuild.relearn import Relearner
-from hedgerow.ledger.rebuild.swap import swap_in
+from hedgerow.ledger.rebuild.swap import copy_rows, swap_in
 from hedgerow.ledger.store import Store
 from hedgerow.storage.row_table import PackedArray
 
@@ -25,9 +26,16 @@ def load(
 
 
 def relearn(ledger: Ledger) -> None:
-    """Give a rule whose state was not loaded what the history teaches. It is no user's rebuild."""
+    """Learn from the history whatever could not be loaded. It is no user's rebuild."""
     store = ledger.store
+    fill_sums(store)
     if store.settings.rule in format_1.OUTDATED_RULES:
         rebuilds = int(store.counts["rebuilds"])
         swap_in(ledger, Relearner(store, store.settings, any_size=True).pack())
         store.counts["rebuilds"] = rebuilds
+    elif store.learners.coverage:  # The rule keeps its state, and only the intervals are new.
+        relearner = Relearner(store, store.settings, any_size=True)
+        relearner.catch_up(store)
+        relearner.learners.reserve(store.symbols.series_of_keys, store.symbols.experts)
+        for name, table in store.learners.pooled.tables.items():
+            copy_rows(relearner.learners.pooled.tables[name], table)

@@ -43,7 +43,6 @@ def load_tables(
     }
     if store.settings.rule not in old.OUTDATED_RULES:
         learners.table.restore(parts_of("learners"))
-        learners.pooled.restore(parts_of("pooled"))
         tables["shadows"] = store.shadows, _rounds
     for name, (table, convert) in tables.items():
         rows, stored = _read(name, parts_of(name))

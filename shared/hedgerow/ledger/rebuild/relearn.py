@@ -125,9 +125,9 @@ class Relearner:
             )
             self._check_history(store)
             self._shape(packed.labels)
-            self.learners.reserve(0, store.symbols.experts[: packed.experts])
+            self.learners.reserve((), store.symbols.experts[: packed.experts])
             if self.scorer:
-                self.scorer.reserve(0, store.symbols.experts[: packed.scored_experts])
+                self.scorer.reserve((), store.symbols.experts[: packed.scored_experts])
             for (table, _), segment in zip(self._tables(), packed.tables, strict=True):
                 table.restore({1: segment} if segment else {})
             for record, stored in zip(self._records(), packed.numbers, strict=True):
@@ -148,7 +148,7 @@ class Relearner:
     def _tables(self) -> list[tuple[RowTable, int]]:
         """Each with the number of its rows in use."""
         learners, scorer = self.learners, self.scorer
-        whole = [learners.pooled, learners.keys, self.shadows]
+        whole = [*learners.pooled.tables.values(), learners.keys, self.shadows]
         whole += [scorer.scores, scorer.timeline, scorer.keys] if scorer else []
         return [(learners.table, learners.count), *((table, len(table)) for table in whole)]
 
@@ -183,10 +183,10 @@ class Relearner:
         self, store: Store, items: Records, settled: int, progress: Callable[[float], None]
     ) -> None:
         """The settled items come first."""
-        learners, keys = self.learners, len(store.symbols.keys)
+        learners, keys = self.learners, store.symbols.series_of_keys
         learners.context_size = store.learners.context_size
         learners.reserve(keys, learners.experts)
-        self.shadows.widen(learners.context_size, "context")
+        learners.fit_rounds(self.shadows)
         slots = self._slots_held(items)
         fresh = np.flatnonzero(slots == _NO_SLOT)
         times = np.maximum(items["issued"][fresh], self._position)

@@ -19,7 +19,7 @@ from hedgerow.schema.arrays import Records
 def rescore(scorer: Learners, store: Store, start: int, since: int) -> None:
     """`scorer` has the scores of the history from `start` to `since`. Add the rest."""
     scorer.keys.reserve(len(store.symbols.keys))  # It needs no learner for each.
-    scorer.reserve(0, store.symbols.experts)
+    scorer.reserve((), store.symbols.experts)
     _advance(scorer.learning, int(store.learners.clock["step"]))
     for items in scan(store.state.history, since):
         _rescore(scorer.learning, store.state.history, items, start)

@@ -12,7 +12,7 @@ from hedgerow.rules.interface import OUTLIERS
 from hedgerow.schema.arrays import Records
 from hedgerow.storage.row_table import RowTable
 
-_OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections", "multiplier")
+_OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections")
 _OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts", "recent"
 
 
@@ -34,14 +34,15 @@ def _learners(store: Store, relearner: Relearner) -> Learners:
     old, rebuilt, symbols = store.learners, relearner.learners, store.symbols
     new = Learners(relearner.settings, old.labels, store.custom_loss, store.recent_bytes)
     for learners in (new, rebuilt):
-        learners.reserve(len(symbols.keys), symbols.experts)
-    _copy_rows(rebuilt.table, new.table, new.count)
-    _copy_rows(rebuilt.pooled, new.pooled, 1)
-    _copy_rows(rebuilt.keys, new.keys, keys := len(symbols.keys))
+        learners.context_size = old.context_size
+        learners.reserve(symbols.series_of_keys, symbols.experts)
+    for name, table in new.learnt_tables().items():
+        copy_rows(rebuilt.learnt_tables()[name], table)
+    keys = len(symbols.keys)
     new.keys.columns["lanes"]["step"][:keys] = old.keys.columns["lanes"]["step"][:keys]
     for name in _OF_THE_TASK:
         setattr(new, name, getattr(old, name))
-    new.reserve(len(symbols.keys), symbols.experts)
+    new.reserve(symbols.series_of_keys, symbols.experts)
     for name in _OF_THE_RULE:
         new.totals[name] = rebuilt.totals[name]
     take_key_sums(new, relearner.scorer or old, keys)
@@ -68,7 +69,9 @@ def _open_rounds(store: Store, learners: Learners, waiting: Records) -> OpenTabl
     return new
 
 
-def _copy_rows(source: RowTable, target: RowTable, rows: int) -> None:
+def copy_rows(source: RowTable, target: RowTable) -> None:
+    """Both must have room for the rows in use."""
+    rows = min(len(source), len(target))
     for name, column in source.columns.items():
         target.columns[name][:rows] = column[:rows]
     target.changed[:rows] = True

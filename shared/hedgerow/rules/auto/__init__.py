@@ -10,8 +10,9 @@ from hedgerow.jit import copy, fill, inlined, kernel, sum_of
 from hedgerow.rules.auto import inputs, outliers, regressions, state, weightings
 from hedgerow.rules.auto.state import TINY, Auto, part_of
 from hedgerow.rules.blending import blend, lowest
-from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, Shape, State
 from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
+from hedgerow.schema.arrays import Floats
 
 _MOST_BREADTH = 1e6
 
@@ -148,7 +149,7 @@ RULE = Rule(
     scalars=state.KEY,
     of_task=Shape(state.TASK, state.TASK_ROWS),
     of_series=Shape(state.SERIES, state.REGRESSION_ROWS + len(state.SeriesRows._fields)),
-    of_group=Shape(state.REGRESSION, state.REGRESSION_ROWS),
+    of_bin=Shape(state.REGRESSION, state.REGRESSION_ROWS),
     memo=state.memo_size,
     expert_memo=1,
     scratch=state.WEIGHTINGS + len(state.Scratch._fields),

@@ -19,7 +19,9 @@ def dependence(task: Record, claim: int) -> float:
 
 
 @inlined
-def log_odds(task: Record, claim: int, per_deviation: float, per_loss: float, prior: float) -> float:
+def log_odds(
+    task: Record, claim: int, per_deviation: float, per_loss: float, prior: float
+) -> float:
     """A t-statistic finds small, steady gains, and a likelihood is quick with large ones."""
     rounds = dependence(task, claim)
     gain = task.gains[claim] / rounds

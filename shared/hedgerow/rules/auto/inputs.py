@@ -34,7 +34,10 @@ def note(setup: Setup, auto: Auto, round: Round) -> None:
         share = min(1.0, auto.t.fade * memo.size / (key.size + TINY)) if fades else 1.0
         unit, middle = share * typical_error(setup.loss, auto), part_of(auto, last // 2).blend
         inputs[state.UNIT] = unit
-        inputs[state.FAST_BIAS], inputs[state.SLOW_BIAS] = unit * key.fast_bias, unit * key.slow_bias
+        inputs[state.FAST_BIAS], inputs[state.SLOW_BIAS] = (
+            unit * key.fast_bias,
+            unit * key.slow_bias,
+        )
         inputs[state.TO_LAST] = 0.0 if key.suspect else share * (key.last - memo.offset - middle)
         inputs[state.TO_LEVEL] = share * (key.level - middle)
         inputs[state.SPREAD] = 0.0 if last else memo.spread
@@ -56,7 +59,12 @@ def typical_error(loss: Loss, auto: Auto) -> float:
 @inlined
 def lay_out(setup: Setup, auto: Auto, values: Floats, component: int) -> None:
     """Write one component's general inputs in `inputs`, and its experts' in `gaps`."""
-    loss, part, inputs, gaps = setup.loss, part_of(auto, component), auto.scratch.inputs, auto.scratch.gaps
+    loss, part, inputs, gaps = (
+        setup.loss,
+        part_of(auto, component),
+        auto.scratch.inputs,
+        auto.scratch.gaps,
+    )
     blend, mean = part.blend, part.forecasts[MEAN]
     for index in across(auto.memo.inputs):
         inputs[index] = auto.memo.inputs[index]
@@ -68,7 +76,9 @@ def lay_out(setup: Setup, auto: Auto, values: Floats, component: int) -> None:
             gaps[expert] = log_odds(values[expert] if awake else 0.5) - (mean if awake else 0.0)
     else:
         last = auto.components - 1
-        stretch = blend - 0.5 * (part_of(auto, last // 2).blend + part_of(auto, last - last // 2).blend)
+        stretch = blend - 0.5 * (
+            part_of(auto, last // 2).blend + part_of(auto, last - last // 2).blend
+        )
         for expert in across(gaps):
             gap = values[expert] - mean
             gaps[expert] = gap if auto.trusted[expert] > 0.0 else 0.0
@@ -101,7 +111,9 @@ def learn_sizes(auto: Auto, error: float) -> None:
     """`error` is the blend's."""
     key, t = auto.key, auto.t
     rate = learning_rate(key.count, t.rerr)
-    capped = min(abs(error), 10.0 * key.error) if key.count > 3.0 and key.error > 0.0 else abs(error)
+    capped = (
+        min(abs(error), 10.0 * key.error) if key.count > 3.0 and key.error > 0.0 else abs(error)
+    )
     key.error += rate * (capped - key.error)
     key.spread += rate * (auto.memo.spread - key.spread)
     key.size += learning_rate(key.count, t.rsize) * (auto.memo.size - key.size)

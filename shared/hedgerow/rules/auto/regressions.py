@@ -1,4 +1,4 @@
-"""Regressions that shift the blend: the task's, the series', and one for each group of the round.
+"""Regressions that shift the blend: the task's, the series', and one for each bin of the round.
 
 Each is a Kalman filter that keeps only the variance of each coefficient, so its cost is linear in
 the experts. The task's fits the blend's error, and the others fit what is left. A regression's
@@ -10,12 +10,21 @@ calibrate quantiles and probabilities.
 
 import math
 
-from hedgerow.jit import across, decay, expanded, fill, inlined, kernel, larger, named_fields, named_rows, sum_of
+from hedgerow.jit import (
+    across,
+    decay,
+    fill,
+    inlined,
+    larger,
+    named_fields,
+    named_rows,
+    sum_of,
+)
 from hedgerow.rules.auto import evidence, inputs, state
 from hedgerow.rules.auto.state import (
     ERRORS,
     FIRST_REGRESSION,
-    OF_GROUPS,
+    OF_BINS,
     OF_SERIES,
     OF_TASK,
     OPINION,
@@ -27,7 +36,7 @@ from hedgerow.rules.auto.state import (
     opinion_of,
     part_of,
 )
-from hedgerow.rules.interface import CALENDAR_GROUPS, NO_GROUP, Pooled, Round, Setup, State, state_at
+from hedgerow.rules.interface import CALENDAR_BINS, NO_BIN, Pooled, Round, Setup, State, state_at
 from hedgerow.rules.losses import Loss, slope_of, target_of
 from hedgerow.schema.arrays import LANES, Floats
 
@@ -36,7 +45,7 @@ from hedgerow.schema.arrays import LANES, Floats
 def shift(setup: Setup, auto: Auto, pooled: Pooled, round: Round) -> None:
     """Write each component's shift in the memo, and move the weights as far as they can show it."""
     moves, named = auto.scratch.work, 0.0
-    for regression in range(OF_GROUPS + CALENDAR_GROUPS, _count(pooled)):
+    for regression in range(OF_BINS + CALENDAR_BINS, _count(pooled)):
         named += _applies(auto, pooled, regression)
     fill(moves, 0.0)
     to_mean = 0.0
@@ -53,7 +62,7 @@ def shift(setup: Setup, auto: Auto, pooled: Pooled, round: Round) -> None:
             fit = _state_of(pooled, regression)
             if not component:
                 head.total = auto.task.totals[FIRST_REGRESSION + regression]
-                head.share = share = _share(auto, regression, named)
+                head.share = share = _share(setup.loss, auto, regression, named)
                 coefficients = named_rows(RegressionRows, fit.rows).coefficients
                 for expert in across(moves):
                     moves[expert] += share * coefficients[expert]
@@ -77,14 +86,14 @@ def _move_weights(auto: Auto, to_mean: float, weights: Floats) -> None:
 
 @inlined
 def _count(pooled: Pooled) -> int:
-    return 1 + len(pooled.places)
+    return OF_BINS + len(pooled.bins_in_hand)
 
 
 @inlined
 def _applies(auto: Auto, pooled: Pooled, regression: int) -> bool:
-    if regression < OF_GROUPS:
+    if regression < OF_BINS:
         return regression == OF_TASK or auto.task.series > 1.0
-    return bool(pooled.places[regression - 1] != NO_GROUP)
+    return bool(pooled.bins_in_hand[regression - OF_BINS] != NO_BIN)
 
 
 @inlined
@@ -92,17 +101,18 @@ def _state_of(pooled: Pooled, regression: int) -> State:
     if regression == OF_TASK:
         return state_at(pooled.task, 0)
     if regression == OF_SERIES:
-        return state_at(pooled.series, pooled.places[0])
-    return state_at(pooled.groups, pooled.places[regression - 1])
+        return state_at(pooled.series, pooled.series_in_hand[0])
+    return state_at(pooled.bins, pooled.bins_in_hand[regression - OF_BINS])
 
 
 @inlined
-def _share(auto: Auto, regression: int, named: float) -> float:
+def _share(loss: Loss, auto: Auto, regression: int, named: float) -> float:
     """The more names a context has, the less is expected of each."""
     t = auto.t
     prior = t.o0 if regression == OF_TASK else t.o1 if regression == OF_SERIES else t.o2
     against = 1.0
-    if regression >= OF_GROUPS + CALENDAR_GROUPS:
+    prior += (t.op if loss.probabilities else 0.0 if loss.point else t.oq) + (t.oday if regression == OF_BINS + 2 else 0.0)
+    if regression >= OF_BINS + CALENDAR_BINS:
         prior, against = t.o3, named**t.onamed
     odds = prior + evidence.log_odds(auto.task, FIRST_REGRESSION + regression, t.ct, t.cl, t.cv)
     small = decay(-abs(odds))
@@ -125,12 +135,20 @@ def _variances(loss: Loss, auto: Auto, regression: int, awake: float) -> float:
     """Write the prior variance of each general coefficient in `lanes`, and return an expert's."""
     t, lanes = auto.t, auto.scratch.lanes
     fill(lanes[:LANES], 0.0)
-    many = max(1.0, awake / t.many) ** t.manyp
+    many = max(t.vmin, awake / t.many) ** t.manyp
     if loss.probabilities:
         many /= t.probx
     if regression == OF_TASK:
-        lanes[state.UNIT], lanes[state.FAST_BIAS], lanes[state.SLOW_BIAS] = t.vunit, t.vfast, t.vslow
-        lanes[state.TO_LAST], lanes[state.TO_LEVEL], lanes[state.SPREAD] = t.vlast, t.vlevel, t.vspread
+        lanes[state.UNIT], lanes[state.FAST_BIAS], lanes[state.SLOW_BIAS] = (
+            t.vunit,
+            t.vfast,
+            t.vslow,
+        )
+        lanes[state.TO_LAST], lanes[state.TO_LEVEL], lanes[state.SPREAD] = (
+            t.vlast,
+            t.vlevel,
+            t.vspread,
+        )
         lanes[state.TO_MEAN], lanes[state.STRETCH] = t.vmean, t.vstretch
         return t.vx / many
     if regression == OF_SERIES:
@@ -153,7 +171,9 @@ def _doubt(auto: Auto, fit: State, of_expert: float) -> float:
 
 
 @inlined
-def _step(auto: Auto, fit: State, of_expert: float, miss: float, variance: float, keep: float) -> None:
+def _step(
+    auto: Auto, fit: State, of_expert: float, miss: float, variance: float, keep: float
+) -> None:
     general, rows = named_fields(REGRESSION, fit.scalars), named_rows(RegressionRows, fit.rows)
     scratch, inverse = auto.scratch, 1.0 / variance
     for index in across(general.known):
@@ -195,7 +215,9 @@ def residual(loss: Loss, auto: Auto, component: int, outcome: float) -> tuple[fl
 
 
 @inlined
-def learn(setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float, keep: float) -> float:
+def learn(
+    setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float, keep: float
+) -> float:
     """Returns the middle component's residual."""
     loss, t, task = setup.loss, auto.t, auto.task
     unit, awake, middle = inputs.typical_error(loss, auto), 0.0, 0.0
@@ -203,7 +225,7 @@ def learn(setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float
         return 0.0
     for expert in across(auto.trusted):
         awake += 1.0 if auto.trusted[expert] > 0.0 else 0.0
-    gains = auto.scratch.gains
+    gains = pooled.scratch[0]
     fill(gains[: _count(pooled)], 0.0)
     rounds = evidence.dependence(task, ERRORS)
     for component in range(auto.components):
@@ -227,31 +249,55 @@ def learn(setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float
     for regression in range(_count(pooled)):
         head = named_fields(OPINION, opinion_of(auto, regression))
         if head.share > 0.0:
-            evidence.add_gain(task, FIRST_REGRESSION + regression, gains[regression], head.total, keep, t.cmost)
+            evidence.add_gain(
+                task, FIRST_REGRESSION + regression, gains[regression], head.total, keep, t.cmost
+            )
     return min(max(middle, -5.0), 5.0)
 
 
 @inlined
 def _fit_all(
-    loss: Loss, auto: Auto, pooled: Pooled, wanted: float, noise: float, rounds: float, awake: float, keep: float
+    loss: Loss,
+    auto: Auto,
+    pooled: Pooled,
+    wanted: float,
+    noise: float,
+    rounds: float,
+    awake: float,
+    keep: float,
 ) -> None:
     t, breadth = auto.t, auto.task.breadth
     fit, of_expert = _state_of(pooled, OF_TASK), _variances(loss, auto, OF_TASK, awake)
-    miss, tails = wanted - _fitted(auto, fit), 0.0 if loss.linear or loss.probabilities else 1.0 / t.nu
+    miss, tails = (
+        wanted - _fitted(auto, fit),
+        0.0 if loss.linear or loss.probabilities else 1.0 / t.nu,
+    )
     across_series = min(rounds, breadth)
-    variance = across_series**t.dx * (rounds / across_series) ** t.dt * (noise + tails * miss * miss)
+    variance = (
+        across_series**t.dx * (rounds / across_series) ** t.dt * (noise + tails * miss * miss)
+    )
     per = 1.0 / auto.components
-    _step(auto, fit, of_expert, miss, variance + _doubt(auto, fit, of_expert), 1.0 - per * t.q0 / breadth)
+    _step(
+        auto,
+        fit,
+        of_expert,
+        miss,
+        variance + _doubt(auto, fit, of_expert),
+        1.0 - per * t.q0 / breadth,
+    )
 
     # The others share what is left, each as far as it is believed.
-    fitted, doubts = auto.scratch.fitted, auto.scratch.doubts
+    fitted, doubts = pooled.scratch[1], pooled.scratch[2]
     all_fitted = all_doubts = 0.0
     for regression in range(OF_SERIES, _count(pooled)):
         if _applies(auto, pooled, regression):
             fit = _state_of(pooled, regression)
             of_expert = _variances(loss, auto, regression, awake)
             share = _belief(auto, regression)
-            fitted[regression], doubts[regression] = _fitted(auto, fit), _doubt(auto, fit, of_expert)
+            fitted[regression], doubts[regression] = (
+                _fitted(auto, fit),
+                _doubt(auto, fit, of_expert),
+            )
             all_fitted += share * fitted[regression]
             all_doubts += share * doubts[regression]
     for regression in range(OF_SERIES, _count(pooled)):
@@ -260,7 +306,11 @@ def _fit_all(
             of_expert = _variances(loss, auto, regression, awake)
             own = miss - all_fitted - rest * fitted[regression]
             together = auto.series.keys if regression == OF_SERIES else breadth
-            variance = min(rounds, together) ** t.dgx * (rounds / across_series) ** t.dgt * (noise + tails * own * own)
+            variance = (
+                min(rounds, together) ** t.dgx
+                * (rounds / across_series) ** t.dgt
+                * (noise + tails * own * own)
+            )
             variance += all_doubts + rest * doubts[regression]
             q = t.qs if regression == OF_SERIES else t.qg
             _step(auto, fit, of_expert, own, variance, 1.0 - per * q / together)

@@ -4,20 +4,20 @@ from typing import Final, NamedTuple
 
 from hedgerow.jit import expanded, inlined, named_fields, named_rows
 from hedgerow.rules import mlpol
-from hedgerow.rules.interface import MOST_GROUPS, Pooled, Round, Setup, State, state_at
+from hedgerow.rules.interface import MOST_BINS, Pooled, Round, Setup, State, state_at
 from hedgerow.schema.arrays import LANES, Floats, Record, float_fields, size_of
 
 CLIP = 25.0  # The most that one round counts for, in typical losses.
 TINY = 1e-300
 
 # What the evidence is about. First come the weightings, and the forecast's own errors.
-MEAN, SKILL, RECENT, POLY = range(4)
-WEIGHTINGS: Final = 4
+MEAN, SKILL, LEADER, RECENT, POLY = range(5)
+WEIGHTINGS: Final = 5
 ERRORS: Final = LANES - 1
-# Then come the regressions: the task's, the series', and one for each of the round's groups.
-OF_TASK, OF_SERIES, OF_GROUPS = range(3)
+# Then come the regressions: the task's, the series', and one for each of the round's bins.
+OF_TASK, OF_SERIES, OF_BINS = range(3)
 FIRST_REGRESSION: Final = LANES
-_CLAIMS = FIRST_REGRESSION + OF_GROUPS + MOST_GROUPS
+_CLAIMS = FIRST_REGRESSION + OF_BINS + MOST_BINS
 
 # The inputs of a regression, beside each expert's distance from the mean.
 UNIT, FAST_BIAS, SLOW_BIAS, TO_LAST, TO_LEVEL, SPREAD, TO_MEAN, STRETCH = range(LANES)
@@ -97,6 +97,7 @@ class Scratch(NamedTuple):
     work: Floats
     lanes: Floats  # These two have a number for each claim or input, in their first LANES.
     inputs: Floats
+    losses: Floats
 
 
 class Auto(NamedTuple):
@@ -123,9 +124,13 @@ _POLY_ROW = REGRESSION_ROWS + len(TaskRows._fields)
 TASK_ROWS = _POLY_ROW + len(mlpol.Rows._fields)
 
 
+def memo_size(components: int, bins: int) -> int:
+    return _MEMO_SIZE + components * COMPONENT_SIZE + (OF_BINS + bins) * (OPINION_SIZE + components)
+
+
 @expanded
 def by_name(setup: Setup, own: State, pooled: Pooled, round: Round) -> Auto:
-    task, series = state_at(pooled.task, 0), state_at(pooled.series, pooled.places[0])
+    task, series = state_at(pooled.task, 0), state_at(pooled.series, pooled.series_in_hand[0])
     return Auto(
         key=named_fields(KEY, own.scalars),
         series=named_fields(SERIES, series.scalars),
@@ -149,7 +154,7 @@ def part_of(auto: Auto, component: int) -> Record:
     return named_fields(COMPONENT, auto.parts[component * COMPONENT_SIZE :])
 
 
-@inlined
+@expanded
 def opinion_of(auto: Auto, regression: int) -> Floats:
     size = OPINION_SIZE + auto.components
     start = auto.components * COMPONENT_SIZE + regression * size

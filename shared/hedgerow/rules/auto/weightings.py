@@ -10,12 +10,13 @@ An expert's loss is relative to the average expert's in the same rounds.
 
 import math
 
-from hedgerow.jit import FAR, across, copy, decay, fill, inlined, larger, logarithm, smaller, sum_of
+from hedgerow.jit import FAR, across, decay, fill, inlined, larger, logarithm, smaller, sum_of
 from hedgerow.rules import mlpol
 from hedgerow.rules.auto import evidence
 from hedgerow.rules.auto.state import (
     CLIP,
     ERRORS,
+    LEADER,
     MEAN,
     POLY,
     RECENT,
@@ -26,7 +27,7 @@ from hedgerow.rules.auto.state import (
     learning_rate,
     part_of,
 )
-from hedgerow.rules.blending import highest, kept, weighted_mean
+from hedgerow.rules.blending import exponential_weights, highest, kept, weighted_mean
 from hedgerow.rules.interface import Round
 from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of
 from hedgerow.schema.arrays import Floats
@@ -77,24 +78,27 @@ def _by_inverse_loss(loss: Loss, auto: Auto) -> None:
     keys = max(auto.series.keys, 1.0)
     breadth = max(auto.task.breadth, 1.0)
     in_task = t.kp * evidence.dependence(auto.task, ERRORS) ** t.kd * breadth**t.kb
-    in_series, lately = t.ks * keys, t.kr * keys
-    scale = t.cen / (auto.components * auto.memo.spread + TINY)
+    in_series, lately = t.ks * keys**t.ke, t.kr * keys
+    scale = (t.cenq if auto.components > 1 else 1.0) * t.cen / (auto.components * auto.memo.spread + TINY)
+    leader = auto.weights[LEADER]
     for expert in across(skill):
-        of_task = _log_ratio(pooled.lasting[expert], pooled.lasting_average[expert], in_task)
-        of_series = _log_ratio(own.lasting[expert], own.lasting_average[expert], in_series)
+        of_task = _log_ratio(pooled.lasting[expert], pooled.lasting_average[expert], in_task, t.jp * in_task / t.kp)
+        of_series = _log_ratio(own.lasting[expert], own.lasting_average[expert], in_series, t.js * keys**t.je)
         skill[expert] = -power * (t.pp * of_task + t.ps * of_series)
-        of_late = _log_ratio(own.recent[expert], own.recent_average[expert], lately)
+        leader[expert] = -power * (t.p5 * of_task + t.s5 * of_series)
+        of_late = _log_ratio(own.recent[expert], own.recent_average[expert], lately, t.jr * keys)
         recent[expert] = -power * t.pr * of_late
-    best, best_lately = highest(skill, auto.trusted), highest(recent, auto.trusted)
+    for weighting in range(SKILL, POLY):
+        exponential_weights(1.0, auto.weights[weighting], auto.trusted, auto.weights[weighting])
     for expert in across(skill):
-        prior, gap = auto.trusted[expert], gaps[expert] * scale
-        skill[expert] = prior * decay(smaller(skill[expert] - best, 0.0)) / (1.0 + gap * gap)
-        recent[expert] = prior * decay(smaller(recent[expert] - best_lately, 0.0))
+        skill[expert] /= 1.0 + (gaps[expert] * scale) ** 2
 
 
 @inlined
-def _log_ratio(own: float, average: float, imagined: float) -> float:
-    return logarithm((own + imagined) / (average + imagined))
+def _log_ratio(own: float, average: float, imagined: float, noise: float) -> float:
+    ratio = logarithm((own + imagined) / (average + imagined))
+    sure = ratio * ratio * (average + imagined)
+    return ratio * sure / (sure + noise + TINY)
 
 
 @inlined
@@ -102,7 +106,15 @@ def _share_out(auto: Auto) -> None:
     """Write each weighting's share of the blend in `lanes`."""
     task, shares, most, t = auto.task, auto.scratch.lanes, -FAR, auto.t
     for claim in across(auto.memo.totals):
-        prior = t.omean if claim == MEAN else t.oskill if claim == SKILL else t.opoly if claim == POLY else 0.0
+        prior = (
+            t.omean
+            if claim == MEAN
+            else t.oskill
+            if claim == SKILL
+            else t.opoly
+            if claim == POLY
+            else t.o5 if claim == LEADER else 0.0
+        )
         odds = prior + evidence.log_odds(task, claim, t.wt, t.wl, t.wv)
         shares[claim] = odds = odds if claim < WEIGHTINGS else -FAR
         most = larger(most, odds)
@@ -166,9 +178,13 @@ def learn(auto: Auto, ours: float, losses: Floats, least: float, error: float, k
     average = abs(weighted_mean(losses, auto.trusted) - least)
     rate = learning_rate(series.count, t.rscale / series.keys)
     # The floor keeps a blend that is right but for rounding from setting the scale.
-    series.scale += rate * (_capped(ours + 1e-9 * average, series.scale, series.count) - series.scale)
+    series.scale += rate * (
+        _capped(ours + 1e-9 * average, series.scale, series.count) - series.scale
+    )
     rate = learning_rate(series.count, t.rescale / series.keys)
-    series.expert_scale += rate * (_capped(average, series.expert_scale, series.count) - series.expert_scale)
+    series.expert_scale += rate * (
+        _capped(average, series.expert_scale, series.count) - series.expert_scale
+    )
     unit = 1.0 / (series.scale + TINY)
     for claim in across(auto.memo.totals):
         gain = error if claim == ERRORS else unit * gains[claim]
