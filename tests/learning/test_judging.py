@@ -9,6 +9,7 @@ from hedgerow.backtest.engine import replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import make_data
+from support.series import solar_output
 
 
 def panel(errors, delay, **options):
@@ -53,6 +54,46 @@ def test_each_series_has_intervals_of_its_own_size_even_with_many_outcomes_in_fl
     covered = ((below <= errors.ravel()) & (errors.ravel() <= above)).reshape(60, 300)[3:]
     assert covered[:, :50].mean() == pytest.approx(0.9, abs=0.03)
     assert covered[:, -50:].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def covered_by(result, outcomes):
+    return (result.lower <= outcomes) & (outcomes <= result.upper)
+
+
+@pytest.mark.parametrize("rule", ["auto", "mean"])
+def test_intervals_follow_the_level(rule):
+    values, outcomes, hours = solar_output(100)
+    result = replay(values, outcomes, rule=rule)
+    covered, widths = covered_by(result, outcomes), result.upper - result.lower
+    assert 0.85 < covered[hours == 12].mean() < 0.96
+    assert widths[hours == 7][10:].mean() < 0.4 * widths[hours == 12][10:].mean()
+
+
+@pytest.mark.parametrize("sign", ["spread", "context"])
+def test_intervals_widen_where_errors_are_large(sign):
+    rng = np.random.default_rng(0)
+    hard = rng.random(3000) < 0.15
+    sizes = np.where(hard, 4.0, 1.0)
+    spreads = sizes[:, None] if sign == "spread" else 1
+    values, outcomes = 50 + spreads * np.array([-1, 1]) * np.ones((3000, 1)), rng.normal(50, sizes)
+    result = replay(values, outcomes, context={"hard": hard} if sign == "context" else None)
+    covered = covered_by(result, outcomes)
+    assert covered[hard].mean() > 0.84
+    assert covered[~hard].mean() < 0.93
+
+
+def test_the_two_sides_of_an_interval_differ():
+    outcomes = 10 + np.random.default_rng(0).lognormal(size=3000)
+    result = replay(np.full((3000, 1), 11), outcomes, rule="mean")
+    assert np.mean(outcomes < result.lower) == pytest.approx(0.05, abs=0.015)
+    assert (result.upper - 11)[-500:].mean() > 3 * (11 - result.lower)[-500:].mean()
+
+
+@pytest.mark.parametrize("earlier", [0, 100])
+def test_a_spell_of_zeros_does_not_shrink_the_next_intervals(earlier):
+    values, outcomes = make_data(earlier + 550, 2)
+    values[earlier:-50] = outcomes[earlier:-50] = 0
+    assert covered_by(replay(values, outcomes), outcomes)[-50:].sum() >= 42
 
 
 def test_intervals_can_be_turned_off_and_coverage_follows_a_revision():

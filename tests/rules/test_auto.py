@@ -1,10 +1,18 @@
-"""The default rule: its accuracy, its correction and its guard."""
+"""The default rule: its accuracy, bounds, calibration and use of context."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import softmax
+from scipy.stats import norm
 
 from hedgerow import Mixture, replay
-from support.helpers import Bench, make_data, outcome, predictions
+from hedgerow.backtest.engine import replay_table
+from hedgerow.errors import InputError
+from hedgerow.schema.settings import make_settings
+from hedgerow.schema.table import Table
+from support.helpers import make_data
+from support.series import solar_output
 
 
 def test_it_stays_close_to_the_mean_where_nothing_beats_it():
@@ -60,74 +68,143 @@ def test_series_count_alike_whatever_their_size_and_share_what_they_learn():
     np.testing.assert_allclose(forecasts(1e6), forecasts(1), rtol=1e-9)
 
 
-@pytest.mark.parametrize("factor", [1000, 1e40])
-@pytest.mark.parametrize("row", [0, 1, 5, 200])
-@pytest.mark.parametrize("experts", [2, 5])
-def test_one_wild_value_is_flagged_and_does_no_harm(experts, row, factor):
-    values, outcomes = make_data(400, experts)
-    for wild, flags in (("prediction", (1, 0)), ("outcome", (0, 1))):
-        said, known = values.copy(), outcomes.copy()
-        column = said[:, 0] if wild == "prediction" else known
-        original, column[row] = column[row], np.nan
-        without = replay(said, known).forecasts
-        column[row] = original * factor
-        result = replay(said, known)
-        # It costs no more than if the value had never come.
-        assert np.sum((result.forecasts - outcomes) ** 2) < 1.005 * np.sum(
-            (without - outcomes) ** 2
-        )
-        assert (result.summary.wild_predictions, result.summary.wild_outcomes) == flags
-        assert (result.rounds, result.summary.left_out) == (400 - flags[1], flags[1])
-        assert result.summary.coverage == pytest.approx(0.9, abs=0.02)
+@pytest.mark.parametrize("convex", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_seventy_copies_of_a_series_teach_about_what_one_does(seed, convex):
+    values, outcomes = make_data(30, 4, seed)
+    values[:, 0] += 1
+
+    def forecasts(copies):
+        rounds = np.repeat(np.arange(30), copies)
+        names, series = list(map(str, rounds)), list(map(str, range(copies))) * 30
+        table = Table(list("abcd"), names, values[rounds], outcomes[rounds], series)
+        return replay_table(table, make_settings(convex=convex)).forecasts[::copies]
+
+    one, many = forecasts(1), forecasts(70)
+    assert np.abs(many - one).mean() < 0.25 * np.abs(values.mean(axis=1) - one).mean()
 
 
-def test_a_wild_value_is_named_and_kept_and_only_an_outcome_is_left_out():
-    values, outcomes = make_data(200, 3)
-    bench = Bench()
-    for row, known in enumerate(outcomes):
-        bench.add(predictions(row, dict(zip("abc", values[row], strict=True))), outcome(row, known))
-    before = bench.send()
-    summary = bench.send(
-        predictions("x", {"a": 10, "b": 11, "c": 10_000}),
-        outcome("x", 10),
-        predictions("y", {"a": 10, "b": 11, "c": 12}),
-        outcome("y", 10_000),
-    )
-    forecast = bench.finals[-2]
-    assert (forecast.wild, forecast.weights["c"], bench.finals[-1].wild) == (["c"], 0, None)
-    assert [record.wild for record in summary.experts.values()] == [0, 0, 1]
-    assert [(notice.kind, '"y"' in notice.event) for notice in summary.notices] == [
-        ("wild", False),
-        ("wild", True),
-    ]
-    assert (summary.left_out, summary.mean_loss > 1e7, summary.loss < 1e3) == (1, True, True)
-    revised = bench.send(outcome("y", 10, revise=True))
-    assert (revised.rounds, revised.loss) == (202, pytest.approx(before.loss, rel=0.05))
+def test_seventy_copies_of_two_lucky_rounds_do_not_crown_an_expert():
+    def third_forecast(copies):
+        mix = Mixture(convex=True)
+        for round, (others, lucky, known) in enumerate([(8, 10, 10), (10, 12, 12), (12, 20, 12)]):
+            issued = [
+                mix.predict([others] * 3 + [lucky], round=round, series=each)
+                for each in range(copies)
+            ]
+            for each in range(copies):
+                mix.update(known, round=round, series=each)
+        return issued[-1]
+
+    assert third_forecast(70) == pytest.approx(third_forecast(1), abs=0.1)
 
 
-@pytest.mark.parametrize("factor", [1000, 0.001])
-def test_a_true_shift_of_level_is_followed(factor):
-    values, outcomes = make_data(400, 4)
-    scale = np.where(np.arange(400) < 200, 1, factor)
-    result = replay(values * scale[:, None], outcomes * scale)
-    errors = result.forecasts / scale - outcomes
-    assert np.mean(errors[205:] ** 2) < 1.5 * np.mean(errors[:200] ** 2)
-    widths = result.upper - result.lower
-    assert np.median(widths[220:260]) / factor == pytest.approx(widths[199], rel=0.6)
+@pytest.mark.parametrize("bias", [-2, 2])
+def test_what_was_learnt_at_a_high_level_is_not_applied_at_zero(bias):
+    result = replay([[12, 14]] * 30 + [[0, 0]], [13 + bias] * 30 + [0])
+    assert result.forecasts[-2] == pytest.approx(13 + bias, abs=0.5)
+    assert (result.forecasts[-1], result.lower[-1]) == (0, 0)
 
 
-def test_a_shift_that_no_expert_sees_is_followed_too():
-    values, outcomes = make_data(300, 4)
-    outcomes[200:] += 10_000
-    assert np.abs(replay(values, outcomes).forecasts - outcomes)[215:].max() < 500
-
-
-def test_an_expert_who_rightly_calls_a_spike_is_believed_next_time():
-    values, outcomes = make_data(400, 5)
-    values[99::100, 0] = outcomes[99::100] = 5000
+def test_solar_output_is_zero_at_night_and_never_below():
+    values, outcomes, _ = solar_output(40)
     result = replay(values, outcomes)
-    assert result.forecasts[99] < 20 < 1000 < result.forecasts[199]
-    assert (result.summary.wild_predictions, result.summary.wild_outcomes) == (0, 0)
+    assert not result.forecasts[outcomes == 0].any()
+    assert np.nanmin(result.lower) == 0
+    assert result.loss < 0.7 * result.summary.mean_loss
+
+
+def test_the_floor_of_zero_holds_for_each_series_until_it_has_been_negative():
+    mix = Mixture()
+    for known in (3, 1, 2, 0, 3):
+        for series in ("count", "balance"):
+            mix.predict([1, 2], series=series)
+            mix.update(known - (series == "balance"), series=series)
+    assert mix.forecast([0, 0.2], series="count").lower == 0
+    assert mix.forecast([-0.1, 0.2], series="count").lower < 0
+    assert mix.forecast([0, 0.2], series="balance").lower < 0
+
+
+def test_other_bounds_or_none_can_be_set():
+    values, outcomes = make_data(100, 3)
+    bounded = replay(values, outcomes, floor=9.5, ceiling="11")
+    assert (bounded.forecasts.min(), bounded.forecasts.max()) == (9.5, 11)
+    assert (np.nanmin(bounded.lower), np.nanmax(bounded.upper)) == (9.5, 11)
+    small = np.abs(values - 10), np.abs(outcomes - 10)
+    assert np.nanmin(replay(*small, floor="none").lower) < 0 == np.nanmin(replay(*small).lower)
+    for options, words in [
+        ({"floor": 2, "ceiling": 1}, "floor is above the ceiling"),
+        ({"floor": "low"}, "a number or none"),
+        ({"floor": 0, "rule": "ewa"}, "setting of rule auto"),
+        ({"floor": 0, "kind": "probabilities"}, "do not suit"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            Mixture(**options)
+
+
+@pytest.mark.parametrize("width", [0.4, 1, 3])
+def test_quantiles_are_recalibrated_and_never_cross(width):
+    rng, levels = np.random.default_rng(0), [0.05, 0.25, 0.5, 0.75, 0.95]
+    signal = 50 + 5 * rng.normal(size=1500)
+    values = signal[:, None, None] + 0.2 * rng.normal(size=(1500, 3, 1)) + width * norm.ppf(levels)
+    outcomes = signal + rng.normal(size=1500)
+    result = replay(values, outcomes, levels=levels)
+    below = (outcomes[:, None] <= result.forecasts)[300:].mean(axis=0)
+    assert below == pytest.approx(levels, abs=0.035)
+    assert (np.diff(result.forecasts) >= 0).all()
+    assert result.loss < (1.01 if width == 1 else 0.9) * result.summary.mean_loss
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("sureness", [0.4, 1, 2.5])
+def test_probabilities_are_recalibrated(sureness, classes):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(3000, 1, classes))
+    true = softmax(scores[:, 0], axis=1)
+    values = softmax(sureness * (scores + 0.1 * rng.normal(size=(3000, 3, classes))), axis=2)
+    outcomes = (rng.random((3000, 1)) > true.cumsum(axis=1)).sum(axis=1)
+    if classes == 2:
+        values, true = values[..., 1], true[:, 1]
+    result = replay(values, outcomes, kind="probabilities")
+    assert np.abs(result.forecasts - true)[1000:].mean() < 0.025
+
+
+def switching(best, seed=0):
+    """Two experts, of whom the one numbered `best` is accurate in each round."""
+    rng = np.random.default_rng(seed)
+    outcomes = 50 + 5 * rng.normal(size=len(best))
+    sizes = np.where(best[:, None] == np.arange(2), 0.3, 2)
+    return outcomes[:, None] + sizes * rng.normal(size=sizes.shape), outcomes
+
+
+@pytest.mark.parametrize("convex", [False, True])
+@pytest.mark.parametrize("by", ["number", "category", "hour", "weekday"])
+def test_it_learns_who_is_best_in_which_context(by, convex):
+    numbers, steps = np.random.default_rng(1).normal(15, 8, 2000), np.arange(2000)
+    best = {"hour": steps % 24 // 6 % 2, "weekday": steps % 7 % 2}.get(by, numbers > 20)
+    values, outcomes = switching(best)
+    context = {"number": {"heat": numbers}, "category": {"sky": np.where(best, "sun", "rain")}}
+    times = pd.date_range("2024-01-01", periods=2000, freq="h" if by == "hour" else "D")
+    given = values if by in context else pd.DataFrame(values, times)
+    told, untold = (
+        np.mean((result.forecasts - outcomes)[1000:] ** 2)
+        for result in (
+            replay(given, outcomes, context=context.get(by), convex=convex),
+            replay(values, outcomes, convex=convex),
+        )
+    )
+    assert told < 0.35 * untold
+
+
+def test_useless_or_missing_context_does_no_harm():
+    values, outcomes = make_data(1000, 4)
+    rng, without = np.random.default_rng(1), replay(values, outcomes)
+    junk = {f"x{name}": rng.standard_cauchy(1000) for name in range(28)}
+    junk["id"], junk["time"] = np.arange(1000).astype(str), np.arange(1000.0)
+    junk["same"], junk["rare"] = np.ones(1000), np.where(rng.random(1000) < 0.02, 1e40, np.nan)
+    assert replay(values, outcomes, context=junk).loss < 1.01 * without.loss
+    missing = replay(values, outcomes, context={"x": np.full(1000, np.nan)})
+    np.testing.assert_array_equal(missing.upper, without.upper)
 
 
 @pytest.mark.parametrize("seed", range(40))

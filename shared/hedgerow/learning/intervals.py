@@ -24,12 +24,13 @@ _SLOW, _FAST = 0.005, 0.15  # How much of a key's past each round replaces.
 _MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
 _SLOWNESS = 50.0  # A miss grows a side by about one part in this many.
 _LEAST, _MOST = 1e-3, 100.0  # Weights, so that a long run of hits or misses is soon made up.
+_LOPSIDED = 0.05  # A side this much the narrower leaves its share of misses to the other.
 _TINY = 1e-300
 
 # For each key, and first for the whole task. Rounds that were forecast exactly are left out.
 ERRORS = float_fields("count", "error", "recent", "spread", "size", "level", "deviation")
 SIDES = float_fields(
-    "rounds",
+    *("started", "rounds"),
     "ratio",  # Of errors to widths, on average.
     ("below", LANES),
     ("above", LANES),
@@ -48,6 +49,7 @@ class Intervals(Struct):
     bins: Records
     places: Ints  # The bins of the round in hand.
     guesses: Floats  # Scratch.
+    t: Record
 
 
 def first_sides(coverage: float) -> Records:
@@ -62,7 +64,7 @@ def first_sides(coverage: float) -> Records:
 def add_interval(intervals: Intervals, key: int, round: Round, binned: bool) -> None:
     """It keeps within the bounds that the extras hold. With no error yet there is none."""
     extras, forecast = round.extras, round.forecast[0]
-    if not (intervals.coverage and intervals.sides.rounds):
+    if not (intervals.coverage and intervals.sides.started):
         extras.lower = extras.upper = math.nan
         return
     _guess(intervals, key, forecast, _spread(intervals, round))
@@ -79,24 +81,35 @@ def learn(
     """`lag` outcomes came after the forecast; with many in flight, full steps would overshoot."""
     extras, forecast, sides = round.extras, round.forecast[0], intervals.sides
     error, spread = abs(outcome - forecast), _spread(intervals, round)
-    sides.rounds += 1.0
-    intervals.changed_sides[0] = True
+    sides.started, intervals.changed_sides[0] = 1.0, True
     if error <= 1e-12 * abs(outcome):  # A quiet spell says nothing of the next error's size.
         return
+    sides.rounds += 1.0
     if extras.restarted:  # This forecast was still made in the old units.
         intervals.errors[key].count = 0.0
     elif intervals.errors[key].count and not math.isnan(extras.lower):
         _guess(intervals, key, forecast, spread)
         below, above = _widths(intervals)
-        tail, step = 0.5 - 0.5 * intervals.coverage, 1.0 / (_SLOWNESS + lag)
+        tail, t = 0.5 - 0.5 * intervals.coverage, intervals.t
+        step = math.sqrt(0.05 / tail) / (t.islow + t.ilag * lag)
         # An end that rests on zero could not have been missed, whatever the width.
         if extras.lower != 0.0 or outcome < 0.0:
-            _track(intervals, sides.below, below, step * ((outcome < extras.lower) - tail))
-        _track(intervals, sides.above, above, step * ((outcome > extras.upper) - tail))
+            _track(
+                intervals,
+                sides.below,
+                below,
+                step * ((outcome < extras.lower) - tail * (1.0 + (above < _LOPSIDED * below))),
+            )
+        _track(
+            intervals,
+            sides.above,
+            above,
+            step * ((outcome > extras.upper) - tail * (1.0 + (below < _LOPSIDED * above))),
+        )
         if binned:
             _learn_widening(intervals, error / (below + above + _TINY))
-    _add_error(intervals.errors[key], error, forecast, spread)
-    _add_error(intervals.errors[_WHOLE_TASK], error, forecast, spread)
+    _add_error(intervals.t, intervals.errors[key], error, forecast, spread)
+    _add_error(intervals.t, intervals.errors[_WHOLE_TASK], error, forecast, spread)
     intervals.changed_errors[key] = intervals.changed_errors[_WHOLE_TASK] = True
 
 
@@ -118,16 +131,24 @@ def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> No
     own, guesses = intervals.errors[key], intervals.guesses
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
-        guess = 2.0 * task.error * _ratio(spread, task.spread if spread else 0.0)
+        guess = (
+            intervals.t.inew
+            * task.error
+            * _ratio(spread, task.spread if spread else 0.0) ** intervals.t.inewp
+        )
         for index in across(guesses):
             guesses[index] = guess
         return
-    early = 1.0 + 1.0 / own.count  # Few errors say little.
+    early = 1.0 + intervals.t.iearly / own.count  # Few errors say little.
     error, height = early * own.error, forecast - own.level
-    per_deviation = 2.0 * error / (own.deviation + own.error)
-    guesses[_TYPICAL], guesses[_RECENT], guesses[_SPREAD] = error, early * own.recent, spread
-    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread)
-    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size)
+    per_deviation = intervals.t.g4 * error / (own.deviation + own.error)
+    guesses[_TYPICAL], guesses[_RECENT], guesses[_SPREAD] = (
+        error * intervals.t.g0,
+        early * own.recent * intervals.t.g1,
+        spread * intervals.t.g6,
+    )
+    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread) * intervals.t.g2
+    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size) * intervals.t.g3
     guesses[_ABOVE] = per_deviation * larger(height, 0.0)
     guesses[_BELOW] = per_deviation * larger(-height, 0.0)
 
@@ -149,13 +170,17 @@ def _widths(intervals: Intervals) -> tuple[float, float]:
 @inlined
 def _track(intervals: Intervals, weights: Floats, width: float, step: float) -> None:
     """At first the weights move apart quickly, to find which guesses matter."""
-    total, apart = 0.0, 1.0 + 2000.0 / (50.0 + intervals.sides.rounds)
+    total, apart = (
+        0.0,
+        intervals.t.iap + intervals.t.iap0 / (intervals.t.iap1 + intervals.sides.rounds),
+    )
     for index in across(weights):
         total += weights[index]
     scale = total / (width + _TINY)
     for index in across(weights):
         above_average = smaller(scale * intervals.guesses[index], 1e3) - 1.0
-        change = step * (1.0 + apart * above_average / (1.0 + 0.3 * abs(above_average)))
+        change = step * (1.0 + apart * above_average / (1.0 + intervals.t.isq * abs(above_average)))
+        change = smaller(larger(change, -0.5), 0.5)
         grown = weights[index] * (1.0 + change + 0.5 * change * change)
         weights[index] = smaller(larger(grown, _LEAST if weights[index] > 0.0 else 0.0), _MOST)
 
@@ -181,19 +206,19 @@ def _learn_widening(intervals: Intervals, ratio: float) -> None:
         if place != NO_BIN:
             bin = intervals.bins[place]
             bin.rounds += 1.0
-            step = excess * max(1.0 / (bin.rounds + 30.0 * used), 0.002)
+            step = excess * max(1.0 / (bin.rounds + intervals.t.iw * used), intervals.t.iwmin)
             bin.widening = min(max(bin.widening + (1.0 + bin.widening) * step, -0.9), 9.0)
 
 
 @inlined
-def _add_error(own: Record, error: float, forecast: float, spread: float) -> None:
+def _add_error(t: Record, own: Record, error: float, forecast: float, spread: float) -> None:
     if own.count:
         error = smaller(error, _MOST_GROWTH * larger(own.error, own.recent))
         spread = smaller(spread, _MOST_GROWTH**2 * (own.spread + own.recent))
     own.count += 1.0
     plain = 1.0 / own.count
-    slow = larger(plain, _SLOW)
-    own.recent += larger(plain, _FAST) * (error - own.recent)
+    slow = larger(plain, t.irs)
+    own.recent += larger(plain, t.irf) * (error - own.recent)
     own.error += slow * (error - own.error)
     own.spread += slow * (spread - own.spread)
     own.size += slow * (abs(forecast) - own.size)

@@ -73,6 +73,7 @@ class PooledTables:
                 bins=bins,
                 places=places,
                 guesses=aligned_zeros((LANES,)),
+                t=TUNE[0],
             ),
         )
 

@@ -8,7 +8,7 @@ import math
 
 from hedgerow.jit import copy, fill, inlined, kernel, sum_of
 from hedgerow.rules.auto import inputs, outliers, regressions, state, weightings
-from hedgerow.rules.auto.state import TINY, Auto, part_of
+from hedgerow.rules.auto.state import Auto, part_of
 from hedgerow.rules.blending import blend, lowest
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, Shape, State
 from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
@@ -76,7 +76,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         outliers.take_values(auto, round)
         if not outliers.check_outcome(auto, round, outcome):
             return 0.0
-        key.last = outcome
         auto.series.negative = max(auto.series.negative, 1.0 if outcome < 0.0 else 0.0)
     outliers.leave_out(auto, round.presence)
     if key.offset:
@@ -92,12 +91,19 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
             key.fast_bias = key.slow_bias = 0.0
             round.extras.restarted = 1.0
     keep = _count(auto, setup.forget)
+    unit = inputs.typical_error(loss, auto)
     if not loss.probabilities:
         inputs.learn_sizes(auto, error)
-        inputs.learn_biases(auto, error / (inputs.typical_error(loss, auto) + TINY), outcome)
+        after = inputs.typical_error(loss, auto)
+        inputs.learn_biases(auto, error, after, outcome)
+        unit = (
+            max(unit + auto.t.ud * auto.memo.spread, abs(error) / auto.t.ucap)
+            if key.count > auto.t.ufirst
+            else after
+        )
     left = 0.0
     if not round.extras.restarted:
-        left = regressions.learn(setup, auto, pooled, round, outcome, keep)
+        left = regressions.learn(setup, auto, pooled, round, outcome, keep, unit)
     ours = weightings.score(loss, auto, round.predictions, outcome)
     if not (loss.custom and math.isnan(ours + sum_of(auto.scratch.work))):
         weightings.learn(auto, ours, losses, least_loss(loss, outcome), left, keep)
@@ -140,7 +146,9 @@ def _learn_backfill(loss: Loss, auto: Auto, round: Round, feedback: Feedback) ->
         copy(round.presence, auto.trusted)
         ours = abs(forecast_loss(loss, round.forecast, feedback.outcome) - least)
         average = ours * (series.expert_scale / series.scale)
-        weightings.add_losses(auto, feedback.losses, least, average, 1.0)
+        weightings.add_losses(
+            auto, feedback.losses, least, average, 1.0, max(series.expert_scale, average / 25)
+        )
 
 
 RULE = Rule(

@@ -8,14 +8,16 @@ the variance without: 1 for independent rounds, and 70 for 70 copies of a series
 import math
 
 from hedgerow.jit import inlined, larger, smaller
-from hedgerow.rules.auto.state import CLIP, TINY
+from hedgerow.rules.auto.state import CLIP
 from hedgerow.schema.arrays import Record
+
+_ROUNDING = 1e-15  # Squared gains as small as this say nothing.
 
 
 @inlined
 def dependence(task: Record, claim: int) -> float:
     """How many rounds say as much as one independent round."""
-    return 1.0 + larger(task.overlaps[claim], 0.0) / (task.squares[claim] + TINY)
+    return 1.0 + larger(task.overlaps[claim], 0.0) / (task.squares[claim] + _ROUNDING)
 
 
 @inlined

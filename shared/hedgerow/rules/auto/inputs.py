@@ -6,13 +6,13 @@ the same in every series.
 
 from hedgerow.jit import across, decay, fill, inlined, larger, logarithm, smaller
 from hedgerow.rules.auto import state
-from hedgerow.rules.auto.state import MEAN, TINY, Auto, learning_rate, part_of
+from hedgerow.rules.auto.state import MEAN, TINY, Auto, capped, learning_rate, part_of
 from hedgerow.rules.blending import highest, lowest
 from hedgerow.rules.interface import Round, Setup
 from hedgerow.rules.losses import Loss
 from hedgerow.schema.arrays import Floats
 
-_SURE = 0.01  # No probability is taken to be nearer to 0 or 1 than this.
+_SURE = 0.002  # No probability is taken to be nearer to 0 or 1 than this.
 _LARGEST_BIAS = 5.0  # What one round adds, in typical errors.
 
 
@@ -38,8 +38,8 @@ def note(setup: Setup, auto: Auto, round: Round) -> None:
             unit * key.fast_bias,
             unit * key.slow_bias,
         )
-        inputs[state.TO_LAST] = 0.0 if key.suspect else share * (key.last - memo.offset - middle)
-        inputs[state.TO_LEVEL] = share * (key.level - middle)
+        inputs[state.TO_LAST] = share * _within(key.latest - middle, auto.t.lgap * key.error)
+        inputs[state.TO_LEVEL] = share * _within(key.level - middle, auto.t.lgap * key.error)
         inputs[state.SPREAD] = 0.0 if last else memo.spread
         if last:
             inputs[state.TO_LAST] *= auto.t.qlast
@@ -69,7 +69,8 @@ def lay_out(setup: Setup, auto: Auto, values: Floats, component: int) -> None:
     for index in across(auto.memo.inputs):
         inputs[index] = auto.memo.inputs[index]
     if loss.probabilities:
-        stretch = blend = log_odds(blend)
+        blend = log_odds(blend)
+        stretch = blend - (log_odds(1.0 / auto.components) if loss.classes else 0.0)
         mean = log_odds(mean)
         for expert in across(gaps):
             awake = auto.trusted[expert] > 0.0
@@ -89,7 +90,7 @@ def lay_out(setup: Setup, auto: Auto, values: Floats, component: int) -> None:
 def shifted(loss: Loss, blend: float, shift: float) -> float:
     if not (loss.probabilities and shift):
         return blend + shift
-    before = _not_sure(blend)
+    before = not_sure(blend)
     odds = decay(-abs(shift))
     yes, no = (before, odds * (1.0 - before)) if shift > 0.0 else (odds * before, 1.0 - before)
     return blend + (yes / (yes + no) - before)
@@ -97,12 +98,12 @@ def shifted(loss: Loss, blend: float, shift: float) -> float:
 
 @inlined
 def log_odds(probability: float) -> float:
-    probability = _not_sure(probability)
+    probability = not_sure(probability)
     return logarithm(probability / (1.0 - probability))
 
 
 @inlined
-def _not_sure(probability: float) -> float:
+def not_sure(probability: float) -> float:
     return smaller(larger(probability, _SURE), 1.0 - _SURE)
 
 
@@ -111,19 +112,24 @@ def learn_sizes(auto: Auto, error: float) -> None:
     """`error` is the blend's."""
     key, t = auto.key, auto.t
     rate = learning_rate(key.count, t.rerr)
-    capped = (
-        min(abs(error), 10.0 * key.error) if key.count > 3.0 and key.error > 0.0 else abs(error)
-    )
-    key.error += rate * (capped - key.error)
-    key.spread += rate * (auto.memo.spread - key.spread)
-    key.size += learning_rate(key.count, t.rsize) * (auto.memo.size - key.size)
+    key.error += rate * (capped(abs(error), key.error, 10.0, key.count) - key.error)
+    key.spread += rate * (capped(auto.memo.spread, key.spread, 1e3, key.count) - key.spread)
+    size = capped(auto.memo.size, key.size, 1e3, key.count)
+    key.size += learning_rate(key.count, t.rsize) * (size - key.size)
 
 
 @inlined
-def learn_biases(auto: Auto, error: float, outcome: float) -> None:
-    """`error` is in typical errors. Early on a bias is shrunk towards zero."""
-    key, t = auto.key, auto.t
-    error = min(max(error, -_LARGEST_BIAS), _LARGEST_BIAS)
-    key.fast_bias += learning_rate(key.count + 1.0, t.rfast) * (error - key.fast_bias)
-    key.slow_bias += learning_rate(key.count + 1.0, t.rslow) * (error - key.slow_bias)
-    key.level += learning_rate(key.count, t.rlevel) * (outcome - key.level)
+def learn_biases(auto: Auto, error: float, unit: float, outcome: float) -> None:
+    """`unit` is the typical error. Early on a bias is shrunk towards zero."""
+    key, t, most = auto.key, auto.t, auto.t.lbias * unit
+    counted = _within(error, most)
+    bias = counted / (unit + TINY)
+    key.fast_bias += learning_rate(key.count + 1.0, t.rfast) * (bias - key.fast_bias)
+    key.slow_bias += learning_rate(key.count + 1.0, t.rslow) * (bias - key.slow_bias)
+    key.latest = outcome - error + counted
+    key.level += learning_rate(key.count, t.rlevel) * (key.latest - key.level)
+
+
+@inlined
+def _within(value: float, most: float) -> float:
+    return min(max(value, -most), most)

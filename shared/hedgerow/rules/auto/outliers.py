@@ -17,9 +17,11 @@ from hedgerow.schema.arrays import Floats, Record
 # A wild prediction is further out than all of these: so many times its expert's usual distance,
 # the scatter, and the margin. A suspect outcome is judged by the last two, and by the next.
 _TIMES_USUAL, _TIMES_SCATTER, _MARGINS = 10.0, 8.0, 6.0
+_TIMES_USUAL_GAP = 4.5
 _TIMES_REACH, _LEAST_REACH = 6.0, 0.4
 _USUAL_MEMORY, _REACH_MEMORY, _ALARM_MEMORY = 0.99, 0.999, 0.995
 _PATIENCE = 2.5  # What happens more often than this is how the series behaves.
+_LONGEST_FAULT, _FOLLOWING = 1000.0, 0.3
 _OTHER_UNITS = 20.0
 
 
@@ -66,7 +68,8 @@ def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
         miss = -abs(values[expert] - shifted)
         nearest = larger(nearest, miss if round.presence[expert] > 0.0 else -FAR)
     distance = _distance(shifted, memo.centre, memo.margin)
-    usual = max(auto.series.reach, memo.scatter, _LEAST_REACH)
+    noisy = memo.margin / (abs(memo.centre) + memo.margin + TINY)
+    usual = max(auto.series.reach, memo.scatter, _LEAST_REACH + 8.0 * noisy * noisy)
     far = distance > _TIMES_REACH * usual and -nearest > _MARGINS * memo.margin > 0.0
     stuck = key.suspect > 0.0 and outcome == key.last and -nearest > memo.margin
     if stuck or (far and not _believe(auto, round, outcome)):
@@ -78,10 +81,13 @@ def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
     _learn_distances(auto, round.presence, outcome)
     change = abs(outcome - key.last)
     if change and not key.suspect:
-        # The first change is from nothing.
-        key.grain = min(key.grain, change) if key.changes > 1.0 else change * key.changes
+        key.grain = min(key.grain or change, change) if key.learnt_at else 0.0
         key.changes += 1.0
-    key.suspect = 0.0
+    key.last, key.suspect = outcome, 0.0
+    if key.offset and key.probation > 0.0:  # Follow the shift, but learn nothing from it yet.
+        key.offset += _FOLLOWING * (outcome - key.offset - memo.centre)
+        key.probation -= 1.0
+        return False
     return True
 
 
@@ -107,6 +113,7 @@ def _believe(auto: Auto, round: Round, outcome: float) -> bool:
     if key.alarms > _PATIENCE:
         if key.run > _PATIENCE:
             key.offset, key.alarms, key.run = outcome - centre, 0.0, 0.0
+            key.probation = min(key.count, _LONGEST_FAULT)
         return True
     # The outlier is the outcome, or else every prediction: whichever has moved further.
     key.suspect = 1.0 if key.suspect or abs(outcome - key.last) > abs(centre - key.last) else 0.0
@@ -151,7 +158,9 @@ def _mark_distant(auto: Auto, presence: Floats) -> None:
     for expert in range(len(votes) if margin > 0.0 else 0):
         usual = math.sqrt(rows.distances[expert] / (rows.rounds[expert] + TINY))
         limit = max(_TIMES_USUAL * usual, _TIMES_SCATTER * memo.scatter)
-        if gaps[expert] > _MARGINS * margin and _distance(values[expert], centre, margin) > limit:
+        # Towards zero a relative distance grows quickly, so the gap itself must be unusual too.
+        least = max(_MARGINS * margin, _TIMES_USUAL_GAP * usual * (abs(centre) + margin))
+        if gaps[expert] > least and _distance(values[expert], centre, margin) > limit:
             auto.outliers[expert] = votes[expert]
 
 
@@ -159,6 +168,8 @@ def _mark_distant(auto: Auto, presence: Floats) -> None:
 def _margin(auto: Auto, level: float, gap: float) -> float:
     """Until the outcome has changed a few times, a multiple of the level stands in for errors."""
     key = auto.key
+    if key.learnt_at and not key.changes:  # Nothing but zeros, which have no scale.
+        return 0.0
     early = auto.t.early * abs(level) / (1 << min(int(key.changes * auto.t.earlyp), 60))
     return float(max(key.error, key.grain, gap) + early)
 

@@ -111,7 +111,9 @@ def _share(loss: Loss, auto: Auto, regression: int, named: float) -> float:
     t = auto.t
     prior = t.o0 if regression == OF_TASK else t.o1 if regression == OF_SERIES else t.o2
     against = 1.0
-    prior += (t.op if loss.probabilities else 0.0 if loss.point else t.oq) + (t.oday if regression == OF_BINS + 2 else 0.0)
+    prior += (t.op if loss.probabilities else 0.0 if loss.point else t.oq) + (
+        t.oday if regression == OF_BINS + 2 else 0.0
+    )
     if regression >= OF_BINS + CALENDAR_BINS:
         prior, against = t.o3, named**t.onamed
     odds = prior + evidence.log_odds(auto.task, FIRST_REGRESSION + regression, t.ct, t.cl, t.cv)
@@ -135,12 +137,13 @@ def _variances(loss: Loss, auto: Auto, regression: int, awake: float) -> float:
     """Write the prior variance of each general coefficient in `lanes`, and return an expert's."""
     t, lanes = auto.t, auto.scratch.lanes
     fill(lanes[:LANES], 0.0)
+    lopsided = loss.custom or loss.relative or (loss.point and loss.over[0] != -loss.under[0])
     many = max(t.vmin, awake / t.many) ** t.manyp
     if loss.probabilities:
         many /= t.probx
     if regression == OF_TASK:
         lanes[state.UNIT], lanes[state.FAST_BIAS], lanes[state.SLOW_BIAS] = (
-            t.vunit,
+            t.sunit if lopsided else t.vunit,
             t.vfast,
             t.vslow,
         )
@@ -189,38 +192,42 @@ def _step(
 
 
 @inlined
-def residual(loss: Loss, auto: Auto, component: int, outcome: float) -> tuple[float, float]:
+def residual(
+    loss: Loss, auto: Auto, component: int, outcome: float, unit: float
+) -> tuple[float, float]:
     """How far the loss's slope would move the issued value, and the noise in that.
 
     They are in typical errors, and their squares.
     """
     issued = part_of(auto, component).issued
     if loss.probabilities:
-        chance = min(max(issued, 0.01), 0.99)
+        chance = inputs.not_sure(issued)
         noise = 1.0 / (chance * (1.0 - chance))
         return (target_of(loss, component, outcome) - issued) * noise, noise
     slope = slope_of(loss, component, issued, outcome)
-    if loss.linear:
+    if loss.linear and not loss.relative:
         over, under = loss.over[component], -loss.under[component]
         noise = (over + under) ** 2 / (4.0 * over * under)
         if issued == outcome:
             return 0.0, noise
         return (2.0 * noise / (over + under)) * (under if issued < outcome else -over), noise
-    if not loss.custom:
-        return (outcome - issued) / (inputs.typical_error(loss, auto) + TINY), 1.0
+    if not (loss.custom or loss.relative):
+        return (outcome - issued) / unit, 1.0
     key = auto.key
-    if not math.isnan(slope):
-        key.slope += state.learning_rate(key.count, auto.t.rerr) * (abs(slope) - key.slope)
-    return -slope / (key.slope + TINY), 1.0
+    if math.isnan(slope):
+        return slope, 1.0
+    most = state.capped(abs(slope), key.slope, 10.0, key.count)
+    key.slope += state.learning_rate(key.count, auto.t.rerr) * (most - key.slope)
+    return -math.copysign(most, slope) / (key.slope + TINY), 1.0
 
 
 @inlined
 def learn(
-    setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float, keep: float
+    setup: Setup, auto: Auto, pooled: Pooled, round: Round, outcome: float, keep: float, unit: float
 ) -> float:
     """Returns the middle component's residual."""
     loss, t, task = setup.loss, auto.t, auto.task
-    unit, awake, middle = inputs.typical_error(loss, auto), 0.0, 0.0
+    awake, middle = 0.0, 0.0
     if not unit > 1e-100 * auto.memo.size + 1e-140:
         return 0.0
     for expert in across(auto.trusted):
@@ -229,7 +236,7 @@ def learn(
     fill(gains[: _count(pooled)], 0.0)
     rounds = evidence.dependence(task, ERRORS)
     for component in range(auto.components):
-        moved, noise = residual(loss, auto, component, outcome)
+        moved, noise = residual(loss, auto, component, outcome, unit)
         if math.isnan(moved):  # A user's function has failed.
             return 0.0
         if component == auto.components // 2:
@@ -237,7 +244,7 @@ def learn(
         part = part_of(auto, component)
         # What the shift should have been.
         wanted = unit * moved + (part.shift if loss.probabilities else part.issued - part.blend)
-        left = min(max((wanted - part.shift) / unit, -5.0 * noise), 5.0 * noise)
+        left = min(max((wanted - part.shift) / unit, -t.lclip * noise), t.lclip * noise)
         noise *= auto.components**t.pc
         for regression in range(_count(pooled)):
             opinion = opinion_of(auto, regression)
@@ -283,7 +290,7 @@ def _fit_all(
         of_expert,
         miss,
         variance + _doubt(auto, fit, of_expert),
-        1.0 - per * t.q0 / breadth,
+        1.0 - per * (t.qlin if loss.linear else t.qprob if loss.probabilities else t.q0) / breadth,
     )
 
     # The others share what is left, each as far as it is believed.

@@ -29,13 +29,16 @@ REGRESSION = float_fields(*_REGRESSION)
 KEY = float_fields(
     "count",  # Rounds learnt since the last restart.
     "learnt_at",  # `TASK.count` after the last of them.
-    *("last", "level", "fast_bias", "slow_bias"),  # The biases are in typical errors.
+    "last",  # Outcome, as it came.
+    *("latest", "level"),  # The last outcome that was learnt, and recent ones, each within reason.
+    *("fast_bias", "slow_bias"),  # In typical errors.
     *("error", "slope", "spread", "size"),  # Typical ones. Size is the largest prediction's.
     *("changes", "grain"),  # How often the outcome has changed, and its smallest change.
     "alarms",  # Recent rounds whose outcome was far from every prediction,
     "run",  # and how many of the latest ones were.
     "suspect",  # Whether the last outcome was set aside.
-    "offset",  # A shift in the outcomes that no expert has followed.
+    "offset",  # A shift in the outcomes that no expert has followed,
+    "probation",  # and the rounds left in which it may prove a fault.
     *("smallest", "odd"),  # The least size seen, and rounds in a row that seem of other units.
 )
 SERIES = float_fields(
@@ -165,3 +168,9 @@ def opinion_of(auto: Auto, regression: int) -> Floats:
 def learning_rate(count: float, least: float) -> float:
     """For an average that is plain at first, and then forgets."""
     return max(1.0 / count, least)
+
+
+@inlined
+def capped(value: float, typical: float, times: float, count: float) -> float:
+    """Once a typical value is known, no one round may raise it far."""
+    return min(value, times * typical) if typical > 0.0 and count > 3.0 else value

@@ -24,6 +24,7 @@ from hedgerow.rules.auto.state import (
     TINY,
     WEIGHTINGS,
     Auto,
+    capped,
     learning_rate,
     part_of,
 )
@@ -79,11 +80,19 @@ def _by_inverse_loss(loss: Loss, auto: Auto) -> None:
     breadth = max(auto.task.breadth, 1.0)
     in_task = t.kp * evidence.dependence(auto.task, ERRORS) ** t.kd * breadth**t.kb
     in_series, lately = t.ks * keys**t.ke, t.kr * keys
-    scale = (t.cenq if auto.components > 1 else 1.0) * t.cen / (auto.components * auto.memo.spread + TINY)
+    scale = (
+        (t.cenq if auto.components > 1 else 1.0)
+        * t.cen
+        / (auto.components * auto.memo.spread + TINY)
+    )
     leader = auto.weights[LEADER]
     for expert in across(skill):
-        of_task = _log_ratio(pooled.lasting[expert], pooled.lasting_average[expert], in_task, t.jp * in_task / t.kp)
-        of_series = _log_ratio(own.lasting[expert], own.lasting_average[expert], in_series, t.js * keys**t.je)
+        of_task = _log_ratio(
+            pooled.lasting[expert], pooled.lasting_average[expert], in_task, t.jp * in_task / t.kp
+        )
+        of_series = _log_ratio(
+            own.lasting[expert], own.lasting_average[expert], in_series, t.js * keys**t.je
+        )
         skill[expert] = -power * (t.pp * of_task + t.ps * of_series)
         leader[expert] = -power * (t.p5 * of_task + t.s5 * of_series)
         of_late = _log_ratio(own.recent[expert], own.recent_average[expert], lately, t.jr * keys)
@@ -113,7 +122,9 @@ def _share_out(auto: Auto) -> None:
             if claim == SKILL
             else t.opoly
             if claim == POLY
-            else t.o5 if claim == LEADER else 0.0
+            else t.o5
+            if claim == LEADER
+            else 0.0
         )
         odds = prior + evidence.log_odds(task, claim, t.wt, t.wl, t.wv)
         shares[claim] = odds = odds if claim < WEIGHTINGS else -FAR
@@ -152,6 +163,7 @@ def score(loss: Loss, auto: Auto, predictions: Floats, outcome: float) -> float:
     """
     gains, costs, ours = auto.scratch.lanes, auto.scratch.work, -least_loss(loss, outcome)
     fill(gains[:ERRORS], 0.0)
+    auto.scratch.inputs[0] = ours
     for component in range(auto.components):
         part, values = part_of(auto, component), predictions[component]
         of_blend = loss_of(loss, component, part.blend, outcome)
@@ -161,6 +173,7 @@ def score(loss: Loss, auto: Auto, predictions: Floats, outcome: float) -> float:
             gains[weighting] += auto.t.wlin * slope * (part.blend - value) + (1 - auto.t.wlin) * (
                 of_blend - loss_of(loss, component, value, outcome)
             )
+        auto.scratch.inputs[0] += loss_of(loss, component, part.forecasts[MEAN], outcome)
         poly = part.forecasts[POLY]
         slope = slope_of(loss, component, poly, outcome)
         for expert in across(costs):
@@ -176,35 +189,44 @@ def learn(auto: Auto, ours: float, losses: Floats, least: float, error: float, k
     series, task, t = auto.series, auto.task, auto.t
     gains, costs = auto.scratch.lanes, auto.scratch.work
     average = abs(weighted_mean(losses, auto.trusted) - least)
-    rate = learning_rate(series.count, t.rscale / series.keys)
     # The floor keeps a blend that is right but for rounding from setting the scale.
-    series.scale += rate * (
-        _capped(ours + 1e-9 * average, series.scale, series.count) - series.scale
+    ours += 1e-9 * average
+    apart = max(average - auto.scratch.inputs[0], 0.0)
+    unit = 1.0 / (
+        max(series.scale + t.cd * apart, ours / (t.wcap if series.count > t.wfirst else 1.0)) + TINY
     )
+    of_experts = max(
+        series.expert_scale + t.ed * apart, average / (t.wclip if series.count > t.wfirst else 1.0)
+    )
+    rate = learning_rate(series.count, t.rscale / series.keys)
+    series.scale += rate * (capped(ours, series.scale, 1e3, series.count) - series.scale)
     rate = learning_rate(series.count, t.rescale / series.keys)
     series.expert_scale += rate * (
-        _capped(average, series.expert_scale, series.count) - series.expert_scale
+        capped(average, series.expert_scale, 1e3, series.count) - series.expert_scale
     )
-    unit = 1.0 / (series.scale + TINY)
+    before = unit
+    if t.wpost:
+        unit = 1.0 / (series.scale + TINY)
+    if t.epost:
+        of_experts = max(series.expert_scale, average / t.wclip)
     for claim in across(auto.memo.totals):
         gain = error if claim == ERRORS else unit * gains[claim]
         evidence.add_gain(task, claim, gain, auto.memo.totals[claim], keep, t.wmost)
     for expert in across(costs):
-        costs[expert] = evidence.clip(unit * costs[expert])
+        costs[expert] = evidence.clip(
+            (1.0 / (series.scale + TINY) if t.ppost else before) * costs[expert]
+        )
     task.peak = mlpol.learn(auto.poly, task.peak, keep, auto.trusted, 0.0, costs)
-    add_losses(auto, losses, least, average, keep)
+    add_losses(auto, losses, least, average, keep, of_experts)
 
 
 @inlined
-def _capped(loss: float, typical: float, count: float) -> float:
-    return min(loss, 1e3 * typical) if typical > 0.0 and count > 3.0 else loss
-
-
-@inlined
-def add_losses(auto: Auto, losses: Floats, least: float, average: float, keep: float) -> None:
+def add_losses(
+    auto: Auto, losses: Floats, least: float, average: float, keep: float, scale: float
+) -> None:
     own, pooled, t = auto.series_rows, auto.task_rows, auto.t
     # A round that is far worse than most is scaled down whole, so that it still ranks the experts.
-    unit = 1.0 / (max(auto.series.expert_scale, average / t.wclip) + TINY)
+    unit = 1.0 / (scale + TINY)
     in_task = min(keep, 1.0 - t.rp / auto.task.breadth)
     forgets = (1.0 - keep) * auto.task.breadth
     in_series = 1.0 - max(forgets, t.rs) / auto.series.keys
