@@ -10,7 +10,6 @@ from hedgerow.learning.rounds import Rounds, round_at, round_columns, rounds_in
 from hedgerow.rules import ewa
 from hedgerow.rules.interface import Feedback, Setup, States, state_at
 from hedgerow.rules.losses import make_loss
-from hedgerow.rules.tune import TUNE
 from hedgerow.schema.arrays import Floats, size_of
 from hedgerow.schema.settings import make_settings
 from hedgerow.storage.row_table import RowTable
@@ -27,20 +26,7 @@ class Hedge:
         loss = make_loss(make_settings(kind="actions"), ())
         rate, unset = math.nan if eta is None else float(eta), math.nan
         setup = Setup(
-            rate,
-            unset,
-            unset,
-            1.0,
-            True,
-            unset,
-            unset,
-            actions,
-            awake,
-            awake,
-            awake,
-            loss,
-            none[0],
-            TUNE[0],
+            rate, unset, unset, 1.0, True, unset, unset, actions, awake, awake, awake, loss, none[0]
         )
         scalars, rows = np.zeros((1, size_of(rule.scalars))), np.zeros((1, rule.rows, width))
         self._step = _step.bind(

@@ -8,18 +8,28 @@ with a value near it, so no range has to be known in advance.
 import math
 from typing import Final
 
-from hedgerow.jit import Struct, copy, fill, inlined, kernel
-from hedgerow.rules.interface import CALENDAR_BINS, NO_BIN, States
+from hedgerow.jit import Struct, fill, inlined, kernel
+from hedgerow.rules.interface import (
+    CALENDAR_BINS,
+    MONTH,
+    NO_BIN,
+    PART_OF_DAY,
+    WEEKDAY,
+    WEEKEND,
+    States,
+)
 from hedgerow.schema.arrays import Flags, Floats, Ints, Records, float_fields
 from hedgerow.schema.context import CATEGORY_UNIT, FIRST_NAMED, TIME
 
 PAGE: Final = 32
-_DAY_PARTS, _WEEKEND, _WEEKDAYS, _MONTHS = 0, 8, 10, 17  # Where each starts in the first page.
+_PARTS_OF_DAY, _WEEKENDS, _WEEKDAYS, _MONTHS = 0, 8, 10, 17  # Where each starts in the first page.
 _YEAR = 365.2425
+_ROUNDING = 1e-6  # Days.
 _NEAR = 0.5  # In typical deviations of the number.
 _MEMORY = 10_000.0  # Rounds. A bin that has been unused for longer gives up its place.
 
-# For each slot of the context. The time's has the last one, and the least gap between two.
+# For each slot of the context. For the time, the mean is the last one, and the deviation is the
+# least gap that there has been between two.
 SLOT = float_fields("count", "mean", "deviation", "bins")
 BIN = float_fields(
     "value",
@@ -36,7 +46,6 @@ class Bins(Struct):
     bins: Records
     states: States  # Whose `changed` serves the bins too.
     places: Ints
-    tune: Records
 
 
 @inlined
@@ -74,21 +83,17 @@ def find(bins: Bins, context: Floats, learns: bool) -> bool:
 def _find_in_calendar(bins: Bins, time: float, places: Ints) -> None:
     """Only what can differ between neighbouring rounds is used."""
     gap = bins.slots[TIME].deviation
-    places[0] = places[1] = places[2] = places[3] = NO_BIN
+    places[PART_OF_DAY] = places[WEEKEND] = places[WEEKDAY] = places[MONTH] = NO_BIN
     if math.isnan(time) or not gap:
         return
-    t = bins.tune[0]
-    day = math.floor(time + 1e-6)
-    weekday = (day + 3) % 7
+    day = math.floor(time + _ROUNDING)
     if gap < 0.9:
-        places[0] = _DAY_PARTS + int(max(time + 1e-6 - day, 0.0) * 8)
+        places[PART_OF_DAY] = _PARTS_OF_DAY + int((time + _ROUNDING - day) * _WEEKENDS)
     if gap < 1.1:
-        places[1] = _WEEKEND + (weekday >= 5)
-        if t.useday:
-            places[2] = _WEEKDAYS + weekday
-    if 27.0 < gap < 100.0 and t.usemonth:
-        # A month's first day and its last are both used for it.
-        places[3] = _MONTHS + int((day + 2.0) % _YEAR * (12 / _YEAR))
+        weekday = (day + 3) % 7  # 1970 began on a Thursday.
+        places[WEEKEND], places[WEEKDAY] = _WEEKENDS + (weekday >= 5), _WEEKDAYS + weekday
+    if gap < 100.0:  # Near enough, and the first of each month stays in a month of its own.
+        places[MONTH] = _MONTHS + int((day + 3.0) % _YEAR * (12 / _YEAR))
 
 
 @inlined
@@ -96,7 +101,7 @@ def _nearest(bins: Bins, slot: int, value: float) -> tuple[int, bool]:
     """The bin to use, and whether the value belongs in it."""
     nearest, least = NO_BIN, CATEGORY_UNIT / 2
     if not math.isnan(value):
-        near = bins.tune[0].near * bins.slots[slot].deviation
+        near = _NEAR * bins.slots[slot].deviation
         for place in range(slot * PAGE, slot * PAGE + int(bins.slots[slot].bins)):
             gap = abs(bins.bins[place].value - value)
             if gap <= near:
@@ -121,7 +126,7 @@ def _join(bins: Bins, slot: int, value: float) -> int:
     place, belongs = _nearest(bins, slot, value)
     new = NO_BIN if belongs else _free_place(bins, slot)
     if new != NO_BIN:
-        _begin(bins, new, place, value)
+        _begin(bins, new, value)
         place = new
     if place != NO_BIN:
         bins.bins[place].used_at = numbers.count
@@ -141,14 +146,9 @@ def _free_place(bins: Bins, slot: int) -> int:
 
 
 @kernel
-def _begin(bins: Bins, place: int, like: int, value: float) -> None:
-    """A new bin starts from what the nearest has learnt, if there is one."""
-    states, bin = bins.states, bins.bins[place]
-    bin.value, bin.rounds = value, 0.0
-    bin.widening = 0.0 if like == NO_BIN else bins.bins[like].widening
+def _begin(bins: Bins, place: int, value: float) -> None:
+    states, new = bins.states, bins.bins[place]
+    new.value, new.rounds, new.widening = value, 0.0, 0.0
     fill(states.scalars[place], 0.0)
     for row in range(states.rows.shape[1]):
         fill(states.rows[place, row], 0.0)
-    if like != NO_BIN and bins.tune[0].inherit and states.rows.shape[1]:
-        copy(states.scalars[like][:8], states.scalars[place])
-        copy(states.rows[like, 0], states.rows[place, 0])

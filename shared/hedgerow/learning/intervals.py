@@ -18,11 +18,17 @@ from hedgerow.schema.arrays import LANES, Flags, Floats, Ints, Record, Records, 
 
 _TYPICAL, _RECENT, _BY_SPREAD, _BY_SIZE, _ABOVE, _BELOW, _SPREAD = range(7)
 _FIRST_WEIGHTS = np.array([1.0, 1.0, 1.0, 1.5, 0.3, 0.3, 0.3, 0.0])
-_BELOW_SIDE, _ABOVE_SIDE = 0, 1
 _WHOLE_TASK = 0
-_SLOW, _FAST = 0.005, 0.15  # How much of a key's past each round replaces.
+_SLOW = 0.003  # How much of a key's past each round replaces,
+_FAST = 0.1  # and of its recent error.
+_EARLY = 0.5  # Few errors say little, so this over their count is added.
 _MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
 _SLOWNESS = 50.0  # A miss grows a side by about one part in this many.
+_PER_LAG = 1.5
+_APART = 0.5  # How far the weights move apart, beside how far they move together.
+_APART_AT_FIRST = 50.0
+_IMAGINED_IN_BIN = 10.0  # Rounds of ordinary errors.
+_BIN_RATE = 0.001
 _LEAST, _MOST = 1e-3, 100.0  # Weights, so that a long run of hits or misses is soon made up.
 _LOPSIDED = 0.05  # A side this much the narrower leaves its share of misses to the other.
 _TINY = 1e-300
@@ -49,7 +55,6 @@ class Intervals(Struct):
     bins: Records
     places: Ints  # The bins of the round in hand.
     guesses: Floats  # Scratch.
-    t: Record
 
 
 def first_sides(coverage: float) -> Records:
@@ -90,8 +95,8 @@ def learn(
     elif intervals.errors[key].count and not math.isnan(extras.lower):
         _guess(intervals, key, forecast, spread)
         below, above = _widths(intervals)
-        tail, t = 0.5 - 0.5 * intervals.coverage, intervals.t
-        step = math.sqrt(0.05 / tail) / (t.islow + t.ilag * lag)
+        tail = 0.5 - 0.5 * intervals.coverage
+        step = math.sqrt(0.05 / tail) / (_SLOWNESS + _PER_LAG * lag)
         # An end that rests on zero could not have been missed, whatever the width.
         if extras.lower != 0.0 or outcome < 0.0:
             _track(
@@ -108,8 +113,8 @@ def learn(
         )
         if binned:
             _learn_widening(intervals, error / (below + above + _TINY))
-    _add_error(intervals.t, intervals.errors[key], error, forecast, spread)
-    _add_error(intervals.t, intervals.errors[_WHOLE_TASK], error, forecast, spread)
+    _add_error(intervals.errors[key], error, forecast, spread)
+    _add_error(intervals.errors[_WHOLE_TASK], error, forecast, spread)
     intervals.changed_errors[key] = intervals.changed_errors[_WHOLE_TASK] = True
 
 
@@ -131,24 +136,20 @@ def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> No
     own, guesses = intervals.errors[key], intervals.guesses
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
-        guess = (
-            intervals.t.inew
-            * task.error
-            * _ratio(spread, task.spread if spread else 0.0) ** intervals.t.inewp
-        )
+        guess = (1.0 + _EARLY) * task.error * _ratio(spread, task.spread if spread else 0.0)
         for index in across(guesses):
             guesses[index] = guess
         return
-    early = 1.0 + intervals.t.iearly / own.count  # Few errors say little.
+    early = 1.0 + _EARLY / own.count
     error, height = early * own.error, forecast - own.level
-    per_deviation = intervals.t.g4 * error / (own.deviation + own.error)
+    per_deviation = 2.0 * error / (own.deviation + own.error)
     guesses[_TYPICAL], guesses[_RECENT], guesses[_SPREAD] = (
-        error * intervals.t.g0,
-        early * own.recent * intervals.t.g1,
-        spread * intervals.t.g6,
+        error,
+        early * own.recent,
+        spread,
     )
-    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread) * intervals.t.g2
-    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size) * intervals.t.g3
+    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread)
+    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size)
     guesses[_ABOVE] = per_deviation * larger(height, 0.0)
     guesses[_BELOW] = per_deviation * larger(-height, 0.0)
 
@@ -172,14 +173,14 @@ def _track(intervals: Intervals, weights: Floats, width: float, step: float) -> 
     """At first the weights move apart quickly, to find which guesses matter."""
     total, apart = (
         0.0,
-        intervals.t.iap + intervals.t.iap0 / (intervals.t.iap1 + intervals.sides.rounds),
+        _APART + _APART_AT_FIRST / (1.0 + intervals.sides.rounds / 50.0),
     )
     for index in across(weights):
         total += weights[index]
     scale = total / (width + _TINY)
     for index in across(weights):
         above_average = smaller(scale * intervals.guesses[index], 1e3) - 1.0
-        change = step * (1.0 + apart * above_average / (1.0 + intervals.t.isq * abs(above_average)))
+        change = step * (1.0 + apart * above_average / (1.0 + 0.5 * abs(above_average)))
         change = smaller(larger(change, -0.5), 0.5)
         grown = weights[index] * (1.0 + change + 0.5 * change * change)
         weights[index] = smaller(larger(grown, _LEAST if weights[index] > 0.0 else 0.0), _MOST)
@@ -206,19 +207,19 @@ def _learn_widening(intervals: Intervals, ratio: float) -> None:
         if place != NO_BIN:
             bin = intervals.bins[place]
             bin.rounds += 1.0
-            step = excess * max(1.0 / (bin.rounds + intervals.t.iw * used), intervals.t.iwmin)
+            step = excess * max(1.0 / (bin.rounds + _IMAGINED_IN_BIN * used), _BIN_RATE)
             bin.widening = min(max(bin.widening + (1.0 + bin.widening) * step, -0.9), 9.0)
 
 
 @inlined
-def _add_error(t: Record, own: Record, error: float, forecast: float, spread: float) -> None:
+def _add_error(own: Record, error: float, forecast: float, spread: float) -> None:
     if own.count:
         error = smaller(error, _MOST_GROWTH * larger(own.error, own.recent))
         spread = smaller(spread, _MOST_GROWTH**2 * (own.spread + own.recent))
     own.count += 1.0
     plain = 1.0 / own.count
-    slow = larger(plain, t.irs)
-    own.recent += larger(plain, t.irf) * (error - own.recent)
+    slow = larger(plain, _SLOW)
+    own.recent += larger(plain, _FAST) * (error - own.recent)
     own.error += slow * (error - own.error)
     own.spread += slow * (spread - own.spread)
     own.size += slow * (abs(forecast) - own.size)

@@ -19,7 +19,6 @@ from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learni
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.interface import Rule, Setup, States
 from hedgerow.rules.losses import make_loss
-from hedgerow.rules.tune import TUNE
 from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
 from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
@@ -152,17 +151,7 @@ class Learners:
         bounds = math.nan if floor is None else float(floor), float(ceiling)
         limits = prior, lower, upper
         return Setup(
-            eta,
-            alpha,
-            penalty,
-            forget,
-            convex,
-            *bounds,
-            count,
-            *limits,
-            self.loss,
-            scratch,
-            TUNE[0],
+            eta, alpha, penalty, forget, convex, *bounds, count, *limits, self.loss, scratch
         )
 
     def _bind(self) -> Learning:

@@ -8,7 +8,6 @@ from hedgerow.learning import intervals
 from hedgerow.learning.bins import BIN, PAGE, SLOT, Bins
 from hedgerow.learning.intervals import Intervals
 from hedgerow.rules.interface import MOST_BINS, NO_BIN, Pooled, Rule, Shape, States, bins_for
-from hedgerow.rules.tune import TUNE
 from hedgerow.schema.arrays import LANES, Records, aligned_zeros, size_of
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
 
@@ -62,7 +61,7 @@ class PooledTables:
             Pooled(
                 task, series, of_bins, np.zeros(1, np.int64), places, np.zeros((3, 2 + MOST_BINS))
             ),
-            Bins(slot_table.columns["slots"], slot_table.changed, bins, of_bins, places, TUNE),
+            Bins(slot_table.columns["slots"], slot_table.changed, bins, of_bins, places),
             Intervals(
                 coverage=self._coverage,
                 finds_outliers=self._rule.finds_outliers,
@@ -73,7 +72,6 @@ class PooledTables:
                 bins=bins,
                 places=places,
                 guesses=aligned_zeros((LANES,)),
-                t=TUNE[0],
             ),
         )
 

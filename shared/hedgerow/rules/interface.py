@@ -24,6 +24,7 @@ EXTRAS = float_fields(
 OUTLIERS: Final = 0
 
 # A round is in one bin, or NO_BIN, for each part of the calendar and each name of the context.
+PART_OF_DAY, WEEKEND, WEEKDAY, MONTH = range(4)
 CALENDAR_BINS: Final = 4
 MOST_BINS: Final = CALENDAR_BINS + MOST_NAMES
 NO_BIN: Final = -1
@@ -39,7 +40,7 @@ class Setup(Struct):
     penalty: float
     forget: float
     convex: bool
-    floor: float
+    floor: float  # NaN leaves it to the rule.
     ceiling: float
     experts: int  # Awake or not. They have the first columns; the rest are spare.
     prior: Floats  # [columns]; 1 on average, and 0 where spare
@@ -47,7 +48,6 @@ class Setup(Struct):
     upper: Floats
     loss: Loss
     scratch: Floats  # [Rule.scratch, columns], and a row for each column if `Rule.pairs`
-    tune: Record
 
 
 class State(NamedTuple):

@@ -1,4 +1,4 @@
-"""The default rule: set outliers aside, blend four weightings, then shift the blend by regressions.
+"""The default rule: set outliers aside, blend five weightings, then shift the blend by regressions.
 
 Losses and errors are measured in the series' own typical ones, so units do not matter and every
 series counts alike in what is pooled. docs/rules.md explains the whole.
@@ -9,11 +9,12 @@ import math
 from hedgerow.jit import copy, fill, inlined, kernel, sum_of
 from hedgerow.rules.auto import inputs, outliers, regressions, state, weightings
 from hedgerow.rules.auto.state import Auto, part_of
-from hedgerow.rules.blending import blend, lowest
+from hedgerow.rules.blending import blend
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, Shape, State
 from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
 from hedgerow.schema.arrays import Floats
 
+_FORGETS = 0.001  # Of the evidence, in each step.
 _MOST_BREADTH = 1e6
 
 
@@ -26,7 +27,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
         outliers.mark(auto, round)
     outliers.leave_out(auto, round.presence)
     auto.memo.offset = 0.0 if setup.convex else auto.key.offset
-    weightings.weigh(setup.loss, auto, round)
+    weightings.weigh(auto, round)
     blend(round)
     for component in range(auto.components):
         part_of(auto, component).blend = round.forecast[component]
@@ -39,10 +40,8 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 @inlined
 def _issue(setup: Setup, auto: Auto, round: Round) -> None:
     """Add what the weights cannot show, within the bounds. No quantile is below the one before."""
-    loss, floor, forecast = setup.loss, setup.floor, round.forecast
-    if math.isnan(floor):
-        negative = auto.series.negative or lowest(round.predictions[0], auto.trusted) < 0.0
-        floor = -math.inf if negative else 0.0
+    loss, forecast = setup.loss, round.forecast
+    floor = auto.memo.floor if math.isnan(setup.floor) else setup.floor
     round.extras.lower, round.extras.upper = floor, setup.ceiling
     weighted = forecast[0]
     for component in range(auto.components):
@@ -84,29 +83,17 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
             return 0.0
 
     error = outcome - part_of(auto, (auto.components - 1) // 2).blend
+    size = max(auto.memo.size, abs(outcome))
+    if not loss.probabilities and outliers.has_other_units(key, abs(error), size):
+        # Only sizes start again. What has been learnt of the experts has no units.
+        key.count = key.odd = key.grain = key.fast_bias = key.slow_bias = auto.series.count = 0.0
+        round.extras.restarted = 1.0
+    keep, left = _count(auto, setup.forget), 0.0
     if not loss.probabilities:
-        size = max(auto.memo.size, abs(outcome))
-        if outliers.has_other_units(key, abs(error), size):
-            key.count = key.odd = key.grain = auto.series.count = 0.0
-            key.fast_bias = key.slow_bias = 0.0
-            round.extras.restarted = 1.0
-    keep = _count(auto, setup.forget)
-    unit = inputs.typical_error(loss, auto)
-    if not loss.probabilities:
-        inputs.learn_sizes(auto, error)
-        after = inputs.typical_error(loss, auto)
-        inputs.learn_biases(auto, error, after, outcome)
-        unit = (
-            max(unit + auto.t.ud * auto.memo.spread, abs(error) / auto.t.ucap)
-            if key.count > auto.t.ufirst
-            else after
-        )
-    left = 0.0
+        inputs.learn(loss, auto, error, outcome)
     if not round.extras.restarted:
-        left = regressions.learn(setup, auto, pooled, round, outcome, keep, unit)
-    ours = weightings.score(loss, auto, round.predictions, outcome)
-    if not (loss.custom and math.isnan(ours + sum_of(auto.scratch.work))):
-        weightings.learn(auto, ours, losses, least_loss(loss, outcome), left, keep)
+        left = regressions.learn(setup, auto, pooled, round, outcome, keep)
+    weightings.learn(loss, auto, round, outcome, losses, left, keep)
     return 0.0
 
 
@@ -131,11 +118,10 @@ def _count(auto: Auto, forget: float) -> float:
         gap = min(task.count - key.learnt_at, 4.0 * task.breadth)
         task.breadth += (gap - task.breadth) / (task.breadth + 1.0)
     else:
-        task.series += 0.0 if series.keys else 1.0
         series.keys += 1.0
         task.breadth = min(task.breadth + 1.0, _MOST_BREADTH)
     key.learnt_at = task.count
-    return 1.0 - max(auto.t.rtask, 1.0 - forget) / float(task.breadth)
+    return 1.0 - max(_FORGETS, 1.0 - forget) / float(task.breadth)
 
 
 @kernel
@@ -146,9 +132,8 @@ def _learn_backfill(loss: Loss, auto: Auto, round: Round, feedback: Feedback) ->
         copy(round.presence, auto.trusted)
         ours = abs(forecast_loss(loss, round.forecast, feedback.outcome) - least)
         average = ours * (series.expert_scale / series.scale)
-        weightings.add_losses(
-            auto, feedback.losses, least, average, 1.0, max(series.expert_scale, average / 25)
-        )
+        unit = 1.0 / (max(series.expert_scale, 0.01 * average) + state.TINY)
+        weightings.add_losses(auto, feedback.losses, least, average, unit, 1.0)
 
 
 RULE = Rule(

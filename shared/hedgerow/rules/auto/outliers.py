@@ -14,14 +14,22 @@ from hedgerow.rules.interface import Round
 from hedgerow.rules.median import middle_pair
 from hedgerow.schema.arrays import Floats, Record
 
-# A wild prediction is further out than all of these: so many times its expert's usual distance,
-# the scatter, and the margin. A suspect outcome is judged by the last two, and by the next.
-_TIMES_USUAL, _TIMES_SCATTER, _MARGINS = 10.0, 8.0, 6.0
+# A wild prediction is further out than each of these: so many times its expert's usual distance,
+# the scatter and the margin.
+_TIMES_USUAL = 10.0
 _TIMES_USUAL_GAP = 4.5
-_TIMES_REACH, _LEAST_REACH = 6.0, 0.4
+_TIMES_SCATTER = 8.0
+_MARGINS = 6.0
+# A suspect outcome is as many margins from every prediction, and this many times further out than
+# the series' outcomes have been.
+_TIMES_REACH = 6.0
+_LEAST_REACH, _LEAST_REACH_IN_NOISE = 0.4, 8.0
+_EARLY = 1.5  # Times the level.
+
 _USUAL_MEMORY, _REACH_MEMORY, _ALARM_MEMORY = 0.99, 0.999, 0.995
 _PATIENCE = 2.5  # What happens more often than this is how the series behaves.
-_LONGEST_FAULT, _FOLLOWING = 1000.0, 0.3
+_LONGEST_FAULT = 1000.0  # Rounds.
+_FOLLOWING = 0.3  # How quickly an offset follows the outcomes during those.
 _OTHER_UNITS = 20.0
 
 
@@ -69,7 +77,9 @@ def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
         nearest = larger(nearest, miss if round.presence[expert] > 0.0 else -FAR)
     distance = _distance(shifted, memo.centre, memo.margin)
     noisy = memo.margin / (abs(memo.centre) + memo.margin + TINY)
-    usual = max(auto.series.reach, memo.scatter, _LEAST_REACH + 8.0 * noisy * noisy)
+    usual = max(
+        auto.series.reach, memo.scatter, _LEAST_REACH + _LEAST_REACH_IN_NOISE * noisy * noisy
+    )
     far = distance > _TIMES_REACH * usual and -nearest > _MARGINS * memo.margin > 0.0
     stuck = key.suspect > 0.0 and outcome == key.last and -nearest > memo.margin
     if stuck or (far and not _believe(auto, round, outcome)):
@@ -170,7 +180,7 @@ def _margin(auto: Auto, level: float, gap: float) -> float:
     key = auto.key
     if key.learnt_at and not key.changes:  # Nothing but zeros, which have no scale.
         return 0.0
-    early = auto.t.early * abs(level) / (1 << min(int(key.changes * auto.t.earlyp), 60))
+    early = _EARLY * abs(level) / (1 << min(2 * int(key.changes), 60))
     return float(max(key.error, key.grain, gap) + early)
 
 

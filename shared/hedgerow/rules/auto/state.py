@@ -2,12 +2,11 @@
 
 from typing import Final, NamedTuple
 
-from hedgerow.jit import expanded, inlined, named_fields, named_rows
+from hedgerow.jit import expanded, inlined, larger, named_fields, named_rows, smaller
 from hedgerow.rules import mlpol
 from hedgerow.rules.interface import MOST_BINS, Pooled, Round, Setup, State, state_at
 from hedgerow.schema.arrays import LANES, Floats, Record, float_fields, size_of
 
-CLIP = 25.0  # The most that one round counts for, in typical losses.
 TINY = 1e-300
 
 # What the evidence is about. First come the weightings, and the forecast's own errors.
@@ -20,7 +19,7 @@ FIRST_REGRESSION: Final = LANES
 _CLAIMS = FIRST_REGRESSION + OF_BINS + MOST_BINS
 
 # The inputs of a regression, beside each expert's distance from the mean.
-UNIT, FAST_BIAS, SLOW_BIAS, TO_LAST, TO_LEVEL, SPREAD, TO_MEAN, STRETCH = range(LANES)
+UNIT, FAST_BIAS, SLOW_BIAS, TO_LATEST, TO_LEVEL, SPREAD, TO_MEAN, STRETCH = range(LANES)
 
 # A state that has a regression begins with these, and with `RegressionRows`.
 _REGRESSION = ("coefficients", LANES), ("known", LANES)
@@ -50,7 +49,7 @@ SERIES = float_fields(
 )
 TASK = float_fields(
     *_REGRESSION,
-    *("count", "series"),
+    "count",
     "breadth",  # The rounds in a step: about how many keys are in use.
     "peak",  # MLpol's largest squared regret.
     *((name, _CLAIMS) for name in ("gains", "squares", "overlaps", "totals")),
@@ -59,12 +58,14 @@ TASK = float_fields(
 # The memo has these, then COMPONENT for each component, then a run for each regression.
 MEMO = float_fields(
     *("centre", "margin", "scatter"),  # See `outliers`.
-    *("offset", "spread", "size"),
+    *("offset", "spread", "size"),  # As in KEY.
+    "floor",  # The one that the data suggests.
     ("inputs", LANES),
     ("totals", LANES),  # `TASK.totals` when the round was forecast.
 )
 COMPONENT = float_fields(("forecasts", WEIGHTINGS), "blend", "shift", "issued")
-# After these, the run has the regression's shift of each component.
+# A regression's share of the shift, and its claim's total. After these, the run has
+# the regression's shift of each component.
 OPINION = float_fields("total", "share")
 _MEMO_SIZE, COMPONENT_SIZE, OPINION_SIZE = map(size_of, (MEMO, COMPONENT, OPINION))
 
@@ -100,7 +101,7 @@ class Scratch(NamedTuple):
     work: Floats
     lanes: Floats  # These two have a number for each claim or input, in their first LANES.
     inputs: Floats
-    losses: Floats
+    losses: Floats  # Against an outcome less its offset.
 
 
 class Auto(NamedTuple):
@@ -119,7 +120,6 @@ class Auto(NamedTuple):
     weights: Floats  # [weightings, columns]
     trusted: Floats  # The priors of those awake and not outlying, which are MEAN's weights.
     scratch: Scratch
-    t: Record
 
 
 REGRESSION_ROWS: Final = len(RegressionRows._fields)
@@ -148,7 +148,6 @@ def by_name(setup: Setup, own: State, pooled: Pooled, round: Round) -> Auto:
         weights=setup.scratch[:WEIGHTINGS],
         trusted=setup.scratch[MEAN],
         scratch=named_rows(Scratch, setup.scratch[WEIGHTINGS:]),
-        t=setup.tune,
     )
 
 
@@ -158,19 +157,27 @@ def part_of(auto: Auto, component: int) -> Record:
 
 
 @expanded
-def opinion_of(auto: Auto, regression: int) -> Floats:
-    size = OPINION_SIZE + auto.components
-    start = auto.components * COMPONENT_SIZE + regression * size
-    return auto.parts[start : start + size]
+def opinion_of(auto: Auto, regression: int) -> Record:
+    return named_fields(OPINION, auto.parts[shift_at(auto, regression, 0) - OPINION_SIZE :])
 
 
 @inlined
-def learning_rate(count: float, least: float) -> float:
-    """For an average that is plain at first, and then forgets."""
-    return max(1.0 / count, least)
+def shift_at(auto: Auto, regression: int, component: int) -> int:
+    """Where in `parts` the regression's shift of this component is."""
+    start = auto.components * COMPONENT_SIZE + regression * (OPINION_SIZE + auto.components)
+    return start + OPINION_SIZE + component
 
 
 @inlined
-def capped(value: float, typical: float, times: float, count: float) -> float:
-    """Once a typical value is known, no one round may raise it far."""
-    return min(value, times * typical) if typical > 0.0 and count > 3.0 else value
+def follow(typical: float, value: float, count: float, rate: float, most: float) -> float:
+    """An average of sizes that is plain at first, and then forgets at this rate.
+
+    After a few rounds, no value counts for over `most` times the typical one.
+    """
+    value = min(value, most * typical) if typical > 0.0 and count > 3.0 else value
+    return typical + max(1.0 / count, rate) * (value - typical)
+
+
+@inlined
+def within(value: float, most: float) -> float:
+    return smaller(larger(value, -most), most)
