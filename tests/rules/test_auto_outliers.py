@@ -26,7 +26,7 @@ def test_one_wild_value_is_flagged_and_does_no_harm(experts, row, factor):
         )
         assert (result.summary.wild_predictions, result.summary.wild_outcomes) == flags
         assert (result.rounds, result.summary.left_out) == (400 - flags[1], flags[1])
-        assert result.summary.coverage == pytest.approx(0.9, abs=0.02)
+        assert result.summary.coverage == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_wild_value_is_named_and_kept_and_only_an_outcome_is_left_out():

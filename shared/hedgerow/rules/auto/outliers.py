@@ -7,7 +7,7 @@ the middle of the predictions, and the `scatter` is their typical distance from 
 
 import math
 
-from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller
+from hedgerow.jit import FAR, across, fill, inlined, kernel, larger, smaller, sum_of
 from hedgerow.rules.auto.state import TINY, Auto
 from hedgerow.rules.blending import highest, lowest, weighted_mean
 from hedgerow.rules.interface import Round
@@ -16,14 +16,15 @@ from hedgerow.schema.arrays import Floats, Record
 
 # A wild prediction is further out than each of these: so many times its expert's usual distance,
 # the scatter and the margin.
-_TIMES_USUAL = 10.0
-_TIMES_USUAL_GAP = 4.5
+_TIMES_USUAL = 8.0
+_TIMES_USUAL_GAP = 3.5
 _TIMES_SCATTER = 8.0
 _MARGINS = 6.0
 # A suspect outcome is as many margins from every prediction, and this many times further out than
 # the series' outcomes have been.
 _TIMES_REACH = 6.0
 _LEAST_REACH, _LEAST_REACH_IN_NOISE = 0.4, 8.0
+_FEW_ROUNDS = 5.0  # After this many, the usual distance is doubled for doubt.
 _EARLY = 1.5  # Times the level.
 
 _USUAL_MEMORY, _REACH_MEMORY, _ALARM_MEMORY = 0.99, 0.999, 0.995
@@ -162,11 +163,15 @@ def _mark_distant(auto: Auto, presence: Floats) -> None:
     for expert in across(votes):
         gaps[expert] = abs(values[expert] - centre)
     gap = middle_pair(gaps, votes)[0]
-    memo.margin = margin = _margin(auto, max(abs(centre), gap), gap)
+    voters = sum_of(votes)
+    level = max(abs(centre), gap) * (1.0 if voters > 2.0 else 10.0)  # Two have no majority.
+    memo.margin = margin = _margin(auto, level, gap)
     memo.scatter = gap / (abs(centre) + margin + TINY)
     fill(auto.outliers, 0.0)
     for expert in range(len(votes) if margin > 0.0 else 0):
-        usual = math.sqrt(rows.distances[expert] / (rows.rounds[expert] + TINY))
+        rounds = max(rows.rounds[expert], 1.0)
+        usual = math.sqrt(rows.distances[expert] / rounds) * (1.0 + _FEW_ROUNDS / rounds)
+        usual *= voters / (voters - 1.0)  # It was mostly taken from a mean with this expert in it.
         limit = max(_TIMES_USUAL * usual, _TIMES_SCATTER * memo.scatter)
         # Towards zero a relative distance grows quickly, so the gap itself must be unusual too.
         least = max(_MARGINS * margin, _TIMES_USUAL_GAP * usual * (abs(centre) + margin))
@@ -181,7 +186,8 @@ def _margin(auto: Auto, level: float, gap: float) -> float:
     if key.learnt_at and not key.changes:  # Nothing but zeros, which have no scale.
         return 0.0
     early = _EARLY * abs(level) / (1 << min(2 * int(key.changes), 60))
-    return float(max(key.error, key.grain, gap) + early)
+    spread = key.spread if auto.components == 1 else 0.0
+    return float(max(key.error, key.grain, spread, gap) + early)
 
 
 @inlined

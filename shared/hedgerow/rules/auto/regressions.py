@@ -52,7 +52,7 @@ from hedgerow.schema.arrays import LANES, Floats
 
 # The log-odds that a regression helps, before any evidence.
 _FOR_TASK_OR_SERIES = -1.0
-_FOR_A_BIN = -0.5
+_FOR_A_BIN = 0.0
 _FOR_A_FINE_BIN = -4.0  # A weekday or a month.
 _FOR_QUANTILES = -2.0  # Added, since their errors run in long spells that seem to be bias.
 _FOR_PROBABILITIES = 1.0  # Added too.
@@ -74,7 +74,7 @@ _OF_EXPERT_IN_TASK = 1.0
 _OF_EXPERT_ELSEWHERE = 0.15
 _WIDER_IN_LOG_ODDS = 8.0
 
-_DRIFT = 3e-5  # The share of a prior variance that comes back in each step.
+_DRIFT = 2e-5  # The share of a prior variance that comes back in each step.
 _LINEAR_DRIFT = 1e-3  # A linear loss's slope does not tell how far off a fit still is.
 _TAILS = 50.0  # Degrees of freedom: a miss counts for less as under Student's t.
 _LARGEST_MISS = 5.0  # In typical errors, as evidence.
@@ -108,7 +108,7 @@ def _share_out(loss: Loss, auto: Auto, pooled: Pooled) -> None:
         opinion.total, opinion.share = auto.task.totals[claim], 0.0
         if _applies(pooled, regression):
             slot = regression - OF_BINS
-            fine = slot == WEEKDAY or slot == MONTH
+            fine = WEEKDAY <= slot <= MONTH
             prior = _FOR_TASK_OR_SERIES if slot < 0 else _FOR_A_FINE_BIN if fine else _FOR_A_BIN
             odds = of_kind + prior + _PER_GAIN * evidence.net_gain(auto.task, claim)
             against, small = named if slot >= CALENDAR_BINS else 1.0, decay(-abs(odds))

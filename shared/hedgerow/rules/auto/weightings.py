@@ -49,7 +49,7 @@ _PER_DEVIATION = 1.5  # and what each standard deviation of evidence adds.
 _MOST_EVIDENCE = 300.0
 
 # How much of the past each step replaces.
-_LASTING = 0.005
+_LASTING = 0.003
 _RECENT = 0.1
 _SCALE = 0.0025
 _EXPERT_SCALE = 0.02
