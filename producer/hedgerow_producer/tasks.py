@@ -41,7 +41,7 @@ return redis.call('UNLINK', unpack(KEYS))
 async def ensure_task_async(client: Client, name: str, settings: Settings | None) -> Settings:
     """The task's settings. A missing task is created with those given, if any are."""
     keys = TaskKeys.of(name)
-    text = msgspec.json.encode(settings) if settings else b""
+    text = settings.as_json() if settings else b""
     # The list of tasks is in another slot. Naming the task there first means that a crash leaves
     # at worst a name with no task, and doing so again outlasts a deletion that is under way.
     if settings:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from hedgerow.ledger.fill_sums import fill_sums
 
 from hedgerow import InputError, Mixture, compare, replay
 from hedgerow.backtest.compare import compare_table
@@ -11,6 +10,7 @@ from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.learning.metrics.verdict import compare_losses
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.migration.sums import fill_sums
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.schema.settings import make_settings

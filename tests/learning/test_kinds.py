@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError, Mixture, replay
+from hedgerow.schema.settings import make_settings
 from hedgerow_producer import Producer
 from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.tasks import create_task
 from support.helpers import Bench, final_forecasts, outcome, prediction, predictions, void
 
 MATCH = {"a": {"H": 0.5, "D": 0.3, "A": 0.2}, "b": {"A": 0.4, "H": 0.3, "D": 0.3}}
@@ -130,7 +132,7 @@ def test_a_revised_class_is_scored_once():
 def test_arrays_take_levels_in_any_order_and_classes_by_name():
     result = replay([[[3, 1], [9, 3]]], [2], levels=[0.9, 0.1])
     assert (result.labels, result.forecasts.tolist()) == (("0.1", "0.9"), [[2, 6]])
-    result = replay([[[0.2, 0.8]]] * 3, ["y", None, "x"], classes=["x", "y"])
+    result = replay([[[0.2, 0.8]]] * 3, ["y", None, "x"], classes=["x", "y"], rule="mean")
     assert (result.rounds, result.loss) == (2, pytest.approx(2 * 0.2**2 + 2 * 0.8**2))
     with pytest.raises(InputError, match="classes= or levels="):
         replay([[[0.2, 0.8]]], [1])
@@ -206,6 +208,7 @@ def test_a_producers_first_send_settles_the_kind(url, client, worker):
 
 
 def test_a_blocks_labels_may_come_in_any_order(url, client, worker):
+    create_task(client, "t", make_settings(kind="probabilities", rule="mean"))
     with Producer("t", url) as producer:
         producer.send_block([1], ["a"], [[[0.2, 0.8]]], ["x"], classes=["x", "y"])
         producer.send_block([2], ["a"], [[[0.9, 0.1]]], ["x"], classes=["y", "x"])

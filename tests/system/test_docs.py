@@ -37,7 +37,7 @@ def test_the_readmes_commands_and_programs_work(url, worker, tmp_path, monkeypat
     for program in blocks("README.md", "python") + blocks("docs/python.md", "python"):
         exec(program, {})
     assert [float(line) for line in capsys.readouterr().out.splitlines()[:2]] == pytest.approx(
-        [41.7, 42.1], abs=0.05
+        [41.4, 42.1], abs=0.05
     )
 
 

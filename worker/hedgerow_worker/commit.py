@@ -60,7 +60,7 @@ class Commit:
         for source, reason, field, payload in rejections:
             self._after += ["reason", reason, "entry", source, field, payload]
         if refusal is not None:
-            self._after += [lease.keys.refusal(span.last), refusal, msgspec.json.encode(settings)]
+            self._after += [lease.keys.refusal(span.last), refusal, settings.as_json()]
 
     def send(self, client: Client) -> float:
         """Returns Redis's time in milliseconds. If this raises, the ledger must be thrown away."""

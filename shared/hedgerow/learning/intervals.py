@@ -1,36 +1,55 @@
 """Prediction intervals, by tracking a quantile of the errors on each side of the forecast.
 
-A side's width is a weighted sum of guesses at the round's error: the key's typical and recent
-errors, and the typical one scaled by the experts' spread and by the forecast's level. The task
-shares the weights. Each miss raises them and each hit lowers them, so that the two balance at the
-coverage asked for (Angelopoulos, Candès and Tibshirani, 2023), and the guesses that were largest
-move most. The round's bins then widen or narrow the whole.
+A side's width is a multiplier times a weighted mean of guesses at the round's error: the key's
+typical and recent errors, and the typical one scaled by the experts' spread and by the forecast's
+level. The task shares both. The multiplier grows with each miss and shrinks with each hit, so that
+the two balance at the coverage asked for (Angelopoulos, Candès and Tibshirani, 2023). A guess gains
+weight if it is large in misses and small in hits. The round's bins then widen or narrow the whole.
 """
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Struct, across, inlined, kernel, larger, smaller
+from hedgerow.jit import Struct, across, any_order, inlined, kernel, larger, smaller
 from hedgerow.rules.interface import NO_BIN, OUTLIERS, Round
-from hedgerow.schema.arrays import LANES, Flags, Floats, Ints, Record, Records, float_fields
+from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records, float_fields
 
-_TYPICAL, _RECENT, _BY_SPREAD, _BY_SIZE, _ABOVE, _BELOW, _SPREAD = range(7)
-_FIRST_WEIGHTS = np.array([1.0, 1.0, 1.0, 1.5, 0.3, 0.3, 0.3, 0.0])
+
+class _Guesses(NamedTuple):
+    typical: float
+    recent: float
+    by_spread: float
+    by_size: float
+    by_height: float  # Above the key's usual level,
+    by_depth: float  # and below it.
+    spread: float
+
+
+_FIRST_WEIGHTS = _Guesses(1.0, 1.0, 1.0, 1.5, 0.3, 0.3, 0.3)
+_GUESSES = len(_FIRST_WEIGHTS)
 _WHOLE_TASK = 0
+
 _SLOW = 0.003  # How much of a key's past each round replaces,
 _FAST = 0.1  # and of its recent error.
 _EARLY = 0.5  # Few errors say little, so this over their count is added.
 _MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
-_SLOWNESS = 50.0  # A miss grows a side by about one part in this many.
-_PER_LAG = 1.5
-_APART = 0.5  # How far the weights move apart, beside how far they move together.
+
+_SLOWNESS = 50.0  # At 90%, a miss grows a multiplier by about one part in this many,
+_PER_LAG = 1.5  # and this much more for each outcome that came since its forecast.
+_APART = 0.5  # How fast the weights move, beside the multiplier.
 _APART_AT_FIRST = 50.0
+_LEAST, _MOST = 0.01, 100.0  # Multipliers, so that a long run of hits or misses is soon made up.
+_LEAST_WEIGHT = 0.001
+_LOPSIDED = 0.05  # A side this much the narrower leaves its share of misses to the other.
+
 _IMAGINED_IN_BIN = 10.0  # Rounds of ordinary errors.
 _BIN_RATE = 0.001
-_LEAST, _MOST = 1e-3, 100.0  # Weights, so that a long run of hits or misses is soon made up.
-_LOPSIDED = 0.05  # A side this much the narrower leaves its share of misses to the other.
+
+# What moves slowly is learnt from one round in eight, once it has had this many.
+_SETTLED, _SAMPLE = 100.0, 8.0
 _TINY = 1e-300
 
 # For each key, and first for the whole task. Rounds that were forecast exactly are left out.
@@ -38,15 +57,17 @@ ERRORS = float_fields("count", "error", "recent", "spread", "size", "level", "de
 SIDES = float_fields(
     *("started", "rounds"),
     "ratio",  # Of errors to widths, on average.
-    ("below", LANES),
-    ("above", LANES),
+    *("lower", "upper"),  # The multipliers,
+    ("below", _GUESSES),  # and the weights, which sum to 1.
+    ("above", _GUESSES),
 )
 
 
 class Intervals(Struct):
-    """`Learners` owns the arrays."""
+    """`PooledTables` owns the arrays."""
 
     coverage: float  # 0 for none.
+    pace: float  # Rarer misses need longer steps.
     finds_outliers: bool
     errors: Records
     changed_errors: Flags
@@ -54,29 +75,36 @@ class Intervals(Struct):
     changed_sides: Flags
     bins: Records
     places: Ints  # The bins of the round in hand.
-    guesses: Floats  # Scratch.
 
 
 def first_sides(coverage: float) -> Records:
     """What normal errors would need."""
     sides = np.zeros(1, SIDES)
     width = NormalDist().inv_cdf((1 + coverage) / 2) * math.sqrt(math.pi / 2)
-    sides["below"] = sides["above"] = width * _FIRST_WEIGHTS / _FIRST_WEIGHTS.sum()
+    sides["lower"] = sides["upper"] = width
+    sides["below"] = sides["above"] = np.divide(_FIRST_WEIGHTS, sum(_FIRST_WEIGHTS))
     return sides
+
+
+def pace_for(coverage: float) -> float:
+    return math.sqrt(0.1 / (1 - coverage))
 
 
 @inlined
 def add_interval(intervals: Intervals, key: int, round: Round, binned: bool) -> None:
-    """It keeps within the bounds that the extras hold. With no error yet there is none."""
-    extras, forecast = round.extras, round.forecast[0]
-    if not (intervals.coverage and intervals.sides.started):
+    """It keeps within the bounds that the extras hold. Before any outcome there is none."""
+    extras, forecast, sides = round.extras, round.forecast[0], intervals.sides
+    if not (intervals.coverage and sides.started):
         extras.lower = extras.upper = math.nan
         return
-    _guess(intervals, key, forecast, _spread(intervals, round))
-    below, above = _widths(intervals)
+    guesses = _guess(intervals, key, forecast, _spread(intervals, round))
     widening = _widening(intervals) if binned else 1.0
-    extras.lower = max(forecast - widening * below, extras.lower)
-    extras.upper = min(forecast + widening * above, extras.upper)
+    extras.lower = larger(
+        forecast - widening * sides.lower * _mean(sides.below, guesses), extras.lower
+    )
+    extras.upper = smaller(
+        forecast + widening * sides.upper * _mean(sides.above, guesses), extras.upper
+    )
 
 
 @inlined
@@ -84,38 +112,39 @@ def learn(
     intervals: Intervals, key: int, round: Round, outcome: float, lag: int, binned: bool
 ) -> None:
     """`lag` outcomes came after the forecast; with many in flight, full steps would overshoot."""
-    extras, forecast, sides = round.extras, round.forecast[0], intervals.sides
-    error, spread = abs(outcome - forecast), _spread(intervals, round)
+    extras, forecast, sides, own = (
+        round.extras,
+        round.forecast[0],
+        intervals.sides,
+        intervals.errors[key],
+    )
+    error = abs(outcome - forecast)
     sides.started, intervals.changed_sides[0] = 1.0, True
     if error <= 1e-12 * abs(outcome):  # A quiet spell says nothing of the next error's size.
         return
     sides.rounds += 1.0
+    # The golden ratio picks rounds evenly, whatever the cycles of the data.
+    sampled = (int(sides.rounds) * 0x9E3779B1) & 0xE0000000 == 0
     if extras.restarted:  # This forecast was still made in the old units.
-        intervals.errors[key].count = 0.0
-    elif intervals.errors[key].count and not math.isnan(extras.lower):
-        _guess(intervals, key, forecast, spread)
-        below, above = _widths(intervals)
-        tail = 0.5 - 0.5 * intervals.coverage
-        step = math.sqrt(0.05 / tail) / (_SLOWNESS + _PER_LAG * lag)
+        own.count = 0.0
+    elif own.count and not math.isnan(extras.lower):
+        below, above = forecast - extras.lower, extras.upper - forecast
+        tail, step = 0.5 - 0.5 * intervals.coverage, intervals.pace / (_SLOWNESS + _PER_LAG * lag)
         # An end that rests on zero could not have been missed, whatever the width.
-        if extras.lower != 0.0 or outcome < 0.0:
-            _track(
-                intervals,
-                sides.below,
-                below,
-                step * ((outcome < extras.lower) - tail * (1.0 + (above < _LOPSIDED * below))),
-            )
-        _track(
-            intervals,
-            sides.above,
-            above,
-            step * ((outcome > extras.upper) - tail * (1.0 + (below < _LOPSIDED * above))),
-        )
-        if binned:
-            _learn_widening(intervals, error / (below + above + _TINY))
-    _add_error(intervals.errors[key], error, forecast, spread)
-    _add_error(intervals.errors[_WHOLE_TASK], error, forecast, spread)
-    intervals.changed_errors[key] = intervals.changed_errors[_WHOLE_TASK] = True
+        rests = extras.lower == 0.0 and outcome >= 0.0
+        low = (outcome < extras.lower) - tail * (1.0 + (above < _LOPSIDED * below))
+        high = (outcome > extras.upper) - tail * (1.0 + (below < _LOPSIDED * above and not rests))
+        low = 0.0 if rests else low
+        sides.lower, sides.upper = _grown(sides.lower, step * low), _grown(sides.upper, step * high)
+        hits = 1.0 if sides.rounds < _SETTLED else _SAMPLE * sampled
+        low, high = low * (1.0 if low > 0.0 else hits), high * (1.0 if high > 0.0 else hits)
+        if low or high or binned:
+            _learn_shape(intervals, key, round, error, (step * low, step * high), binned)
+    if own.count < _SETTLED or sampled:
+        _learn_sizes(intervals, key, round, error)
+    else:
+        _add_error(own, error, larger(1.0 / (own.count + 1.0), _SLOW), _FAST)
+    intervals.changed_errors[key] = True
 
 
 @inlined
@@ -132,26 +161,24 @@ def _spread(intervals: Intervals, round: Round) -> float:
 
 
 @inlined
-def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> None:
-    own, guesses = intervals.errors[key], intervals.guesses
+def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> _Guesses:
+    own = intervals.errors[key]
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
         guess = (1.0 + _EARLY) * task.error * _ratio(spread, task.spread if spread else 0.0)
-        for index in across(guesses):
-            guesses[index] = guess
-        return
+        return _Guesses(guess, guess, guess, guess, guess, guess, guess)
     early = 1.0 + _EARLY / own.count
     error, height = early * own.error, forecast - own.level
     per_deviation = 2.0 * error / (own.deviation + own.error)
-    guesses[_TYPICAL], guesses[_RECENT], guesses[_SPREAD] = (
+    return _Guesses(
         error,
         early * own.recent,
+        error * _ratio(spread, own.spread),
+        error * _ratio(abs(forecast), own.size),
+        per_deviation * larger(height, 0.0),
+        per_deviation * larger(-height, 0.0),
         spread,
     )
-    guesses[_BY_SPREAD] = error * _ratio(spread, own.spread)
-    guesses[_BY_SIZE] = error * _ratio(abs(forecast), own.size)
-    guesses[_ABOVE] = per_deviation * larger(height, 0.0)
-    guesses[_BELOW] = per_deviation * larger(-height, 0.0)
 
 
 @inlined
@@ -159,31 +186,50 @@ def _ratio(value: float, typical: float) -> float:
     return smaller(value / typical, 1e6) if typical > 0.0 else 1.0
 
 
-@inlined
-def _widths(intervals: Intervals) -> tuple[float, float]:
-    below = above = 0.0
-    for index in across(intervals.guesses):
-        below += intervals.sides.below[index] * intervals.guesses[index]
-        above += intervals.sides.above[index] * intervals.guesses[index]
-    return below, above
+@any_order
+def _mean(weights: Floats, guesses: _Guesses) -> float:
+    summed = 0.0
+    for index in range(_GUESSES):
+        summed += weights[index] * guesses[index]
+    return summed
 
 
 @inlined
-def _track(intervals: Intervals, weights: Floats, width: float, step: float) -> None:
-    """At first the weights move apart quickly, to find which guesses matter."""
-    total, apart = (
-        0.0,
-        _APART + _APART_AT_FIRST / (1.0 + intervals.sides.rounds / 50.0),
-    )
-    for index in across(weights):
+def _grown(multiplier: float, step: float) -> float:
+    return smaller(larger(multiplier * (1.0 + step + 0.5 * step * step), _LEAST), _MOST)
+
+
+@kernel
+def _learn_shape(
+    intervals: Intervals,
+    key: int,
+    round: Round,
+    error: float,
+    steps: tuple[float, float],
+    binned: bool,
+) -> None:
+    sides = intervals.sides
+    guesses = _guess(intervals, key, round.forecast[0], _spread(intervals, round))
+    below, above = _mean(sides.below, guesses), _mean(sides.above, guesses)
+    apart = _APART + _APART_AT_FIRST / (1.0 + sides.rounds / 50.0)
+    if steps[0]:
+        _reweigh(sides.below, guesses, below, apart * steps[0])
+    if steps[1]:
+        _reweigh(sides.above, guesses, above, apart * steps[1])
+    if binned:
+        _learn_widening(intervals, error / (sides.lower * below + sides.upper * above + _TINY))
+
+
+@inlined
+def _reweigh(weights: Floats, guesses: _Guesses, mean: float, step: float) -> None:
+    total, scale = 0.0, 1.0 / (mean + _TINY)
+    for index in range(_GUESSES):
+        excess = smaller(scale * guesses[index], 1e3) - 1.0
+        change = smaller(larger(step * excess / (1.0 + 0.5 * abs(excess)), -0.5), 0.5)
+        weights[index] = larger(weights[index] * (1.0 + change + 0.5 * change**2), _LEAST_WEIGHT)
         total += weights[index]
-    scale = total / (width + _TINY)
-    for index in across(weights):
-        above_average = smaller(scale * intervals.guesses[index], 1e3) - 1.0
-        change = step * (1.0 + apart * above_average / (1.0 + 0.5 * abs(above_average)))
-        change = smaller(larger(change, -0.5), 0.5)
-        grown = weights[index] * (1.0 + change + 0.5 * change * change)
-        weights[index] = smaller(larger(grown, _LEAST if weights[index] > 0.0 else 0.0), _MOST)
+    for index in range(_GUESSES):
+        weights[index] *= 1.0 / total
 
 
 @inlined
@@ -194,34 +240,44 @@ def _widening(intervals: Intervals) -> float:
     return product
 
 
-@kernel
+@inlined
 def _learn_widening(intervals: Intervals, ratio: float) -> None:
     """A bin is widened until its errors are as large beside its widths as the others' are."""
     sides, used = intervals.sides, 0.0
     ratio = min(ratio, _MOST_GROWTH)
-    sides.ratio += max(1.0 / sides.rounds, 0.002) * (ratio - sides.ratio) if sides.ratio else ratio
-    excess = min(ratio / (sides.ratio * _widening(intervals)), _MOST_GROWTH) - 1.0
+    sides.ratio += max(1.0 / sides.rounds, _SLOW) * (ratio - sides.ratio) if sides.ratio else ratio
+    excess = min(ratio / (sides.ratio * _widening(intervals) + _TINY), _MOST_GROWTH) - 1.0
     for place in intervals.places:
         used += place != NO_BIN
     for place in intervals.places:
         if place != NO_BIN:
-            bin = intervals.bins[place]
-            bin.rounds += 1.0
-            step = excess * max(1.0 / (bin.rounds + _IMAGINED_IN_BIN * used), _BIN_RATE)
-            bin.widening = min(max(bin.widening + (1.0 + bin.widening) * step, -0.9), 9.0)
+            own = intervals.bins[place]
+            own.rounds += 1.0
+            step = excess * max(1.0 / (own.rounds + _IMAGINED_IN_BIN * used), _BIN_RATE)
+            own.widening = min(max(own.widening + (1.0 + own.widening) * step, -0.9), 9.0)
+
+
+@kernel
+def _learn_sizes(intervals: Intervals, key: int, round: Round, error: float) -> None:
+    forecast, spread = round.forecast[0], _spread(intervals, round)
+    intervals.changed_errors[_WHOLE_TASK] = True
+    for index in (key, _WHOLE_TASK):
+        own = intervals.errors[index]
+        plain = 1.0 / (own.count + 1.0)
+        slow = larger(plain, _SLOW)
+        rate = slow if own.count < _SETTLED or index == _WHOLE_TASK else slow * _SAMPLE
+        counted = min(spread, _MOST_GROWTH**2 * (own.spread + own.recent)) if own.count else spread
+        _add_error(own, error, slow, larger(plain, _FAST))
+        own.spread += rate * (counted - own.spread)
+        own.size += rate * (abs(forecast) - own.size)
+        own.level += rate * (forecast - own.level)
+        own.deviation += rate * (abs(forecast - own.level) - own.deviation)
 
 
 @inlined
-def _add_error(own: Record, error: float, forecast: float, spread: float) -> None:
+def _add_error(own: Record, error: float, slow: float, fast: float) -> None:
     if own.count:
         error = smaller(error, _MOST_GROWTH * larger(own.error, own.recent))
-        spread = smaller(spread, _MOST_GROWTH**2 * (own.spread + own.recent))
     own.count += 1.0
-    plain = 1.0 / own.count
-    slow = larger(plain, _SLOW)
-    own.recent += larger(plain, _FAST) * (error - own.recent)
     own.error += slow * (error - own.error)
-    own.spread += slow * (spread - own.spread)
-    own.size += slow * (abs(forecast) - own.size)
-    own.level += slow * (forecast - own.level)
-    own.deviation += slow * (abs(forecast - own.level) - own.deviation)
+    own.recent += fast * (error - own.recent)

@@ -8,7 +8,7 @@ from hedgerow.learning import intervals
 from hedgerow.learning.bins import BIN, PAGE, SLOT, Bins
 from hedgerow.learning.intervals import Intervals
 from hedgerow.rules.interface import MOST_BINS, NO_BIN, Pooled, Rule, Shape, States, bins_for
-from hedgerow.schema.arrays import LANES, Records, aligned_zeros, size_of
+from hedgerow.schema.arrays import Records, aligned_zeros, size_of
 from hedgerow.storage.row_table import Copies, RowTable, enlarged
 
 
@@ -64,6 +64,7 @@ class PooledTables:
             Bins(slot_table.columns["slots"], slot_table.changed, bins, of_bins, places),
             Intervals(
                 coverage=self._coverage,
+                pace=intervals.pace_for(self._coverage),
                 finds_outliers=self._rule.finds_outliers,
                 errors=errors.columns["errors"],
                 changed_errors=errors.changed,
@@ -71,7 +72,6 @@ class PooledTables:
                 changed_sides=sides.changed,
                 bins=bins,
                 places=places,
-                guesses=aligned_zeros((LANES,)),
             ),
         )
 

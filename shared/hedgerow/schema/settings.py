@@ -75,6 +75,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """The declared classes or levels, as text."""
         return self.classes or tuple(map(repr, self.levels))
 
+    def as_json(self) -> bytes:
+        """Unset ones are left out, since an older client refuses a name that it does not know."""
+        given = msgspec.structs.asdict(self).items()
+        return msgspec.json.encode({name: value for name, value in given if value is not None})
+
     def check_experts(self, experts: Collection[str]) -> None:
         """Raise InputError unless the settings suit exactly these experts."""
         for setting in ("prior", "lower", "upper"):

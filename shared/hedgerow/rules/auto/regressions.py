@@ -55,7 +55,6 @@ _FOR_TASK_OR_SERIES = -1.0
 _FOR_A_BIN = 0.0
 _FOR_A_FINE_BIN = -4.0  # A weekday or a month.
 _FOR_QUANTILES = -2.0  # Added, since their errors run in long spells that seem to be bias.
-_FOR_PROBABILITIES = 1.0  # Added too.
 _PER_GAIN = 0.6  # What a typical loss of net gain adds.
 _MOST_EVIDENCE = 50.0
 
@@ -102,7 +101,7 @@ def _share_out(loss: Loss, auto: Auto, pooled: Pooled) -> None:
     named = 0.0
     for regression in range(OF_BINS + CALENDAR_BINS, _count(pooled)):
         named += _applies(pooled, regression)
-    of_kind = _FOR_PROBABILITIES if loss.probabilities else 0.0 if loss.point else _FOR_QUANTILES
+    of_kind = 0.0 if loss.point or loss.probabilities else _FOR_QUANTILES
     for regression in range(_count(pooled)):
         opinion, claim = opinion_of(auto, regression), FIRST_REGRESSION + regression
         opinion.total, opinion.share = auto.task.totals[claim], 0.0
