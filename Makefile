@@ -52,7 +52,7 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/$(or $(OF),targets).py $(ARGS)
 
 accuracy: install
-	$(BIN)/python benchmarks/accuracy.py $(DATA)
+	$(BIN)/python benchmarks/accuracy.py $(DATA) $(ARGS)
 
 lock: .venv/.has-dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \

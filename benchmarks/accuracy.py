@@ -1,6 +1,7 @@
-"""Each rule's loss over the plain mean's on a folder of tables, and how `auto` takes wild values.
+"""Each rule's loss over the plain mean's on folders of tables, and how `auto` covers and copes.
 
 NAME.csv or NAME.csv.gz is a table, and NAME_outcomes beside it holds its outcomes if it has none.
+A table of the same name in the subfolder `context` has a row of context for each round.
 """
 
 import argparse
@@ -9,14 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from hedgerow.backtest.engine import replay_table
-from hedgerow.backtest.oracles import OracleData, hindsight
+from hedgerow.learning.array_losses import Scorer
+from hedgerow.schema.context_columns import read_columns
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import final_outcomes
 from hedgerow.tables import read_table, settings_for
 
 WILD = 1000
+COLUMNS = {
+    "`auto`": {},
+    "with `convex`": {"convex": True},
+    **{f"`{rule}`": {"rule": rule} for rule in ("ewa", "fixed_share", "mlpol", "ridge", "median")},
+    "`mlpol`, `pool`": {"rule": "mlpol", "pool": True},
+}
 
 
 def read_folder(folder):
@@ -28,89 +37,116 @@ def read_folder(folder):
     }
 
 
+def with_context(table, path):
+    rounds = pl.DataFrame({"round": list(table.rounds)})
+    given = pl.read_csv(path, schema_overrides={"round": pl.String})
+    context = rounds.join(given, on="round", how="left", maintain_order="left").drop("round")
+    return replace(table, context=read_columns(context, len(rounds)))
+
+
 def run(table, **options):
     return replay_table(table, settings_for(table, options))
 
 
-def ratio(table, **options):
-    if table.kind not in RULES[options["rule"]].kinds:
+def losses(table, **options):
+    """Of every row, so that a rule gains nothing by calling a hard outcome suspect."""
+    settings, result = settings_for(table, options), run(table, **options)
+    forecasts = result.forecasts.reshape(len(table.rounds), 1, -1)
+    scorer = Scorer(settings, labels=result.labels)
+    return np.nan_to_num(scorer.losses(forecasts, final_outcomes(table))[:, 0])
+
+
+def ratio(table, loss=None, **options):
+    if table.kind not in RULES[options.get("rule", "auto")].kinds:
         return math.nan
-    summary = run(table, **options).summary
-    return summary.loss / summary.mean_loss
+    return losses(table, loss=loss, **options).sum() / losses(table, loss=loss, rule="mean").sum()
 
 
-def best_expert_ratio(table):
-    past = OracleData(table, settings_for(table, {}))
-    return hindsight(past)["expert"].loss / run(table, rule="mean").summary.mean_loss
+def intervals(table, loss=None):
+    """The coverage, the least in a fifth by forecast or the top tenth, and the interval score."""
+    result, outcomes = run(table, loss=loss), final_outcomes(table)
+    rows = np.flatnonzero(~np.isnan(result.lower + outcomes))
+    rows = rows[np.argsort(result.forecasts[rows], kind="stable")]
+    lower, upper, outcomes = result.lower[rows], result.upper[rows], outcomes[rows]
+    outside = np.maximum(lower - outcomes, 0) + np.maximum(outcomes - upper, 0)
+    parts = [*np.array_split(outside == 0, 5), np.array_split(outside == 0, 10)[-1]]
+    score = np.mean(upper - lower + outside * 2 / (1 - result.summary.coverage_asked))
+    return np.mean(outside == 0), min(part.mean() for part in parts), score
 
 
-def wild_changes(table, most, seed=0):
-    """The most that a prediction, and then an outcome, times WILD moves the other rows' loss."""
+def wild_costs(table, most, loss=None, seed=0):
+    """The most that a prediction, and then an outcome, times WILD adds to the other rows' loss.
+
+    That is beside having no value there at all.
+    """
     rng, outcomes = np.random.default_rng(seed), final_outcomes(table)
-    keys = np.array(
-        [
-            f"{s}\0{r}"
-            for s, r in zip(table.series or [""] * len(outcomes), table.rounds, strict=True)
-        ]
-    )
-    clean = np.nan_to_num((run(table).forecasts - outcomes) ** 2)
+    keys = np.char.add(list(table.series or [""] * len(outcomes)), list(table.rounds))
 
-    def change(spoilt, rows):
-        losses = np.nan_to_num((run(spoilt).forecasts - outcomes) ** 2)
-        return abs(losses[~rows].sum() / clean[~rows].sum() - 1)
+    def cost(field, place, rows):
+        totals = []
+        for factor in (WILD, np.nan):
+            values = getattr(table, field).copy()
+            values[place] *= factor
+            totals.append(losses(replace(table, **{field: values}), loss=loss)[~rows].sum())
+        return totals[0] / totals[1] - 1
 
     def sample(places):
         """The first few, which are the hardest to judge, and others at random."""
         first = most // 4
         return [*places[:first], *rng.permutation(places[first:])[: most - first]]
 
-    by_prediction = by_outcome = 0.0
-    for row, expert in sample(np.argwhere(~np.isnan(table.predictions))):
-        predictions = table.predictions.copy()
-        predictions[row, expert] *= WILD
-        rows = np.arange(len(keys)) == row
-        by_prediction = max(by_prediction, change(replace(table, predictions=predictions), rows))
-    for row in sample(np.flatnonzero(np.nan_to_num(outcomes))):
-        rows = keys == keys[row]
-        spoilt = replace(table, outcomes=np.where(rows, WILD * table.outcomes, table.outcomes))
-        by_outcome = max(by_outcome, change(spoilt, rows))
-    return by_prediction, by_outcome
+    cells = sample(np.argwhere(~np.isnan(table.predictions)))
+    rounds = (keys == keys[row] for row in sample(np.flatnonzero(np.nan_to_num(outcomes))))
+    return (
+        max(cost("predictions", tuple(cell), np.arange(len(keys)) == cell[0]) for cell in cells),
+        max(cost("outcomes", rows, rows) for rows in rounds),
+    )
 
 
 def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def print_head(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
 def print_ratios(label, ratios):
-    figures = [*ratios, np.exp(np.log(ratios).mean())]
-    print_row(label, *("" if math.isnan(each) else f"{each:.3f}" for each in figures))
+    print_row(label, *("" if math.isnan(each) else f"{each:.3f}" for each in ratios))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--places", type=int, default=400, help="wild values to try in each table")
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--absolute", default="", help="tables to score by the absolute loss: a,b")
+    parser.add_argument("--places", type=int, default=40, help="wild values to try in each table")
     options = parser.parse_args()
-    tables = read_folder(options.folder)
+    loss_of = dict.fromkeys(options.absolute.split(","), "absolute").get
+    tables, told = {}, {}
+    for folder in options.folders:
+        tables |= (found := read_folder(folder))
+        for path in folder.glob("context/*.csv*"):
+            name = path.name.partition(".")[0]
+            told[name] = with_context(found[name], path)
 
-    print_row("", *tables, "geometric mean")
-    print_row(*["---"] * (len(tables) + 2))
-    print_ratios("`auto`", [ratio(table, rule="auto") for table in tables.values()])
-    print_ratios("`auto`, `convex`", [ratio(t, rule="auto", convex=True) for t in tables.values()])
-    for rule in [rule for rule in RULES if rule not in ("auto", "mean")]:
-        for pool in (False,) if rule == "median" else (False, True):
-            ratios = [ratio(table, rule=rule, pool=pool) for table in tables.values()]
-            print_ratios(f"`{rule}`" + ", `pool`" * pool, ratios)
-    print_ratios("best expert, in hindsight", list(map(best_expert_ratio, tables.values())))
+    print_head("", *COLUMNS)
+    ratios = []
+    for name, table in tables.items():
+        ratios.append([ratio(table, loss_of(name), **each) for each in COLUMNS.values()])
+        print_ratios(f"`{name}`", ratios[-1])
+    print_ratios("Geometric mean", np.exp(np.log(ratios).mean(axis=0)))
+    for name, table in told.items():
+        with_it = [ratio(table, loss_of(name), convex=convex) for convex in (False, True)]
+        print_ratios(f"`{name}`, with context", with_it + [math.nan] * (len(COLUMNS) - 2))
 
-    points = {name: table for name, table in tables.items() if table.kind == "point"}
-    print()
-    print_row("`auto`", *points)
-    print_row(*["---"] * (len(points) + 1))
-    print_row("90% intervals cover", *(f"{run(t).summary.coverage:.1%}" for t in points.values()))
-    changes = [wild_changes(table, options.places) for table in points.values()]
-    for what, worst in zip(("prediction", "outcome"), zip(*changes, strict=True), strict=True):
-        print_row(f"A wild {what} moves the loss by", *(f"{each:.2%}" for each in worst))
+    print_head("", "Covered", "Worst part", "Interval score", "A wild prediction", "A wild outcome")
+    for name, table in tables.items():
+        if table.kind == "point":
+            covered, worst, score = intervals(table, loss_of(name))
+            costs = (f"{each:.1%}" for each in wild_costs(table, options.places, loss_of(name)))
+            print_row(f"`{name}`", f"{covered:.1%}", f"{worst:.1%}", f"{score:.4g}", *costs)
 
 
 if __name__ == "__main__":

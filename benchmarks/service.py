@@ -96,5 +96,5 @@ def service(url, predictions, outcomes, options):
         read_status(connect(url), "bench"),
         replay(predictions, outcomes, **options),
     )
-    assert status.rounds == len(outcomes), status
+    assert status.rounds + status.left_out == len(outcomes), status
     assert math.isclose(status.loss, expected.loss, rel_tol=1e-9), status

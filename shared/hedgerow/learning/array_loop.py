@@ -62,7 +62,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
         for row in range(len(outcomes)):
             if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
                 _take_validated(learning, numbers[row], round)
-            if predict is None and len(context):  # No rule that is built in reads it.
+            if len(context):
                 copy(context[row], round.context)
             count, outcome = issue_with(predict, learning, FIRST_KEY, spare, 0), outcomes[row]
             write_output(learning, round, outputs[row])

@@ -49,11 +49,14 @@ _IMAGINED_IN_BIN = 10.0  # Rounds of ordinary errors.
 _BIN_RATE = 0.001
 
 # What moves slowly is learnt from one round in eight, once it has had this many.
-_SETTLED, _SAMPLE = 100.0, 8.0
+_SIZES_SETTLE, _WEIGHTS_SETTLE, _SAMPLE = 1 / _SLOW, 3000.0, 8.0
 _TINY = 1e-300
 
 # For each key, and first for the whole task. Rounds that were forecast exactly are left out.
-ERRORS = float_fields("count", "error", "recent", "spread", "size", "level", "deviation")
+ERRORS = float_fields(
+    *("count", "error", "recent", "spread", "size", "level", "deviation"),
+    *("typical", "per_spread", "per_size", "per_height"),  # Worked out from those, to save time.
+)
 SIDES = float_fields(
     *("started", "rounds"),
     "ratio",  # Of errors to widths, on average.
@@ -97,7 +100,7 @@ def add_interval(intervals: Intervals, key: int, round: Round, binned: bool) -> 
     if not (intervals.coverage and sides.started):
         extras.lower = extras.upper = math.nan
         return
-    guesses = _guess(intervals, key, forecast, _spread(intervals, round))
+    guesses = _guess(intervals, key, round)
     widening = _widening(intervals) if binned else 1.0
     extras.lower = larger(
         forecast - widening * sides.lower * _mean(sides.below, guesses), extras.lower
@@ -120,7 +123,9 @@ def learn(
     )
     error = abs(outcome - forecast)
     sides.started, intervals.changed_sides[0] = 1.0, True
-    if error <= 1e-12 * abs(outcome):  # A quiet spell says nothing of the next error's size.
+    if (
+        error <= 1e-12 * abs(outcome) + 1e-150
+    ):  # A quiet spell says nothing of the next error's size.
         return
     sides.rounds += 1.0
     # The golden ratio picks rounds evenly, whatever the cycles of the data.
@@ -136,19 +141,21 @@ def learn(
         high = (outcome > extras.upper) - tail * (1.0 + (below < _LOPSIDED * above and not rests))
         low = 0.0 if rests else low
         sides.lower, sides.upper = _grown(sides.lower, step * low), _grown(sides.upper, step * high)
-        hits = 1.0 if sides.rounds < _SETTLED else _SAMPLE * sampled
-        low, high = low * (1.0 if low > 0.0 else hits), high * (1.0 if high > 0.0 else hits)
-        if low or high or binned:
-            _learn_shape(intervals, key, round, error, (step * low, step * high), binned)
-    if own.count < _SETTLED or sampled:
+        if binned:
+            _learn_widening(intervals, key, round, error)
+        if sampled or sides.rounds < _WEIGHTS_SETTLE:
+            step *= 1.0 if sides.rounds < _WEIGHTS_SETTLE else 0.5 * _SAMPLE
+            _learn_weights(intervals, key, round, step * low, step * high)
+    if own.count < _SIZES_SETTLE or sampled:
         _learn_sizes(intervals, key, round, error)
     else:
-        _add_error(own, error, larger(1.0 / (own.count + 1.0), _SLOW), _FAST)
+        _add_error(own, error, _SLOW, _FAST)
     intervals.changed_errors[key] = True
 
 
 @inlined
 def _spread(intervals: Intervals, round: Round) -> float:
+    """The experts' typical distance from the forecast."""
     values, presence = round.predictions[0], round.presence
     centre, total, summed = round.forecast[0] - round.extras.correction, 0.0, 0.0
     for expert in across(values):
@@ -161,29 +168,23 @@ def _spread(intervals: Intervals, round: Round) -> float:
 
 
 @inlined
-def _guess(intervals: Intervals, key: int, forecast: float, spread: float) -> _Guesses:
-    own = intervals.errors[key]
+def _guess(intervals: Intervals, key: int, round: Round) -> _Guesses:
+    own, forecast, spread = intervals.errors[key], round.forecast[0], _spread(intervals, round)
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
-        guess = (1.0 + _EARLY) * task.error * _ratio(spread, task.spread if spread else 0.0)
+        guess = task.typical * (spread * task.per_spread if spread and task.spread else 1.0)
+        guess *= 1.0 + _EARLY
         return _Guesses(guess, guess, guess, guess, guess, guess, guess)
-    early = 1.0 + _EARLY / own.count
-    error, height = early * own.error, forecast - own.level
-    per_deviation = 2.0 * error / (own.deviation + own.error)
+    typical, height = own.typical, own.per_height * (forecast - own.level)
     return _Guesses(
-        error,
-        early * own.recent,
-        error * _ratio(spread, own.spread),
-        error * _ratio(abs(forecast), own.size),
-        per_deviation * larger(height, 0.0),
-        per_deviation * larger(-height, 0.0),
+        typical,
+        own.recent,
+        typical * (spread * own.per_spread if own.spread else 1.0),
+        typical * (abs(forecast) * own.per_size if own.size else 1.0),
+        larger(height, 0.0),
+        larger(-height, 0.0),
         spread,
     )
-
-
-@inlined
-def _ratio(value: float, typical: float) -> float:
-    return smaller(value / typical, 1e6) if typical > 0.0 else 1.0
 
 
 @any_order
@@ -200,29 +201,16 @@ def _grown(multiplier: float, step: float) -> float:
 
 
 @kernel
-def _learn_shape(
-    intervals: Intervals,
-    key: int,
-    round: Round,
-    error: float,
-    steps: tuple[float, float],
-    binned: bool,
-) -> None:
-    sides = intervals.sides
-    guesses = _guess(intervals, key, round.forecast[0], _spread(intervals, round))
-    below, above = _mean(sides.below, guesses), _mean(sides.above, guesses)
+def _learn_weights(intervals: Intervals, key: int, round: Round, low: float, high: float) -> None:
+    sides, guesses = intervals.sides, _guess(intervals, key, round)
     apart = _APART + _APART_AT_FIRST / (1.0 + sides.rounds / 50.0)
-    if steps[0]:
-        _reweigh(sides.below, guesses, below, apart * steps[0])
-    if steps[1]:
-        _reweigh(sides.above, guesses, above, apart * steps[1])
-    if binned:
-        _learn_widening(intervals, error / (sides.lower * below + sides.upper * above + _TINY))
+    _reweigh(sides.below, guesses, apart * low)
+    _reweigh(sides.above, guesses, apart * high)
 
 
 @inlined
-def _reweigh(weights: Floats, guesses: _Guesses, mean: float, step: float) -> None:
-    total, scale = 0.0, 1.0 / (mean + _TINY)
+def _reweigh(weights: Floats, guesses: _Guesses, step: float) -> None:
+    total, scale = 0.0, 1.0 / (_mean(weights, guesses) + _TINY)
     for index in range(_GUESSES):
         excess = smaller(scale * guesses[index], 1e3) - 1.0
         change = smaller(larger(step * excess / (1.0 + 0.5 * abs(excess)), -0.5), 0.5)
@@ -240,11 +228,13 @@ def _widening(intervals: Intervals) -> float:
     return product
 
 
-@inlined
-def _learn_widening(intervals: Intervals, ratio: float) -> None:
+@kernel
+def _learn_widening(intervals: Intervals, key: int, round: Round, error: float) -> None:
     """A bin is widened until its errors are as large beside its widths as the others' are."""
     sides, used = intervals.sides, 0.0
-    ratio = min(ratio, _MOST_GROWTH)
+    guesses = _guess(intervals, key, round)
+    width = sides.lower * _mean(sides.below, guesses) + sides.upper * _mean(sides.above, guesses)
+    ratio = min(error / (width + _TINY), _MOST_GROWTH)
     sides.ratio += max(1.0 / sides.rounds, _SLOW) * (ratio - sides.ratio) if sides.ratio else ratio
     excess = min(ratio / (sides.ratio * _widening(intervals) + _TINY), _MOST_GROWTH) - 1.0
     for place in intervals.places:
@@ -265,13 +255,19 @@ def _learn_sizes(intervals: Intervals, key: int, round: Round, error: float) -> 
         own = intervals.errors[index]
         plain = 1.0 / (own.count + 1.0)
         slow = larger(plain, _SLOW)
-        rate = slow if own.count < _SETTLED or index == _WHOLE_TASK else slow * _SAMPLE
+        rate = slow if own.count < _SIZES_SETTLE or index == _WHOLE_TASK else slow * _SAMPLE
         counted = min(spread, _MOST_GROWTH**2 * (own.spread + own.recent)) if own.count else spread
         _add_error(own, error, slow, larger(plain, _FAST))
         own.spread += rate * (counted - own.spread)
         own.size += rate * (abs(forecast) - own.size)
         own.level += rate * (forecast - own.level)
         own.deviation += rate * (abs(forecast - own.level) - own.deviation)
+        own.typical = own.error * (1.0 + _EARLY * plain)
+        own.per_spread, own.per_size = (
+            1.0 / (own.spread + 1e-6 * own.error),
+            1.0 / (own.size + 1e-6 * own.error),
+        )
+        own.per_height = 2.0 * own.typical / (own.deviation + own.error)
 
 
 @inlined

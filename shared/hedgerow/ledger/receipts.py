@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.notes import notes_of_round, shown_outcome, shown_values
 from hedgerow.ledger.open_rounds import CLOSED, NO_ROW
@@ -28,14 +30,19 @@ def receipt_of(ledger: Ledger, series: str, round: str) -> Receipt | None:
             outputs, keys = found.outputs[index : index + 1], [store.symbols.keys[key]]
             [forecast] = as_forecasts(store.learners, outputs, [round], keys, final=final)
             settled = receipt.settled and row == NO_ROW
-            blend = _blend(store, forecast, found.predictions[index], settled)
+            blend = _blend(
+                store, forecast, found.split().values[index], found.predictions[index], settled
+            )
             blend.context = shown_context(store.symbols.context, found.context[index].tolist())
             receipt.horizons.append(blend)
     return receipt if receipt.settled or receipt.horizons or receipt.notes else None
 
 
-def _blend(store: Store, forecast: Forecast, predictions: Floats, settled: bool) -> Blend:
+def _blend(
+    store: Store, forecast: Forecast, issued: Floats, predictions: Floats, settled: bool
+) -> Blend:
     actions, shares = store.settings.kind == "actions", {}
+    weighted = np.zeros(store.learners.components)
     for expert, numbers in zip(store.learners.experts, predictions, strict=True):
         if math.isnan(numbers[0]):
             continue
@@ -49,5 +56,8 @@ def _blend(store: Store, forecast: Forecast, predictions: Floats, settled: bool)
             share.status = "backfilled"
         elif value is not None and share.weight is not None:
             share.contribution = shown_values(store, share.weight * numbers)
+            weighted += share.weight * numbers
         shares[expert] = share
+    if store.learners.rule.corrects and forecast.weights and store.settings.kind != "point":
+        forecast.correction = shown_values(store, issued - weighted)
     return Blend(forecast, shares)

@@ -23,7 +23,8 @@ class Forecast(msgspec.Struct, gc=False, omit_defaults=True):
     final: bool
     lower: float | None = None
     upper: float | None = None
-    correction: float | None = None  # What was added to the weighted mean.
+    # What was added to the weighted mean. Only a receipt has that of classes or levels.
+    correction: float | dict[str, float | None] | None = None
     wild: list[str] | None = None  # The experts whose predictions were set aside.
 
 

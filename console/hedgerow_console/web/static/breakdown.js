@@ -76,7 +76,7 @@ function breakdownPanel(colours, { step, unpin }) {
     // Weights are held to seven digits, so a smaller gap is only rounding.
     if (weights && !acts && Math.abs(gap) > 1e-5 * sum(all.map((row) => Math.abs(row.adds)))) {
       rows.push({
-        label: rule === "auto" && kind === "point" ? "bias correction" : "adjustment",
+        label: rule === "auto" ? "correction" : "adjustment",
         adds: gap,
       });
     }
