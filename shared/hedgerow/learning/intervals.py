@@ -129,7 +129,7 @@ def learn(
         return
     sides.rounds += 1.0
     # The golden ratio picks rounds evenly, whatever the cycles of the data.
-    sampled = (int(sides.rounds) * 0x9E3779B1) & 0xE0000000 == 0
+    sampled = ((int(sides.rounds) & 0x7FFFFFFF) * 0x9E3779B1) & 0xE0000000 == 0
     if extras.restarted:  # This forecast was still made in the old units.
         own.count = 0.0
     elif own.count and not math.isnan(extras.lower):

@@ -42,7 +42,7 @@ def _issue(setup: Setup, auto: Auto, round: Round) -> None:
     """Add what the weights cannot show, within the bounds. No quantile is below the one before."""
     loss, forecast = setup.loss, round.forecast
     floor = auto.memo.floor if math.isnan(setup.floor) else setup.floor
-    round.extras.lower, round.extras.upper = floor, setup.ceiling
+    round.extras.lower, round.extras.upper = min(floor, setup.ceiling), setup.ceiling
     weighted = forecast[0]
     for component in range(auto.components):
         part, value = part_of(auto, component), forecast[component]
