@@ -12,7 +12,7 @@ from hedgerow.rules.auto.state import within
 from hedgerow.schema.arrays import Record
 
 _MOST_GAIN = 25.0  # In one round.
-_PRIOR_VARIANCE = 1.0
+_PRIOR_VARIANCE = 0.3
 _ROUNDING = 1e-15  # Squared gains as small as this say nothing.
 
 

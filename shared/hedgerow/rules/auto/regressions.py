@@ -63,7 +63,7 @@ _OF_UNIT = 0.003
 _OF_FAST_BIAS = 0.06
 _OF_SLOW_BIAS = 0.02
 _OF_TO_LATEST = 0.01
-_OF_TO_LEVEL = 0.002
+_OF_TO_LEVEL = 0.004
 _OF_SPREAD = 0.0025
 _OF_TO_MEAN = 0.05
 _OF_STRETCH = 0.3
@@ -75,7 +75,7 @@ _WIDER_IN_LOG_ODDS = 8.0
 
 _DRIFT = 2e-5  # The share of a prior variance that comes back in each step.
 _LINEAR_DRIFT = 1e-3  # A linear loss's slope does not tell how far off a fit still is.
-_TAILS = 50.0  # Degrees of freedom: a miss counts for less as under Student's t.
+_TAILS = 30.0  # Degrees of freedom: a miss counts for less as under Student's t.
 _LARGEST_MISS = 5.0  # In typical errors, as evidence.
 
 

@@ -39,7 +39,7 @@ _LEADER_POWER = 6.0
 _RECENT_POWER = 4.0
 # Imagined steps of average loss, which keep the first real ones from counting for much.
 _IMAGINED_IN_SERIES = 2.0
-_IMAGINED_IN_TASK = 3.0
+_IMAGINED_IN_TASK = 2.0
 _RECENT_NOISE = 10.0  # A recent lead must stand out from about this much variance.
 _NEARNESS = 0.5  # SKILL halves the weight of an expert at twice the typical distance.
 _POLY_START = 0.1  # In largest regrets.
