@@ -17,9 +17,8 @@ from hedgerow_console.api import auth
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.worker import Worker
-from support.helpers import ROOT, make_data, outcome, prediction, predictions, work_until_idle
+from support.helpers import BOTH, ROOT, make_data, outcome, prediction, predictions, work_until_idle
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 JSON, STREAM = {"Content-Type": "application/json"}, {"Accept": "text/event-stream"}
 

@@ -9,9 +9,7 @@ from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.worker import Worker
-from support.helpers import eventually, outcome, predictions, work_until_idle, xadd
-
-BOTH = {"a": 1.0, "b": 3.0}
+from support.helpers import BOTH, eventually, outcome, predictions, work_until_idle, xadd
 
 
 def lines_of(path):

@@ -31,6 +31,7 @@ from hedgerow_producer.feeds.sink import Destination
 from hedgerow_producer.tasks import create_task
 from hedgerow_worker.worker import Worker
 from support.helpers import (
+    BOTH,
     Bench,
     final_forecasts,
     outcome,
@@ -41,7 +42,6 @@ from support.helpers import (
 from support.telltale import digest
 
 TELLTALE = {"rule": "telltale"}
-BOTH = {"a": 1.0, "b": 3.0}
 HASH = 0x81AFDBAB6AFF  # Of the sky being clear.
 EPOCH = datetime(1970, 1, 1)
 MOMENTS = [datetime(2014, 1, 21, 18) + timedelta(hours=5 * row) for row in range(6)]

@@ -5,9 +5,8 @@ import math
 import pytest
 
 from hedgerow.schema import limits
-from support.helpers import TICK, Bench, outcome, prediction, predictions, void
+from support.helpers import BOTH, TICK, Bench, outcome, prediction, predictions, void
 
-BOTH = {"a": 1.0, "b": 3.0}
 MANY = dict.fromkeys(map(str, range(200)), 1)
 
 

@@ -7,9 +7,7 @@ from hedgerow.ledger.producers import Producers
 from hedgerow.schema import limits
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.table import Table
-from support.helpers import Bench, make_data, outcome, predictions
-
-BOTH = {"a": 1.0, "b": 3.0}
+from support.helpers import BOTH, Bench, make_data, outcome, predictions
 
 
 def send_rows(bench, rounds, series=None, settled=True):

@@ -9,9 +9,7 @@ import pytest
 
 from hedgerow import InputError, Mixture, replay
 from hedgerow.errors import StateError
-from support.helpers import make_data
-
-BOTH = {"a": 1.0, "b": 3.0}
+from support.helpers import BOTH, make_data
 
 
 def test_sequences_arrays_and_numpy_numbers_work():

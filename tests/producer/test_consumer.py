@@ -12,9 +12,8 @@ from hedgerow_producer.streams import read_forecasts
 from hedgerow_producer.tasks import create_task, delete_task
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.worker import Worker
-from support.helpers import make_data, prediction, predictions, work_until_idle, xadd
+from support.helpers import BOTH, make_data, prediction, predictions, work_until_idle, xadd
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 
 

@@ -18,9 +18,8 @@ from hedgerow_producer.sender import Sender
 from hedgerow_producer.tasks import create_task, delete_task, list_tasks
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.worker import Worker
-from support.helpers import eventually, final_forecasts, make_data, work_until_idle
+from support.helpers import BOTH, eventually, final_forecasts, make_data, work_until_idle
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 
 

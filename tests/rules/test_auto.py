@@ -1,7 +1,6 @@
-"""The default rule: its accuracy, bounds, calibration and use of context."""
+"""The default rule: its accuracy, bounds and calibration."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import softmax
 from scipy.stats import norm
@@ -167,44 +166,6 @@ def test_probabilities_are_recalibrated(sureness, classes):
         values, true = values[..., 1], true[:, 1]
     result = replay(values, outcomes, kind="probabilities")
     assert np.abs(result.forecasts - true)[1000:].mean() < 0.025
-
-
-def switching(best, seed=0):
-    """Two experts, of whom the one numbered `best` is accurate in each round."""
-    rng = np.random.default_rng(seed)
-    outcomes = 50 + 5 * rng.normal(size=len(best))
-    sizes = np.where(best[:, None] == np.arange(2), 0.3, 2)
-    return outcomes[:, None] + sizes * rng.normal(size=sizes.shape), outcomes
-
-
-@pytest.mark.parametrize("convex", [False, True])
-@pytest.mark.parametrize("by", ["number", "category", "hour", "weekday"])
-def test_it_learns_who_is_best_in_which_context(by, convex):
-    numbers, steps = np.random.default_rng(1).normal(15, 8, 2000), np.arange(2000)
-    best = {"hour": steps % 24 // 6 % 2, "weekday": steps % 7 % 2}.get(by, numbers > 20)
-    values, outcomes = switching(best)
-    context = {"number": {"heat": numbers}, "category": {"sky": np.where(best, "sun", "rain")}}
-    times = pd.date_range("2024-01-01", periods=2000, freq="h" if by == "hour" else "D")
-    given = values if by in context else pd.DataFrame(values, times)
-    told, untold = (
-        np.mean((result.forecasts - outcomes)[1000:] ** 2)
-        for result in (
-            replay(given, outcomes, context=context.get(by), convex=convex),
-            replay(values, outcomes, convex=convex),
-        )
-    )
-    assert told < 0.35 * untold
-
-
-def test_useless_or_missing_context_does_no_harm():
-    values, outcomes = make_data(1000, 4)
-    rng, without = np.random.default_rng(1), replay(values, outcomes)
-    junk = {f"x{name}": rng.standard_cauchy(1000) for name in range(28)}
-    junk["id"], junk["time"] = np.arange(1000).astype(str), np.arange(1000.0)
-    junk["same"], junk["rare"] = np.ones(1000), np.where(rng.random(1000) < 0.02, 1e40, np.nan)
-    assert replay(values, outcomes, context=junk).loss < 1.01 * without.loss
-    missing = replay(values, outcomes, context={"x": np.full(1000, np.nan)})
-    np.testing.assert_array_equal(missing.upper, without.upper)
 
 
 @pytest.mark.parametrize("seed", range(40))

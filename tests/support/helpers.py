@@ -21,6 +21,7 @@ from hedgerow_worker.worker import Worker
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 HEDGEROW = [sys.executable, "-m", "hedgerow_console"]
+BOTH = {"a": 1.0, "b": 3.0}
 
 
 def prediction(round, expert, value, **keys):

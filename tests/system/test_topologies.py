@@ -27,6 +27,7 @@ from hedgerow_worker.metrics.exporter import TaskCollector
 from hedgerow_worker.server_checks import check_server
 from support import topologies
 from support.helpers import (
+    BOTH,
     HEDGEROW,
     ROOT,
     eventually,
@@ -38,8 +39,6 @@ from support.helpers import (
     working,
     xadd,
 )
-
-BOTH = {"a": 1.0, "b": 3.0}
 
 
 def scraped(url, worker):

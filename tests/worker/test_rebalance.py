@@ -17,6 +17,7 @@ from hedgerow_worker.rebalance import plan
 from hedgerow_worker.task_runner import TaskRunner
 from hedgerow_worker.worker import Worker
 from support.helpers import (
+    BOTH,
     Bench,
     eventually,
     make_data,
@@ -25,8 +26,6 @@ from support.helpers import (
     work_until_idle,
     xadd,
 )
-
-BOTH = {"a": 1.0, "b": 3.0}
 
 
 def create(client, tasks):

@@ -23,6 +23,7 @@ from hedgerow_producer.transport.sync import run
 from hedgerow_worker import queries
 from hedgerow_worker.worker import Worker
 from support.helpers import (
+    BOTH,
     Bench,
     eventually,
     make_data,
@@ -35,7 +36,6 @@ from support.helpers import (
 )
 from support.random_logs import random_log, random_policy
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 
 

@@ -19,6 +19,7 @@ from hedgerow_worker.commit import Commit
 from hedgerow_worker.server_checks import check_server
 from hedgerow_worker.worker import Worker
 from support.helpers import (
+    BOTH,
     eventually,
     final_forecasts,
     make_data,
@@ -29,7 +30,6 @@ from support.helpers import (
     xadd,
 )
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 
 

@@ -35,15 +35,15 @@ def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -
         return compile(function, signature, cache=False)
 
     checksum_file = folder / f"{prefix}.crc"
-    if _read(checksum_file) != _checksum(folder.glob(f"{prefix}-*.nb[ci]")):
-        _say_once("compiling kernels; this happens once after installing")
-        for file in folder.glob(f"{kernel}-*"):
-            if file.name.startswith(prefix) or not file.name.startswith(current):
-                file.unlink(missing_ok=True)  # It is damaged, or from other source.
+    if _read(checksum_file) == _checksum(folder.glob(f"{prefix}-*.nb[ci]")):
+        return compile(function, signature, cache=True)
+    _say_once("compiling kernels; this happens once after installing")
+    for file in folder.glob(f"{kernel}-*"):
+        if file.name.startswith(prefix) or not file.name.startswith(current):
+            file.unlink(missing_ok=True)  # It is damaged, or from other source.
     compiled = compile(function, signature, cache=True)
-    if _read(checksum_file) != (checksum := _checksum(folder.glob(f"{prefix}-*.nb[ci]"))):
-        with suppress(OSError):  # A full disk only costs another compilation.
-            checksum_file.write_bytes(checksum)
+    with suppress(OSError):  # A full disk only costs another compilation.
+        checksum_file.write_bytes(_checksum(folder.glob(f"{prefix}-*.nb[ci]")))
     return compiled
 
 

@@ -22,9 +22,7 @@ from hedgerow.schema.arrays import (
 )
 from hedgerow.storage.row_table import RowTable
 
-PERIODS: Final = (
-    16  # One more row holds the rounds whose outcome was suspect, which are only counted.
-)
+PERIODS: Final = 16  # One more row counts the rounds whose outcome was suspect.
 SET_ASIDE: Final = 0  # Their step.
 
 CLOCK = np.dtype([("step", "<i8"), ("merges", "<i8")])
