@@ -34,7 +34,9 @@ _WHOLE_TASK = 0
 
 _SLOW = 0.003  # How much of a key's past each round replaces,
 _FAST = 0.1  # and of its recent error.
-_EARLY = 0.5  # Few errors say little, so this over their count is added.
+_EARLY = 1.0  # Few errors say little, so this over their count is added.
+_BORROWED = 1.5  # A new series' intervals are this much wider.
+_MOST_CALM = 4.0  # A bad spell is forgotten once errors are this many times smaller again.
 _MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
 
 _SLOWNESS = 50.0  # At 90%, a miss grows a multiplier by about one part in this many,
@@ -173,7 +175,7 @@ def _guess(intervals: Intervals, key: int, round: Round) -> _Guesses:
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
         guess = task.typical * (spread * task.per_spread if spread and task.spread else 1.0)
-        guess *= 1.0 + _EARLY
+        guess *= _BORROWED
         return _Guesses(guess, guess, guess, guess, guess, guess, guess)
     typical, height = own.typical, own.per_height * (forecast - own.level)
     return _Guesses(
@@ -262,6 +264,8 @@ def _learn_sizes(intervals: Intervals, key: int, round: Round, error: float) -> 
         own.size += rate * (abs(forecast) - own.size)
         own.level += rate * (forecast - own.level)
         own.deviation += rate * (abs(forecast - own.level) - own.deviation)
+        if abs(forecast) > 0.5 * own.size:  # So errors are not small only for being at a low level.
+            own.error = min(own.error, _MOST_CALM * own.recent)
         own.typical = own.error * (1.0 + _EARLY * plain)
         own.per_spread, own.per_size = (
             1.0 / (own.spread + 1e-6 * own.error),

@@ -7,14 +7,15 @@ series counts alike in what is pooled. docs/rules.md explains the whole.
 import math
 
 from hedgerow.jit import copy, fill, inlined, kernel, sum_of
-from hedgerow.rules.auto import inputs, outliers, regressions, state, weightings
+from hedgerow.rules.auto import inputs, outliers, regressions, shifts, state, weightings
 from hedgerow.rules.auto.state import Auto, part_of
-from hedgerow.rules.blending import blend
+from hedgerow.rules.blending import blend, highest, lowest
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, Shape, State
 from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
 from hedgerow.schema.arrays import Floats
 
 _FORGETS = 0.001  # Of the evidence, in each step.
+_FURTHEST = 5.0  # Typical errors beyond the experts.
 _MOST_BREADTH = 1e6
 
 
@@ -24,7 +25,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     fill(auto.outliers, 0.0)
     if not setup.loss.probabilities:
         outliers.take_values(auto, round)
-        outliers.mark(auto, round)
+        outliers.mark(auto, round.presence)
     outliers.leave_out(auto, round.presence)
     auto.memo.offset = 0.0 if setup.convex else auto.key.offset
     weightings.weigh(auto, round)
@@ -47,13 +48,27 @@ def _issue(setup: Setup, auto: Auto, round: Round) -> None:
     for component in range(auto.components):
         part, value = part_of(auto, component), forecast[component]
         if not setup.convex:
-            value = inputs.shifted(loss, part.blend, part.shift) + auto.memo.offset
+            value = inputs.shifted(loss, part.blend, part.shift)
+            value = (
+                _near_experts(loss, auto, round.predictions[component], value) + auto.memo.offset
+            )
         forecast[component] = min(max(value, floor), setup.ceiling)
     if not (loss.probabilities or loss.point):
         _sort(forecast)
     for component in range(auto.components):
         part_of(auto, component).issued = forecast[component] - auto.memo.offset
     round.extras.correction = forecast[0] - weighted if auto.components == 1 else 0.0
+
+
+@inlined
+def _near_experts(loss: Loss, auto: Auto, values: Floats, value: float) -> float:
+    """A regression may be far off in a round unlike any that it has seen."""
+    if loss.probabilities:
+        return value
+    most = _FURTHEST * inputs.typical_error(loss, auto)
+    return min(
+        max(value, lowest(values, auto.trusted) - most), highest(values, auto.trusted) + most
+    )
 
 
 @kernel
@@ -73,9 +88,9 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         return 0.0
     if not loss.probabilities:
         outliers.take_values(auto, round)
-        if not outliers.check_outcome(auto, round, outcome):
+        if not shifts.check_outcome(auto, round, outcome):
             return 0.0
-        auto.series.negative = max(auto.series.negative, 1.0 if outcome < 0.0 else 0.0)
+        outliers.learn(auto, round.presence, outcome - key.offset)
     outliers.leave_out(auto, round.presence)
     if key.offset:
         outcome, losses = outcome - key.offset, auto.scratch.losses
@@ -84,7 +99,7 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
 
     error = outcome - part_of(auto, (auto.components - 1) // 2).blend
     size = max(auto.memo.size, abs(outcome))
-    if not loss.probabilities and outliers.has_other_units(key, abs(error), size):
+    if not loss.probabilities and shifts.has_other_units(key, abs(error), size):
         # Only sizes start again. What has been learnt of the experts has no units.
         key.count = key.odd = key.grain = key.fast_bias = key.slow_bias = auto.series.count = 0.0
         round.extras.restarted = 1.0
@@ -115,10 +130,11 @@ def _count(auto: Auto, forget: float) -> float:
     series.count += 1.0
     task.count += 1.0
     if key.learnt_at:  # On average, a key comes again after as many rounds as there are keys.
-        gap = min(task.count - key.learnt_at, 4.0 * task.breadth)
-        task.breadth += (gap - task.breadth) / (task.breadth + 1.0)
+        gap = task.count - key.learnt_at
+        task.breadth = min(task.breadth + (gap - task.breadth) / (4.0 * task.breadth), task.keys)
     else:
         series.keys += 1.0
+        task.keys += 1.0
         task.breadth = min(task.breadth + 1.0, _MOST_BREADTH)
     key.learnt_at = task.count
     return 1.0 - max(_FORGETS, 1.0 - forget) / float(task.breadth)

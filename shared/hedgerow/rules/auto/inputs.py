@@ -23,6 +23,7 @@ _LASTING = 0.005
 _LARGEST_BIAS = 5.0
 _LARGEST_GAP = 30.0
 
+_MOST_CALM = 4.0  # A bad spell is forgotten once errors are this many times smaller again.
 _BY_WIDTH = 0.5  # The share of a quantile forecast's error that follows its width.
 _SURE = 0.002  # No probability is taken to be nearer to 0 or 1 than this.
 
@@ -90,9 +91,10 @@ def lay_out(setup: Setup, auto: Auto, values: Floats, component: int) -> None:
 def shifted(loss: Loss, blend: float, shift: float) -> float:
     if not (loss.probabilities and shift):
         return blend + shift
-    before, odds = unsure(blend), decay(-abs(shift))
+    # Only a shift away from certainty needs room to start from.
+    before, odds = unsure(blend) if (shift > 0.0) == (blend < 0.5) else blend, decay(-abs(shift))
     yes, no = (before, odds * (1.0 - before)) if shift > 0.0 else (odds * before, 1.0 - before)
-    return blend + (yes / (yes + no) - before)
+    return blend + (yes / (yes + no + TINY) - before)
 
 
 @inlined
@@ -105,6 +107,9 @@ def learn(loss: Loss, auto: Auto, error: float, outcome: float) -> None:
     """`error` is the blend's."""
     key, count = auto.key, auto.key.count
     key.error = follow(key.error, abs(error), count, _LASTING, 10.0)
+    key.recent_error += max(1.0 / count, _FAST) * (abs(error) - key.recent_error)
+    if auto.memo.size > 0.5 * key.size:  # So errors are not small only for being at a low level.
+        key.error = min(key.error, _MOST_CALM * key.recent_error)
     key.spread = follow(key.spread, auto.memo.spread, count, _LASTING, 1e3)
     key.size = follow(key.size, auto.memo.size, count, _SLOW, 1e3)
     unit = typical_error(loss, auto)

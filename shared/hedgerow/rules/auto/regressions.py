@@ -55,6 +55,7 @@ _FOR_TASK_OR_SERIES = -1.0
 _FOR_A_BIN = 0.0
 _FOR_A_FINE_BIN = -4.0  # A weekday or a month.
 _FOR_QUANTILES = -2.0  # Added, since their errors run in long spells that seem to be bias.
+_PER_NAME = 1.5  # The odds against a name are this power of the count of names.
 _PER_GAIN = 0.6  # What a typical loss of net gain adds.
 _MOST_EVIDENCE = 50.0
 
@@ -110,7 +111,7 @@ def _share_out(loss: Loss, auto: Auto, pooled: Pooled) -> None:
             fine = WEEKDAY <= slot <= MONTH
             prior = _FOR_TASK_OR_SERIES if slot < 0 else _FOR_A_FINE_BIN if fine else _FOR_A_BIN
             odds = of_kind + prior + _PER_GAIN * evidence.net_gain(auto.task, claim)
-            against, small = named if slot >= CALENDAR_BINS else 1.0, decay(-abs(odds))
+            against, small = named**_PER_NAME if slot >= CALENDAR_BINS else 1.0, decay(-abs(odds))
             opinion.share = (
                 1.0 / (1.0 + against * small) if odds > 0.0 else small / (small + against)
             )
@@ -163,7 +164,7 @@ def learn(
             share = opinion_of(auto, regression).share
             gains[regression] += own * (left + (share - 0.5) * own) / noise
         inputs.lay_out(setup, auto, round.predictions[component], component)
-        _fit_all(setup, auto, pooled, wanted, noise * unit * unit)
+        _fit_all(setup, auto, pooled, wanted, noise * unit * unit, noise / auto.components)
     for regression in range(_count(pooled)):
         opinion, claim = opinion_of(auto, regression), FIRST_REGRESSION + regression
         if opinion.share:
@@ -196,8 +197,13 @@ def _error(
 
 
 @inlined
-def _fit_all(setup: Setup, auto: Auto, pooled: Pooled, wanted: float, noise: float) -> None:
-    """Move each regression towards the shift that was `wanted`."""
+def _fit_all(
+    setup: Setup, auto: Auto, pooled: Pooled, wanted: float, noise: float, caution: float
+) -> None:
+    """Move each regression towards the shift that was `wanted`.
+
+    A rare event's slope points far beyond the outcome, so `caution` shortens the longest steps.
+    """
     loss, breadth, awake = setup.loss, auto.task.breadth, 0.0
     for expert in across(auto.trusted):
         awake += 1.0 if auto.trusted[expert] > 0.0 else 0.0
@@ -212,7 +218,7 @@ def _fit_all(setup: Setup, auto: Auto, pooled: Pooled, wanted: float, noise: flo
     miss = wanted - kalman.fitted(auto, fit)
     # Series that move together count once. A run of like errors in one series counts for more.
     variance = math.sqrt(rounds * min(rounds, breadth)) * (noise + tails * miss * miss)
-    variance += kalman.doubt(auto, fit, prior)
+    variance += caution * kalman.doubt(auto, fit, prior)
     kalman.step(auto, fit, prior, miss, variance, 1.0 - drift / breadth)
 
     # The others share what is left, each as far as it is believed.
@@ -233,7 +239,7 @@ def _fit_all(setup: Setup, auto: Auto, pooled: Pooled, wanted: float, noise: flo
             own = miss - rest * values[regression]
             keys = auto.series.keys if regression == OF_SERIES else breadth
             variance = min(rounds, keys) * (noise + tails * own * own)
-            variance += all_doubts + rest * doubts[regression]
+            variance += caution * (all_doubts + rest * doubts[regression])
             kalman.step(auto, fit, prior, own, variance, 1.0 - drift / keys)
 
 

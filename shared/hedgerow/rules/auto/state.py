@@ -31,13 +31,13 @@ KEY = float_fields(
     "last",  # Outcome, as it came.
     *("latest", "level"),  # The last outcome that was learnt, and recent ones, each within reason.
     *("fast_bias", "slow_bias"),  # In typical errors.
+    "recent_error",
     *("error", "slope", "spread", "size"),  # Typical ones. Size is the largest prediction's.
     *("changes", "grain"),  # How often the outcome has changed, and its smallest change.
-    "alarms",  # Recent rounds whose outcome was far from every prediction,
-    "run",  # and how many of the latest ones were.
+    "alarms",  # Recent times that the outcome went far from every prediction,
+    "run",  # and for how many rounds it has been so now.
     "suspect",  # Whether the last outcome was set aside.
-    "offset",  # A shift in the outcomes that no expert has followed,
-    "probation",  # and the rounds left in which it may prove a fault.
+    "offset",  # A shift in the outcomes that no expert has followed.
     *("smallest", "odd"),  # The least size seen, and rounds in a row that seem of other units.
 )
 SERIES = float_fields(
@@ -49,7 +49,7 @@ SERIES = float_fields(
 )
 TASK = float_fields(
     *_REGRESSION,
-    "count",
+    *("count", "keys"),
     "breadth",  # The rounds in a step: about how many keys are in use.
     "peak",  # MLpol's largest squared regret.
     *((name, _CLAIMS) for name in ("gains", "squares", "overlaps", "totals")),
@@ -84,6 +84,7 @@ class SeriesRows(NamedTuple):
     recent_average: Floats
     distances: Floats  # Summed squares of the distances from the others,
     rounds: Floats  # and how many those are.
+    proven: Floats  # The largest distance at which it was right.
 
 
 class TaskRows(NamedTuple):
