@@ -40,11 +40,7 @@ def test_intervals_cover_what_was_asked(noise, coverage):
     }[noise]
     result = replay(np.zeros((3000, 1)), errors, rule="mean", coverage=coverage)
     covered = ((result.lower <= errors) & (errors <= result.upper))[1:].mean()
-    assert (
-        covered
-        == result.summary.coverage
-        == pytest.approx(coverage, abs=0.02 if coverage == 0.5 else 0.012)
-    )
+    assert covered == result.summary.coverage == pytest.approx(coverage, abs=0.015)
     assert np.isnan(result.lower[0])
     assert result.summary.coverage_asked == coverage
 

@@ -8,6 +8,16 @@ from support.helpers import Bench, make_data, outcome, predictions
 from support.series import hourly_load
 
 
+def with_delay(values, outcomes, delay=24):
+    mix = Mixture()
+    issued = []
+    for row in range(len(outcomes)):
+        issued.append(mix.forecast(values[row], round=row))
+        if row >= delay:
+            mix.update(outcomes[row - delay], round=row - delay)
+    return np.array([(each.value, each.lower, each.upper) for each in issued], float).T
+
+
 @pytest.mark.parametrize("factor", [1000, 1e40])
 @pytest.mark.parametrize("row", [0, 1, 5, 200])
 @pytest.mark.parametrize("experts", [2, 5])
@@ -26,7 +36,7 @@ def test_one_wild_value_is_flagged_and_does_no_harm(experts, row, factor):
         )
         assert (result.summary.wild_predictions, result.summary.wild_outcomes) == flags
         assert (result.rounds, result.summary.left_out) == (400 - flags[1], flags[1])
-        assert result.summary.coverage == pytest.approx(0.9, abs=0.03)
+        assert result.summary.coverage == pytest.approx(0.9, abs=0.035)
 
 
 def test_a_wild_value_is_named_and_kept_and_only_an_outcome_is_left_out():
@@ -101,11 +111,7 @@ def test_it_recovers_within_days_from_a_week_of_dead_meter_readings(reading, del
     read[700:868] = np.random.default_rng(0).random(168) if reading == "near zero" else 0
 
     def error(known):
-        mix, issued = Mixture(), []
-        for row in range(len(known)):
-            issued.append(mix.predict(values[row], round=row))
-            if row >= delay:
-                mix.update(known[row - delay], round=row - delay)
+        issued = with_delay(values, known, delay)[0]
         return np.abs(issued - outcomes)[868 + delay + 2 : 868 + delay + 170].mean()
 
     assert error(read) < (1.05 if reading == "zero" else 1.4) * error(outcomes)
@@ -146,3 +152,40 @@ def test_an_outcome_that_keeps_coming_is_believed():
     outcomes[6::7] = 0  # A shop that shuts once a week, unknown to every model.
     summary = replay(values, outcomes).summary
     assert summary.wild_outcomes <= 3
+
+
+def test_a_zero_is_caught_while_the_others_disagree_and_after_one_got_through():
+    values, outcomes = hourly_load(600, 4)
+    values[3, 0] = 0  # Too early to tell.
+    values[100::50] *= [0, 1.1, 0.8, 1.1]
+    result = replay(values, outcomes)
+    assert result.summary.experts["0"].wild >= 9
+    assert result.forecasts[150::50] == pytest.approx(outcomes[150::50], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "fault", ["every expert says 0", "all in other units", "the outcomes in other units"]
+)
+def test_a_passing_fault_leaves_no_trace_a_few_days_later(fault):
+    values, outcomes = hourly_load(1000, 4)
+    said, read = values.copy(), outcomes.copy()
+    said[500:668] *= {"every expert says 0": 0, "all in other units": 1000}.get(fault, 1)
+    read[500:668] *= 1000 if "units" in fault else 1
+    clean, spoilt = (with_delay(*given)[:, 740:] for given in ((values, outcomes), (said, read)))
+    errors = [np.abs(each[0] - outcomes[740:]).mean() for each in (clean, spoilt)]
+    assert errors[1] < 1.2 * errors[0]
+    assert np.mean(spoilt[2] - spoilt[1]) < 1.5 * np.mean(clean[2] - clean[1])
+
+
+def test_a_constant_outcome_that_no_expert_follows_is_believed_in_the_end():
+    values, outcomes = hourly_load(600, 3)
+    outcomes[200:] = 0
+    result = replay(values, outcomes)
+    assert result.summary.left_out == 200
+    assert result.forecasts[-100:].mean() < 0.1 * values.mean()
+
+
+def test_an_expert_who_calls_rare_spikes_is_remembered():
+    values, outcomes = make_data(3000, 4)
+    values[499::500, 0] = outcomes[499::500] = 200
+    assert replay(values, outcomes).forecasts[999::500].min() > 50

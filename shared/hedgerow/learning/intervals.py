@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.jit import Struct, across, any_order, inlined, kernel, larger, smaller
+from hedgerow.rules.blending import weighted_mean
 from hedgerow.rules.interface import NO_BIN, OUTLIERS, Round
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records, float_fields
 
@@ -35,8 +36,10 @@ _WHOLE_TASK = 0
 _SLOW = 0.003  # How much of a key's past each round replaces,
 _FAST = 0.1  # and of its recent error.
 _EARLY = 1.0  # Few errors say little, so this over their count is added.
-_BORROWED = 1.5  # A new series' intervals are this much wider.
+_BORROWED = 1.8  # A new series' intervals are this much wider.
 _MOST_CALM = 4.0  # A bad spell is forgotten once errors are this many times smaller again.
+_SPREAD_NOISE, _SIZE_NOISE = 0.15, 0.5  # In typical errors.
+_EXACT = 0.001  # An error under this share of the typical one counts as none.
 _MOST_GROWTH = 10.0  # One error counts for at most this many typical ones.
 
 _SLOWNESS = 50.0  # At 90%, a miss grows a multiplier by about one part in this many,
@@ -83,16 +86,16 @@ class Intervals(Struct):
 
 
 def first_sides(coverage: float) -> Records:
-    """What normal errors would need."""
+    """What normal errors would need, and a little more, since the last guesses are often small."""
     sides = np.zeros(1, SIDES)
-    width = NormalDist().inv_cdf((1 + coverage) / 2) * math.sqrt(math.pi / 2)
+    width = 1.1 * NormalDist().inv_cdf((1 + coverage) / 2) * math.sqrt(math.pi / 2)
     sides["lower"] = sides["upper"] = width
     sides["below"] = sides["above"] = np.divide(_FIRST_WEIGHTS, sum(_FIRST_WEIGHTS))
     return sides
 
 
 def pace_for(coverage: float) -> float:
-    return math.sqrt(0.1 / (1 - coverage))
+    return max(1.0, math.sqrt(0.1 / (1 - coverage)))
 
 
 @inlined
@@ -125,16 +128,21 @@ def learn(
     )
     error = abs(outcome - forecast)
     sides.started, intervals.changed_sides[0] = 1.0, True
-    if (
-        error <= 1e-12 * abs(outcome) + 1e-150
-    ):  # A quiet spell says nothing of the next error's size.
+    if extras.restarted:  # This forecast was still made for the series as it was.
+        own.count, intervals.changed_errors[key] = 0.0, True
         return
+    if (
+        intervals.finds_outliers
+        and weighted_mean(round.expert_memo[OUTLIERS], round.presence) == 1.0
+    ):
+        return  # Every prediction was wild.
+    typical = own.error if own.count else 0.0
+    if error <= max(1e-12 * abs(outcome), _EXACT * typical, 1e-150):
+        return  # A quiet spell says nothing of the next error's size.
     sides.rounds += 1.0
     # The golden ratio picks rounds evenly, whatever the cycles of the data.
     sampled = ((int(sides.rounds) & 0x7FFFFFFF) * 0x9E3779B1) & 0xE0000000 == 0
-    if extras.restarted:  # This forecast was still made in the old units.
-        own.count = 0.0
-    elif own.count and not math.isnan(extras.lower):
+    if own.count and not math.isnan(extras.lower):
         below, above = forecast - extras.lower, extras.upper - forecast
         tail, step = 0.5 - 0.5 * intervals.coverage, intervals.pace / (_SLOWNESS + _PER_LAG * lag)
         # An end that rests on zero could not have been missed, whatever the width.
@@ -174,15 +182,15 @@ def _guess(intervals: Intervals, key: int, round: Round) -> _Guesses:
     own, forecast, spread = intervals.errors[key], round.forecast[0], _spread(intervals, round)
     if not own.count:  # A new series borrows the task's errors, in the units of its own spread.
         task = intervals.errors[_WHOLE_TASK]
-        guess = task.typical * (spread * task.per_spread if spread and task.spread else 1.0)
+        guess = task.typical * (spread / task.spread if spread and task.spread else 1.0)
         guess *= _BORROWED
         return _Guesses(guess, guess, guess, guess, guess, guess, guess)
     typical, height = own.typical, own.per_height * (forecast - own.level)
     return _Guesses(
         typical,
         own.recent,
-        typical * (spread * own.per_spread if own.spread else 1.0),
-        typical * (abs(forecast) * own.per_size if own.size else 1.0),
+        typical * (1.0 + (spread - own.spread) * own.per_spread),
+        typical * (1.0 + (abs(forecast) - own.size) * own.per_size),
         larger(height, 0.0),
         larger(-height, 0.0),
         spread,
@@ -267,10 +275,9 @@ def _learn_sizes(intervals: Intervals, key: int, round: Round, error: float) -> 
         if abs(forecast) > 0.5 * own.size:  # So errors are not small only for being at a low level.
             own.error = min(own.error, _MOST_CALM * own.recent)
         own.typical = own.error * (1.0 + _EARLY * plain)
-        own.per_spread, own.per_size = (
-            1.0 / (own.spread + 1e-6 * own.error),
-            1.0 / (own.size + 1e-6 * own.error),
-        )
+        # A spread or a level that is lost in the errors says little about them.
+        own.per_spread = 1.0 / (own.spread + _SPREAD_NOISE * own.error)
+        own.per_size = 1.0 / (own.size + _SIZE_NOISE * own.error)
         own.per_height = 2.0 * own.typical / (own.deviation + own.error)
 
 

@@ -27,7 +27,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
         outliers.take_values(auto, round)
         outliers.mark(auto, round.presence)
     outliers.leave_out(auto, round.presence)
-    auto.memo.offset = 0.0 if setup.convex else auto.key.offset
+    auto.memo.offset = auto.key.offset
     weightings.weigh(auto, round)
     blend(round)
     for component in range(auto.components):
@@ -44,19 +44,17 @@ def _issue(setup: Setup, auto: Auto, round: Round) -> None:
     loss, forecast = setup.loss, round.forecast
     floor = auto.memo.floor if math.isnan(setup.floor) else setup.floor
     round.extras.lower, round.extras.upper = min(floor, setup.ceiling), setup.ceiling
-    weighted = forecast[0]
+    weighted, offset = forecast[0], 0.0 if setup.convex else auto.memo.offset
     for component in range(auto.components):
         part, value = part_of(auto, component), forecast[component]
         if not setup.convex:
             value = inputs.shifted(loss, part.blend, part.shift)
-            value = (
-                _near_experts(loss, auto, round.predictions[component], value) + auto.memo.offset
-            )
+            value = _near_experts(loss, auto, round.predictions[component], value) + offset
         forecast[component] = min(max(value, floor), setup.ceiling)
     if not (loss.probabilities or loss.point):
         _sort(forecast)
     for component in range(auto.components):
-        part_of(auto, component).issued = forecast[component] - auto.memo.offset
+        part_of(auto, component).issued = forecast[component] - offset
     round.extras.correction = forecast[0] - weighted if auto.components == 1 else 0.0
 
 
@@ -88,7 +86,9 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         return 0.0
     if not loss.probabilities:
         outliers.take_values(auto, round)
-        if not shifts.check_outcome(auto, round, outcome):
+        learns = shifts.check_outcome(auto, round, outcome)
+        round.extras.restarted = 1.0 if bool(key.offset) != bool(auto.memo.offset) else 0.0
+        if not learns or not (outcome or auto.memo.size):  # Zeros all round teach nothing.
             return 0.0
         outliers.learn(auto, round.presence, outcome - key.offset)
     outliers.leave_out(auto, round.presence)

@@ -57,7 +57,7 @@ _FOR_A_FINE_BIN = -4.0  # A weekday or a month.
 _FOR_QUANTILES = -2.0  # Added, since their errors run in long spells that seem to be bias.
 _PER_NAME = 1.5  # The odds against a name are this power of the count of names.
 _PER_GAIN = 0.6  # What a typical loss of net gain adds.
-_MOST_EVIDENCE = 50.0
+_MOST_EVIDENCE = 25.0
 
 # Prior variances. First the task's, of the general inputs.
 _OF_UNIT = 0.003
@@ -75,7 +75,7 @@ _OF_EXPERT_ELSEWHERE = 0.15
 _WIDER_IN_LOG_ODDS = 8.0
 
 _DRIFT = 2e-5  # The share of a prior variance that comes back in each step.
-_LINEAR_DRIFT = 1e-3  # A linear loss's slope does not tell how far off a fit still is.
+_LINEAR_DRIFT = 3e-4  # A linear loss's slope does not tell how far off a fit still is.
 _TAILS = 30.0  # Degrees of freedom: a miss counts for less as under Student's t.
 _LARGEST_MISS = 5.0  # In typical errors, as evidence.
 
@@ -149,22 +149,25 @@ def learn(
         return 0.0
     fill(gains[: _count(pooled)], 0.0)
     for component in range(auto.components):
-        error, noise = _error(loss, auto, component, outcome, unit)
+        part = part_of(auto, component)
+        error, noise = _error(loss, auto, component, part.issued, outcome, unit)
         if math.isnan(error):  # A user's function has failed.
             return 0.0
         if component == auto.components // 2:
             middle = error / math.sqrt(noise)
-        part = part_of(auto, component)
         wanted = unit * error + (part.shift if loss.probabilities else part.issued - part.blend)
         left = within((wanted - part.shift) / unit, _LARGEST_MISS * noise)
-        noise *= auto.components  # They all tell of one outcome.
         for regression in range(_count(pooled)):
             # Half the squared error without this regression, less that with all of it.
             own = evidence.clip(auto.parts[shift_at(auto, regression, component)] / unit)
             share = opinion_of(auto, regression).share
-            gains[regression] += own * (left + (share - 0.5) * own) / noise
+            gains[regression] += own * (left + (share - 0.5) * own) / (noise * auto.components)
         inputs.lay_out(setup, auto, round.predictions[component], component)
-        _fit_all(setup, auto, pooled, wanted, noise * unit * unit, noise / auto.components)
+        if loss.linear:
+            # Its slope does not shrink near the outcome, so late rounds would all push on past it.
+            now = _shift_now(auto, pooled)
+            wanted = now + unit * _error(loss, auto, component, part.blend + now, outcome, unit)[0]
+        _fit_all(setup, auto, pooled, wanted, noise, unit)
     for regression in range(_count(pooled)):
         opinion, claim = opinion_of(auto, regression), FIRST_REGRESSION + regression
         if opinion.share:
@@ -174,11 +177,20 @@ def learn(
 
 
 @inlined
+def _shift_now(auto: Auto, pooled: Pooled) -> float:
+    summed = 0.0
+    for regression in range(_count(pooled)):
+        share = opinion_of(auto, regression).share
+        summed += share * kalman.fitted(auto, _state_of(pooled, regression)) if share else 0.0
+    return summed
+
+
+@inlined
 def _error(
-    loss: Loss, auto: Auto, component: int, outcome: float, unit: float
+    loss: Loss, auto: Auto, component: int, issued: float, outcome: float, unit: float
 ) -> tuple[float, float]:
-    """How far the loss's slope would move the issued value, in `unit`, and the variance of that."""
-    issued, key = part_of(auto, component).issued, auto.key
+    """How far the loss's slope would move a value, in `unit`, and the variance of that."""
+    key = auto.key
     if loss.probabilities:
         chance = inputs.unsure(issued)
         noise = 1.0 / (chance * (1.0 - chance))
@@ -198,12 +210,14 @@ def _error(
 
 @inlined
 def _fit_all(
-    setup: Setup, auto: Auto, pooled: Pooled, wanted: float, noise: float, caution: float
+    setup: Setup, auto: Auto, pooled: Pooled, wanted: float, caution: float, unit: float
 ) -> None:
     """Move each regression towards the shift that was `wanted`.
 
-    A rare event's slope points far beyond the outcome, so `caution` shortens the longest steps.
+    `caution` is the variance that `_error` gave. A rare event's slope points far beyond the
+    outcome, so it also shortens the longest steps.
     """
+    noise = caution * auto.components * unit * unit  # The components all tell of one outcome.
     loss, breadth, awake = setup.loss, auto.task.breadth, 0.0
     for expert in across(auto.trusted):
         awake += 1.0 if auto.trusted[expert] > 0.0 else 0.0

@@ -54,6 +54,8 @@ _RECENT = 0.1
 _SCALE = 0.0025
 _EXPERT_SCALE = 0.02
 
+_YOUNG = 100.0  # Rounds.
+_MOST_APART = 0.5  # In typical losses.
 _MOST_LOSS = 100.0  # In typical ones. A round that is worse than that is scaled down whole.
 _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the weight.
 
@@ -217,6 +219,8 @@ def _unit(auto: Auto, typical: float, apart: float, loss: float) -> float:
     If the round's own loss had a say, rare large outcomes would count for too little.
     """
     most = _MOST_LOSS if auto.series.count > 1.0 else 1.0
+    if auto.series.count > _YOUNG:  # Now such a round is known to matter more than most.
+        apart = min(apart, _MOST_APART * typical)
     return 1.0 / (max(typical + 0.5 * apart, loss / most) + TINY)
 
 
