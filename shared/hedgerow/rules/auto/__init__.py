@@ -101,7 +101,9 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
     size = max(auto.memo.size, abs(outcome))
     if not loss.probabilities and shifts.has_other_units(key, abs(error), size):
         # Only sizes start again. What has been learnt of the experts has no units.
-        key.count = key.odd = key.grain = key.fast_bias = key.slow_bias = auto.series.count = 0.0
+        key.count = key.odd = key.grain = key.fast_bias = key.slow_bias = 0.0
+        if size < key.size:  # Typical losses rise quickly by themselves, but do not fall so.
+            auto.series.count = 0.0
         round.extras.restarted = 1.0
     keep, left = _count(auto, setup.forget), 0.0
     if not loss.probabilities:

@@ -51,19 +51,19 @@ from hedgerow.rules.losses import Loss, slope_of, target_of
 from hedgerow.schema.arrays import LANES, Floats
 
 # The log-odds that a regression helps, before any evidence.
-_FOR_TASK_OR_SERIES = -1.0
+_FOR_TASK_OR_SERIES = -0.8
 _FOR_A_BIN = 0.0
 _FOR_A_FINE_BIN = -4.0  # A weekday or a month.
 _FOR_QUANTILES = -2.0  # Added, since their errors run in long spells that seem to be bias.
 _PER_NAME = 1.5  # The odds against a name are this power of the count of names.
-_PER_GAIN = 0.6  # What a typical loss of net gain adds.
+_PER_GAIN = 0.3  # What a typical loss of net gain adds.
 _MOST_EVIDENCE = 25.0
 
 # Prior variances. First the task's, of the general inputs.
 _OF_UNIT = 0.003
-_OF_FAST_BIAS = 0.06
+_OF_FAST_BIAS = 0.08
 _OF_SLOW_BIAS = 0.02
-_OF_TO_LATEST = 0.01
+_OF_TO_LATEST = 0.012
 _OF_TO_LEVEL = 0.004
 _OF_SPREAD = 0.0025
 _OF_TO_MEAN = 0.05

@@ -33,14 +33,14 @@ from hedgerow.rules.losses import Loss, least_loss, loss_of, slope_of
 from hedgerow.schema.arrays import Floats
 
 # The powers of the inverse loss.
-_SKILL_IN_SERIES = 2.0
+_SKILL_IN_SERIES = 1.5
 _SKILL_IN_TASK = 1.0
 _LEADER_POWER = 6.0
-_RECENT_POWER = 4.0
+_RECENT_POWER = 6.0
 # Imagined steps of average loss, which keep the first real ones from counting for much.
 _IMAGINED_IN_SERIES = 2.0
 _IMAGINED_IN_TASK = 2.0
-_RECENT_NOISE = 10.0  # A recent lead must stand out from about this much variance.
+_RECENT_NOISE = 2.0  # A recent lead must stand out from about this much variance.
 _NEARNESS = 0.5  # SKILL halves the weight of an expert at twice the typical distance.
 _POLY_START = 0.1  # In largest regrets.
 
@@ -54,7 +54,7 @@ _RECENT = 0.1
 _SCALE = 0.0025
 _EXPERT_SCALE = 0.02
 
-_YOUNG = 100.0  # Rounds.
+_YOUNG = 20.0  # Rounds.
 _MOST_APART = 0.5  # In typical losses.
 _MOST_LOSS = 100.0  # In typical ones. A round that is worse than that is scaled down whole.
 _ROUNDING = 1e-6  # Keeps a regret that is mere rounding from taking all the weight.
