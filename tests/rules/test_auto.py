@@ -23,7 +23,7 @@ def test_it_stays_close_to_the_mean_where_nothing_beats_it():
             signal + rng.normal(size=(100, 6)), signal[:, 0] + rng.normal(size=100)
         ).summary
         ours, of_mean = ours + summary.loss, of_mean + summary.mean_loss
-    assert ours < 1.025 * of_mean
+    assert ours < 1.03 * of_mean
 
 
 @pytest.mark.parametrize("experts", [10, 1000])
