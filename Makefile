@@ -15,7 +15,7 @@ demo: install
 # To be quick, this takes a sample of the cases of the longest tests. The two targets alone take all.
 test: .venv/.has-dev
 	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast \
-		PLAIN_SAMPLE='--one-in 11' FAST_SAMPLE='--one-in 5 --many 50'
+		PLAIN_SAMPLE='--one-in 11 --many 2' FAST_SAMPLE='--one-in 5 --many 50'
 
 test-fast: .venv/.has-dev kernels
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(FAST_SAMPLE) $(ARGS)

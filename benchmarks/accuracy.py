@@ -121,7 +121,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--absolute", default="", help="tables to score by the absolute loss: a,b")
-    parser.add_argument("--places", type=int, default=40, help="wild values to try in each table")
+    parser.add_argument("--places", type=int, default=12, help="wild values to try in each table")
     options = parser.parse_args()
     loss_of = dict.fromkeys(options.absolute.split(","), "absolute").get
     tables, told = {}, {}

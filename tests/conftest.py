@@ -29,7 +29,7 @@ def pytest_collection_modifyitems(config, items):
     stride, many, kept = config.getoption("--one-in"), config.getoption("--many"), []
     for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
         cases = list(group)
-        kept += cases[number % stride :: stride] if len(cases) > many else cases
+        kept += cases[number % min(stride, len(cases)) :: stride] if len(cases) > many else cases
     items[:] = kept
 
 

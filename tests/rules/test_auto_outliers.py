@@ -74,9 +74,10 @@ def test_a_true_shift_of_level_is_followed(factor):
     assert np.median(widths[220:260]) / factor == pytest.approx(widths[199], rel=0.6)
 
 
-def test_a_shift_that_no_expert_sees_is_followed_too():
+@pytest.mark.parametrize("shift", [10_000, -10_000])
+def test_a_shift_that_no_expert_sees_is_followed_too(shift):
     values, outcomes = make_data(300, 4)
-    outcomes[200:] += 10_000
+    outcomes[200:] += shift
     assert np.abs(replay(values, outcomes).forecasts - outcomes)[215:].max() < 500
 
 

@@ -40,7 +40,10 @@ def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
     usual = max(series.reach, memo.scatter, _LEAST_REACH + _LEAST_REACH_IN_NOISE * noise)
     far = own > _TIMES_REACH * usual and -nearest > MARGINS * memo.margin > 0.0
     stuck = key.suspect > 0.0 and outcome == key.last and -nearest > memo.margin
-    if (far or stuck or key.offset) and not _believe(auto, round, outcome, far, stuck):
+    believed = not (far or stuck or key.offset) or _believe(auto, round, outcome, far, stuck)
+    if outcome < 0.0 and (believed or not key.suspect):
+        series.negative = 1.0
+    if not believed:
         key.last = outcome
         return False
     if not far:
@@ -50,7 +53,6 @@ def check_outcome(auto: Auto, round: Round, outcome: float) -> bool:
         key.grain = min(key.grain or change, change) if key.learnt_at else 0.0
         key.changes += 1.0
     key.last, key.suspect, key.run = outcome, 0.0, key.run if far or key.offset else 0.0
-    series.negative = max(series.negative, 1.0 if outcome < 0.0 else 0.0)
     return True
 
 
