@@ -12,10 +12,12 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: install
 	$(BIN)/hedgerow demo $(ARGS)
 
-# To be quick, this takes a sample of the cases of the longest tests. The two targets alone take all.
+# To be quick, this takes a sample of the cases of the longest tests, and in plain mode only some
+# that need no ledger, which takes minutes to compile. The two targets alone take all.
 test: .venv/.has-dev
 	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast \
-		PLAIN_SAMPLE='--one-in 11 --many 2' FAST_SAMPLE='--one-in 5 --many 50'
+		FAST_SAMPLE='--one-in 5' \
+		PLAIN_SAMPLE='--one-in 11 -k "misuse or degenerate or recalibrated or useless or to_trust"'
 
 test-fast: .venv/.has-dev kernels
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(FAST_SAMPLE) $(ARGS)
@@ -36,9 +38,12 @@ lint: .venv/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# Compiled once, so that each of pytest's processes need not.
+# Compiled once, so that each of pytest's processes need not. Two that fill quantecon's cache
+# together can leave it damaged.
 kernels: install
 	$(BIN)/python -c 'from hedgerow_worker.main import load_kernels; load_kernels()'
+	$(BIN)/python -c 'from quantecon.game_theory import NormalFormGame, lemke_howson; \
+		lemke_howson(NormalFormGame([[0.0, 1.0], [1.0, 0.0]]), 0, max_iter=9, full_output=True)'
 
 simulate: .venv/.has-dev
 	PYTHONPATH=tests $(BIN)/python -m faults.simulation $(ARGS)

@@ -21,23 +21,23 @@ from support.sources import prometheus, site  # noqa: F401
 
 def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, help="thin out tests with many cases")
-    parser.addoption("--many", type=int, default=11, help="more cases than this are many")
 
 
 def pytest_collection_modifyitems(config, items):
     """Each test keeps different cases, so that together they still cover every rule and kind."""
-    stride, many, kept = config.getoption("--one-in"), config.getoption("--many"), []
+    stride, kept = config.getoption("--one-in"), []
     for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
         cases = list(group)
-        kept += cases[number % min(stride, len(cases)) :: stride] if len(cases) > many else cases
+        kept += cases[number % stride :: stride] if len(cases) > 11 else cases
     items[:] = kept
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _compiled_kernels():
+def _compiled_kernels(request):
     """Fills the cache first, so that no test waits on a worker that is compiling."""
     gc.set_threshold(100_000)  # Walking numba's and pytest's objects would take much of the run.
-    load_kernels()
+    if any("url" in test.fixturenames for test in request.session.items):
+        load_kernels()
     gc.freeze()
 
 

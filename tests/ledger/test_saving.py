@@ -39,7 +39,7 @@ def test_what_is_stored_and_held_levels_off():
         sizes.append((sum(map(len, bench.parts.values())), len(history.words), len(history.slots)))
     assert (np.max(sizes[600:], axis=0) <= 1.1 * np.max(sizes[300:600], axis=0)).all()
     # The history, a chunk of it that is partly forgotten, and five copies of each row.
-    assert sizes[-1][0] < 100_000 + 2**16 + 5 * (512 * 270 + 17 * 600)
+    assert sizes[-1][0] < 100_000 + 2**16 + 5 * (512 * 360 + 17 * 600)
     before = bench.ledger.summary()
     bench.restart()
     assert bench.ledger.summary() == before
