@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
-from hedgerow.schema.queries import RoundReceipt
+from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
+from hedgerow.schema.queries import Question, RoundReceipt, ScoresBy
 from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.batcher import Batcher, TaskBatcher, ThreadBatcher
 from hedgerow_producer.consumer import OLDEST, ForecastCursor, PositionedForecast
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from hedgerow.schema.table import Table
 
 _Queued = TypeVar("_Queued")
+_Answer = TypeVar("_Answer")
 
 
 class _BaseProducer(EventCalls[_Queued]):
@@ -48,6 +50,7 @@ class _BaseProducer(EventCalls[_Queued]):
         *,
         series: object = None,
         horizon: object = None,
+        context: "Mapping[str, ArrayLike] | None" = None,
         kind: str | None = None,
         classes: Iterable[object] | None = None,
         levels: Iterable[float] | None = None,
@@ -56,12 +59,13 @@ class _BaseProducer(EventCalls[_Queued]):
 
         Each round's outcome is learnt before the next round is forecast. `series` and `horizon`
         are one value, or one for each row. `classes` or `levels` name a third axis of the
-        predictions; with `kind="actions"` they are losses. If this raises, call it again.
+        predictions; with `kind="actions"` they are losses. `context` has a column of numbers or
+        categories for each name. If this raises, call it again.
         """
         from hedgerow_producer.blocks import as_table, packed_blocks  # Loads numpy.
 
         options = {"kind": kind, "classes": classes, "levels": levels}
-        table = as_table(rounds, experts, predictions, outcomes, series, horizon, options)
+        table = as_table(rounds, experts, predictions, outcomes, series, horizon, options, context)
         self._suggest_kind(table.kind)
         for payload in packed_blocks(table):
             await self._batcher.send_entry("block", payload)
@@ -126,8 +130,14 @@ class _BaseProducer(EventCalls[_Queued]):
 
         It reflects all that this producer has sent. Raises NoAnswer after `timeout` seconds.
         """
+        return await self._ask(RoundReceipt(key_text(round), key_text(series)), timeout)
+
+    async def _by(self, by: By, limit: int = GROUPS_SHOWN, *, timeout: float = 5.0) -> Groups:
+        """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
+        return await self._ask(ScoresBy(by, limit), timeout)
+
+    async def _ask(self, question: Question[_Answer], timeout: float) -> _Answer:
         await self._batcher.flush(timeout)
-        question = RoundReceipt(key_text(round), key_text(series))
         last = self._batcher.sender.last_id
         with explaining_outages(self._client):
             return await ask(self._client, self.task, question, timeout, after=last)
@@ -152,6 +162,7 @@ class Producer(_BaseProducer[None]):
     wait = blocking(_BaseProducer[None]._wait)
     forecast = blocking(_BaseProducer[None]._forecast)
     receipt = blocking(_BaseProducer[None]._receipt)
+    by = blocking(_BaseProducer[None]._by)
 
     def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False
@@ -198,6 +209,7 @@ class AsyncProducer(_BaseProducer[Awaitable[None]]):
     wait = _BaseProducer[Awaitable[None]]._wait
     forecast = _BaseProducer[Awaitable[None]]._forecast
     receipt = _BaseProducer[Awaitable[None]]._receipt
+    by = _BaseProducer[Awaitable[None]]._by
 
     async def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False

@@ -7,9 +7,7 @@ from hedgerow.ledger.producers import Producers
 from hedgerow.schema import limits
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.table import Table
-from support.helpers import Bench, make_data, outcome, predictions
-
-BOTH = {"a": 1.0, "b": 3.0}
+from support.helpers import BOTH, Bench, make_data, outcome, predictions
 
 
 def send_rows(bench, rounds, series=None, settled=True):
@@ -27,7 +25,7 @@ def test_a_commit_follows_the_batch_not_the_task():
         send_rows(bench, [0] * count, series)
         send_rows(bench, [1] * count, series, settled=False)
         bench.add(outcome(1, 1, series="s3"), predictions(2, BOTH, series="s3"))
-    assert large.commit() < 1.1 * small.commit() < 6000
+    assert large.commit() < 1.1 * small.commit() < 8000
 
 
 def test_what_is_stored_and_held_levels_off():
@@ -40,9 +38,8 @@ def test_what_is_stored_and_held_levels_off():
         history = bench.ledger.store.history.history
         sizes.append((sum(map(len, bench.parts.values())), len(history.words), len(history.slots)))
     assert (np.max(sizes[600:], axis=0) <= 1.1 * np.max(sizes[300:600], axis=0)).all()
-    assert sizes[-1][0] < 100_000 + 5 * (
-        512 * 190 + 17 * 600
-    )  # History, and five copies of each row.
+    # The history, a chunk of it that is partly forgotten, and five copies of each row.
+    assert sizes[-1][0] < 100_000 + 2**16 + 5 * (512 * 360 + 17 * 600)
     before = bench.ledger.summary()
     bench.restart()
     assert bench.ledger.summary() == before
@@ -62,8 +59,8 @@ def test_a_slow_feed_is_stored_in_few_parts_and_recognised_after_a_restart():
 def test_a_later_format_is_refused():
     bench = Bench()
     bench.send(predictions("r", BOTH))
-    bench.parts["head"] = msgspec.msgpack.encode({"format": 2})
-    with pytest.raises(StateError, match="format 2"):
+    bench.parts["head"] = msgspec.msgpack.encode({"format": 99})
+    with pytest.raises(StateError, match="format 99"):
         bench.restart()
 
 

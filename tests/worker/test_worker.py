@@ -19,6 +19,7 @@ from hedgerow_worker.commit import Commit
 from hedgerow_worker.server_checks import check_server
 from hedgerow_worker.worker import Worker
 from support.helpers import (
+    BOTH,
     eventually,
     final_forecasts,
     make_data,
@@ -29,7 +30,6 @@ from support.helpers import (
     xadd,
 )
 
-BOTH = {"a": 1.0, "b": 3.0}
 KEYS = TaskKeys.of("t")
 
 
@@ -328,7 +328,7 @@ def test_old_history_leaves_redis(url, client):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda c: c.hset(KEYS.state, "head", msgspec.msgpack.encode({"format": 2})), "format 2"),
+        (lambda c: c.hset(KEYS.state, "head", msgspec.msgpack.encode({"format": 9})), "format 9"),
         (lambda c: c.delete(KEYS.state), "missing"),
         (lambda c: c.set(KEYS.rejected, "text"), "must be a stream"),
         (lambda c: c.set(KEYS.events, "text"), "must be a stream"),

@@ -15,18 +15,23 @@ import numpy as np
 
 from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
-from hedgerow.learning.array_loop import OUTLYING_OUTCOME, run_arrays
+from hedgerow.learning.array_loop import run_arrays
+from hedgerow.learning.groups import KeySums
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.round_time import times_of
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
 from hedgerow.schema.blocks import PREDICT
+from hedgerow.schema.context import FIRST_NAMED, TIME
+from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.events import Outcome, encode
+from hedgerow.schema.ids import join_ids
 from hedgerow.schema.matrices import Matrices
 from hedgerow.schema.schedule import final_outcomes, in_blocks
 from hedgerow.schema.settings import Settings
@@ -52,16 +57,15 @@ def replay_quickly(
     if _needs_ledger(table, settings):
         return replay_table(table, settings, custom_loss, advance)
     declared = msgspec.structs.replace(settings, experts=tuple(table.experts))
-    given = Matrices(declared, table.predictions[..., None], table.outcomes)
+    values = table.predictions[..., None]
+    given = Matrices(declared, values, table.outcomes, table.context, table.rounds)
     outliers = np.zeros(len(table.outcomes), np.uint8)
     result = replay_matrices(given, custom_loss, outliers)
     summary = result.summary
     summary.open_rounds = int(np.isnan(table.outcomes).sum())
     for row in np.flatnonzero(outliers)[-status.NOTICES_OF_A_KIND :].tolist():
-        of_outcome = outliers[row] == OUTLYING_OUTCOME
-        noticed = status.OUTLYING_OUTCOME if of_outcome else status.OUTLYING_PREDICTION
         event = encode(Outcome(table.rounds[row], table.outcomes[row]))
-        kind, reason = status.describe(noticed, settings.kind)
+        kind, reason = status.describe(int(outliers[row]), settings.kind)
         summary.notices = status.with_notice(summary.notices, kind, reason, event)
     if advance:
         advance(1)
@@ -72,17 +76,29 @@ def replay_matrices(
     given: Matrices, custom_loss: CustomLoss | None = None, outliers: Bytes | None = None
 ) -> Replay:
     """Replay by the array loop, which writes in `outliers` what it set aside in each row."""
-    settings, values, outcomes = given
+    settings, values, outcomes = given.settings, given.values, given.outcomes
     learners = Learners(settings, settings.labels, custom_loss)
-    learners.reserve(0, settings.experts)
+    context = _context_of(given)
+    learners.context_size = context.shape[1]
+    learners.reserve((), settings.experts)
     outputs = np.empty((len(values), learners.output_size()))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)
-    run_arrays(learners, numbers, outcomes, outputs, outliers)
+    run_arrays(learners, numbers, context, outcomes, outputs, outliers)
     rows = Rows(outcomes.copy)
     return _result(
         learners, outputs, summarise(learners), rows, settings.experts, range(len(values))
     )
+
+
+def _context_of(given: Matrices) -> Floats:
+    """Each row's `Round.context`, or no rows if there is nothing to tell."""
+    rows = len(given.values) if given.context or given.rounds else 0
+    context = np.empty((rows, FIRST_NAMED + len(given.context)))
+    context[:, TIME] = times_of(join_ids(given.rounds), rows) if given.rounds else np.nan
+    for slot, (name, column) in enumerate(given.context.items(), FIRST_NAMED):
+        context[:, slot] = stored_column(name, column)
+    return context
 
 
 def replay_table(
@@ -134,9 +150,8 @@ def replay_in(ledger: Ledger, table: Table, advance: Advance | None = None) -> R
         for rejection in ledger.drain().rejections:
             raise InputError(f"{rejection.reason}: {rejection.payload.decode()}")
     given = Rows(partial(final_outcomes, table), table.series, table.horizons)
-    return _result(
-        ledger.store.learners, outputs, ledger.summary(), given, table.experts, table.rounds
-    )
+    learners, keys = ledger.store.learners, ledger.store.symbols.keys
+    return _result(learners, outputs, ledger.summary(), given, table.experts, table.rounds, keys)
 
 
 def _result(
@@ -146,12 +161,16 @@ def _result(
     rows: Rows,
     experts: Sequence[str],
     rounds: Sequence[object],
+    keys: Sequence[tuple[str, str]] = (("", ""), ("", "")),  # The whole task's, and one other.
 ) -> Replay:
     if learners.custom_loss:
         learners.custom_loss.check()
-    radii, corrections, values, chances = split_outputs(outputs, learners.components)
+    lower, upper, corrections, values, chances = split_outputs(outputs, learners.components)
     forecasts, points = values if learners.labels else values[:, 0], Points.of(learners)
-    result = Replay(forecasts, learners.labels, radii, corrections, summary, points, rows)
+    by = KeySums.of(learners, keys).by
+    result = Replay(
+        forecasts, learners.labels, lower, upper, corrections, summary, points, rows, by
+    )
     if learners.settings.kind != "actions":
         return result
 

@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.events import key_text
+from hedgerow.schema.groups import By, Groups
 from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves, Points, curves_of
 
@@ -31,11 +32,13 @@ class Replay:
 
     forecasts: Floats  # [rows], or [rows, labels]
     labels: tuple[str, ...]  # The classes, levels or actions.
-    radii: Floats  # Half the width of each interval.
+    lower: Floats  # The ends of each interval.
+    upper: Floats
     corrections: Floats
     summary: Summary
     _points: Points = field(repr=False)
     _rows: Rows = field(repr=False)
+    _by: Callable[[By, int | None], Groups] = field(repr=False)
     expected_losses: Floats | None = None
     _draw: Callable[[], list[str | None]] | None = field(default=None, repr=False)
     _as_frame: "Callable[[Replay], Any] | None" = field(default=None, repr=False)
@@ -51,14 +54,6 @@ class Replay:
         if self._as_frame is None:
             raise InputError("only the replay of a data frame has a frame")
         return self._as_frame(self)
-
-    @property
-    def lower(self) -> Floats:
-        return self.radii if self.labels else self.forecasts - self.radii
-
-    @property
-    def upper(self) -> Floats:
-        return self.radii if self.labels else self.forecasts + self.radii
 
     @property
     def rounds(self) -> int:
@@ -81,6 +76,10 @@ class Replay:
         """Gains, regret and weights over time."""
         return curves_of(self._points, self.summary)
 
+    def by(self, by: By, limit: int | None = None) -> Groups:
+        """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
+        return self._by(by, limit)
+
     def plot(self, series: object = None, horizon: object = None, last: int = 200) -> "Figure":
         """Draw the curves, and the last forecasts of one series: by default the first."""
         from hedgerow.views.plots import Shown, plot_replay
@@ -98,7 +97,12 @@ class Replay:
                     raise InputError(f"nothing was forecast for {name} {key!r}")
                 title += f", {name} {key}"
         rows = rows[-last:]
-        drawn = self.forecasts[rows], self.radii[rows], self._rows.outcomes()[rows]
+        drawn = (
+            self.forecasts[rows],
+            self.lower[rows],
+            self.upper[rows],
+            self._rows.outcomes()[rows],
+        )
         shown = Shown(title, self._points.settings.kind, self.labels, rows, *drawn)
         return plot_replay(self.summary, self.curves, shown)
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import across, add_into, entry, fill, inlined, kernel
+from hedgerow.jit import across, add_into, copy, entry, fill, inlined, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.learning.metrics.timeline import add_weights_used, ends_point
 from hedgerow.learning.outputs import HEAD_SIZE, write_output
 from hedgerow.learning.recording import record_bound, record_fault, record_losses, record_presence
 from hedgerow.learning.rounds import round_at
-from hedgerow.learning.state import FIRST_KEY, Learning
+from hedgerow.learning.state import FIRST_KEY, OUTLYING_OUTCOME, OUTLYING_PREDICTION, Learning
 from hedgerow.learning.steps import issue_with, learn_with, reveal, score
 from hedgerow.learning.validation import VALID, validate
 from hedgerow.rules.interface import Round, Rule
@@ -22,38 +21,49 @@ from hedgerow.rules.losses import is_square_error
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
 
-# What the rule set aside in a row, where that is anything.
-OUTLYING_PREDICTION: Final = 1
-OUTLYING_OUTCOME: Final = 2
-
 
 def run_arrays(
-    learners: Learners, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+    learners: Learners,
+    numbers: Floats,
+    context: Floats,
+    outcomes: Floats,
+    outputs: Floats,
+    outliers: Bytes,
 ) -> None:
-    """Forecast each row, which has each expert's components in turn, then learn any outcome."""
+    """Forecast each row, which has each expert's components in turn, then learn any outcome.
+
+    `context` has a row for each of them, or none at all.
+    """
     rule, learning = learners.rule, learners.learning
     built_in = rule if rule.light and _is_usual(learning, outputs) else None
-    _loop(built_in)(learning, _read_only(numbers), _read_only(outcomes), outputs, outliers)
+    _loop(built_in)(learning, *map(_read_only, (numbers, context, outcomes)), outputs, outliers)
 
 
 @cache
-def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Bytes], None]:
+def _loop(rule: Rule | None) -> Callable[..., None]:
     """Without a rule, the loop serves any task. With one, it has it built in, and is only for the
     usual settings: there, calling the rule and testing the settings would add half to a round."""
     predict, update = (rule.predict, rule.update) if rule else (None, None)
 
     def run(
-        learning: Learning, numbers: Floats, outcomes: Floats, outputs: Floats, outliers: Bytes
+        learning: Learning,
+        numbers: Floats,
+        context: Floats,
+        outcomes: Floats,
+        outputs: Floats,
+        outliers: Bytes,
     ) -> None:
         """Rounds that everyone takes part in are summed, and recorded once a timeline point."""
         if predict is not None and not _is_usual(learning, outputs):
             raise ValueError("this loop is only for the usual settings")  # So LLVM drops the rest.
         spare, totals, theirs = learning.spare, learning.totals, learning.their_losses
         round = round_at(spare, 0)
-        loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0), 0
+        loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0, 0.0), 0
         for row in range(len(outcomes)):
             if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
                 _take_validated(learning, numbers[row], round)
+            if len(context):
+                copy(context[row], round.context)
             count, outcome = issue_with(predict, learning, FIRST_KEY, spare, 0), outcomes[row]
             write_output(learning, round, outputs[row])
             if math.isnan(outcome) or (loss.given and not count):
@@ -64,6 +74,7 @@ def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Byte
             if not sums.rounds:
                 totals.unscored += 1
                 continue
+            wild_before = totals.wild_predictions
             learn_with(update, learning, FIRST_KEY, spare, 0, sums.loss, outcome, totals.learnt)
             step, now = int(round.extras.step), learning.scores.clock.step
             add_weights_used(learning.timeline, step, round.weights)
@@ -72,9 +83,10 @@ def _loop(rule: Rule | None) -> Callable[[Learning, Floats, Floats, Floats, Byte
                 summed, last_step = _sum(summed, sums), step
             else:
                 _record(learning, step, now, sums, theirs, round.presence, count)
-                if step == SET_ASIDE:
-                    of_outcome = round.extras.outlying_outcome
-                    outliers[row] = OUTLYING_OUTCOME if of_outcome else OUTLYING_PREDICTION
+            if step == SET_ASIDE:
+                outliers[row] = OUTLYING_OUTCOME
+            elif learning.finds_outliers and totals.wild_predictions > wild_before:
+                outliers[row] = OUTLYING_PREDICTION
             if ends_point(learning.timeline, now):
                 summed = _record_summed(learning, last_step, summed)
         _record_summed(learning, last_step, summed)
@@ -107,6 +119,7 @@ def _sum(first: RoundSums, second: RoundSums) -> RoundSums:
         first.mean_loss + second.mean_loss,
         first.intervals + second.intervals,
         first.covered + second.covered,
+        first.bias + second.bias,
     )
 
 
@@ -116,7 +129,7 @@ def _record_summed(learning: Learning, step: int, sums: RoundSums) -> RoundSums:
         setup = learning.setup
         _record(learning, step, step, sums, learning.summed_losses, setup.prior, setup.experts)
         fill(learning.summed_losses, 0.0)
-    return RoundSums(0, 0.0, 0.0, 0, 0)
+    return RoundSums(0, 0.0, 0.0, 0, 0, 0.0)
 
 
 @kernel
@@ -129,7 +142,7 @@ def _record(
     presence: Floats,
     count: int,
 ) -> None:
-    record_losses(learning, step, 1, sums, theirs, presence, count)
+    record_losses(learning, FIRST_KEY, step, 1, sums, theirs, presence, count)
     record_presence(learning, FIRST_KEY, now, presence, count)
     record_bound(learning, step)
 

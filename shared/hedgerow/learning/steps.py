@@ -3,16 +3,21 @@
 import math
 
 from hedgerow.jit import across, fill, inlined, kernel, larger, sum_of
-from hedgerow.learning.conformal import add_error, next_multiplier, radius_of
+from hedgerow.learning import bins, intervals
 from hedgerow.learning.metrics.recent_weights import remember
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
 from hedgerow.learning.recording import record_bound, record_losses, record_presence
 from hedgerow.learning.rounds import Rounds, round_at
-from hedgerow.learning.state import BACKFILL, NO_KEY, WHOLE_TASK, Learning, learner_of, state_at
+from hedgerow.learning.state import (
+    BACKFILL,
+    ONLY_SCORED,
+    Learning,
+    learner_of,
+)
 from hedgerow.learning.validation import make_probabilities, usable
 from hedgerow.rules.blending import lowest
-from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update
+from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update, state_at
 from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tangent_losses
 from hedgerow.schema.arrays import Floats
 
@@ -35,37 +40,48 @@ def settle(
 ) -> None:
     """Score a round and learn from it.
 
-    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. With NO_KEY
-    nothing is learnt. `issued_at` is `totals.learnt` when the forecast was made.
+    A `sign` of -1 takes the round back out of the scores, and 0 leaves them alone. `issued_at` is
+    `totals.learnt` when the forecast was made, or ONLY_SCORED.
     """
     round = round_at(rounds, row)
     extras, presence = round.extras, round.presence
     if learning.setup.loss.given and sign > 0:
         reveal(round, learning.revealed)
-    count, was_unscored = find_awake(learning.setup, round), sign < 0 and math.isnan(extras.step)
-    sums = score(learning, round, 0 if was_unscored else count, outcome, key != NO_KEY)
+    count, learns = find_awake(learning.setup, round), issued_at != ONLY_SCORED
+    was_unscored = not learns and math.isnan(extras.step)
+    sums = score(learning, round, 0 if was_unscored else count, outcome, learns)
     if not sums.rounds:
         learning.totals.unscored += sign
         extras.step = math.nan
         return
 
-    if key != NO_KEY:
+    if learns:
         learn_with(None, learning, key, rounds, row, sums.loss, outcome, issued_at)
         record_presence(learning, key, learning.scores.clock.step, presence, count)
-    elif sign > 0 and not extras.step > SET_ASIDE:
-        extras.step = max(1, learning.scores.clock.step)
     if sign:
         step = int(extras.step)
-        record_losses(learning, step, sign, sums, learning.their_losses, presence, count)
-        if key != NO_KEY:
+        record_losses(learning, key, step, sign, sums, learning.their_losses, presence, count)
+        if learns:
             add_weights_used(learning.timeline, step, round.weights)
             record_bound(learning, step)
             remember(learning.recent, key, round)
 
 
 @inlined
-def score_only(learning: Learning, rounds: Rounds, row: int, outcome: float, sign: int) -> None:
-    settle(learning, NO_KEY, rounds, row, outcome, sign, 0)
+def score_in_step(
+    learning: Learning, key: int, rounds: Rounds, row: int, outcome: float, sign: int
+) -> None:
+    """Add a round to the scores, or take it back. One that was left out or unscored stays so."""
+    settle(learning, key, rounds, row, outcome, sign, ONLY_SCORED)
+
+
+@inlined
+def score_revised(learning: Learning, key: int, rounds: Rounds, row: int, outcome: float) -> None:
+    """Add a round with a new outcome, which is believed. If it had no step, it gets this one."""
+    extras = rounds.extras[row]
+    if not extras.step > SET_ASIDE:
+        extras.step = max(1, learning.scores.clock.step)
+    score_in_step(learning, key, rounds, row, outcome, 1)
 
 
 @inlined
@@ -87,21 +103,21 @@ def issue_with(
     setup, round, learner = learning.setup, round_at(rounds, row), learner_of(learning, key)
     extras = round.extras
     extras.correction = extras.outlying_outcome = extras.restarted = 0.0
-    extras.radius = extras.step = math.nan
+    extras.lower = extras.upper = extras.step = math.nan
     count = find_awake(setup, round)
     if not count:
         fill(round.forecast, math.nan)
         fill(round.weights, 0.0)
         return 0
+    binned = _take_in_hand(learning, key, round, False)
+    extras.lower, extras.upper = -math.inf, math.inf
     if predict is None:
         learning.predict(setup, learning.own, learner, learning.pooled, rounds, row)
     else:
-        predict(setup, state_at(learning.own, learner), state_at(learning.pooled, 0), round)
+        predict(setup, state_at(learning.own, learner), learning.pooled, round)
     if setup.loss.probabilities:
         make_probabilities(setup.loss, round.forecast)
-    if learning.coverage:
-        keys = learning.keys
-        extras.radius = radius_of(learning.totals.multiplier, keys[key], keys[WHOLE_TASK])
+    intervals.add_interval(learning.intervals, key, round, binned)
     return count
 
 
@@ -112,7 +128,7 @@ def score(
     """Write the experts' losses and costs. The sums are of no rounds if it cannot be scored."""
     loss, theirs, costs = learning.setup.loss, learning.their_losses, learning.costs
     if not (count and math.isfinite(round.forecast[0]) and can_score(loss, outcome)):
-        return RoundSums(0, 0.0, 0.0, 0, 0)
+        return RoundSums(0, 0.0, 0.0, 0, 0, 0.0)
     of_mean = expert_losses(loss, round.predictions, round.presence, count, outcome, theirs)
     ours, tangent = forecast_loss(loss, round.forecast, outcome), to_learn and loss.gradient
     if tangent:
@@ -120,8 +136,12 @@ def score(
     failed = loss.custom and math.isnan(
         ours + of_mean + sum_of(theirs) + (sum_of(costs) if tangent else 0.0)
     )
-    intervals, covered = not math.isnan(round.extras.radius), _covers(round, outcome)
-    return RoundSums(int(not failed), ours, of_mean, int(intervals), int(covered))
+    has_interval, covered = not math.isnan(round.extras.lower), _covers(round, outcome)
+    forecast = round.forecast
+    if len(forecast) > 1 and not loss.classes:  # The outermost quantiles are an interval.
+        has_interval, covered = True, forecast[0] <= outcome <= forecast[len(forecast) - 1]
+    bias = forecast[learning.middle if len(forecast) > 1 else 0] - outcome
+    return RoundSums(int(not failed), ours, of_mean, int(has_interval), int(covered), bias)
 
 
 @inlined
@@ -145,17 +165,19 @@ def learn_with(
         learning.own,
         learning.pooled,
     )
+    binned = _take_in_hand(learning, key, round, not feedback.backfill)
     if update is None:
         totals.slack += learning.update(setup, own, learner, pooled, rounds, row, feedback)
     else:
-        totals.slack += update(setup, state_at(own, learner), state_at(pooled, 0), round, feedback)
+        totals.slack += update(setup, state_at(own, learner), pooled, round, feedback)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
     if not feedback.backfill:
         step = next_step(learning.scores, learning.keys[key])
         round.extras.step = SET_ASIDE if outlying else step
         totals.corrections += 0.0 if outlying else round.extras.correction
-        if learning.coverage and not outlying:
-            _calibrate(learning, key, round, outcome, totals.learnt - issued_at)
+        if learning.intervals.coverage and not outlying:
+            lag = totals.learnt - issued_at
+            intervals.learn(learning.intervals, key, round, outcome, lag, binned)
         learning.changed_keys[key] = True
     _count_update(learning, learner, issued_at)
 
@@ -175,33 +197,28 @@ def reveal(round: Round, losses: Floats) -> None:
 
 @inlined
 def _covers(round: Round, outcome: float) -> bool:
-    forecast, radius = round.forecast[0], round.extras.radius
-    return (forecast - radius <= outcome) & (outcome <= forecast + radius)
+    return (round.extras.lower <= outcome) & (outcome <= round.extras.upper)
 
 
 @inlined
-def _calibrate(learning: Learning, key: int, round: Round, outcome: float, lag: int) -> None:
-    totals, error = learning.totals, abs(round.forecast[0] - outcome)
-    if not math.isnan(round.extras.radius):
-        missed = not _covers(round, outcome)
-        totals.multiplier = next_multiplier(totals.multiplier, learning.coverage, missed, lag)
-    if round.extras.restarted:  # This forecast was still made in the old units.
-        learning.keys[key].error = learning.keys[key].errors = 0
-    else:
-        add_error(learning.keys[key], error)
-    add_error(learning.keys[WHOLE_TASK], error)
-    learning.changed_keys[WHOLE_TASK] = True
+def _take_in_hand(learning: Learning, key: int, round: Round, learns: bool) -> bool:
+    """Point the pooled states at the round's series and bins. Returns whether it has any bin."""
+    learning.pooled.series_in_hand[0] = learning.series_of_keys[learner_of(learning, key)]
+    return bins.may_have_any(learning.bins, round.context) and bins.find(
+        learning.bins, round.context, learns
+    )
 
 
 @kernel
 def _count_outliers(learning: Learning, round: Round) -> bool:
+    """Returns whether the outcome is one. A wild prediction leaves its round an ordinary one."""
     flags, outcomes = round.expert_memo[OUTLIERS], int(round.extras.outlying_outcome)
     predictions = int(sum_of(flags))
     for expert in range(len(flags) if predictions else 0):
         learning.expert_counts.outliers[expert] += int(flags[expert])
     learning.totals.wild_predictions += predictions
     learning.totals.wild_outcomes += outcomes
-    return predictions + outcomes > 0
+    return outcomes > 0
 
 
 @inlined
@@ -220,4 +237,6 @@ def _count_update(learning: Learning, learner: int, issued_at: int) -> None:
     totals.learners += learning.learnt_at[learner] == 0
     learning.learnt_at[learner] = totals.learnt
     learning.own.changed[learner] = True
-    learning.pooled.changed[0] = learning.pooled.scalars.size > 0
+    pooled = learning.pooled
+    if pooled.task.scalars.size:
+        pooled.task.changed[0] = pooled.series.changed[pooled.series_in_hand[0]] = True

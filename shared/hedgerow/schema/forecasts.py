@@ -1,7 +1,9 @@
 """What Hedgerow issues, and its form on the forecasts stream."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import repeat
+from operator import add, sub
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,7 +23,8 @@ class Forecast(msgspec.Struct, gc=False, omit_defaults=True):
     final: bool
     lower: float | None = None
     upper: float | None = None
-    correction: float | None = None  # What was added to the weighted mean.
+    # What was added to the weighted mean. Only a receipt has that of classes or levels.
+    correction: float | dict[str, float | None] | None = None
     wild: list[str] | None = None  # The experts whose predictions were set aside.
 
 
@@ -33,21 +36,23 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
     series: list[str] | None = None
     horizons: list[str] | None = None
     labels: list[str] | None = None  # The classes, levels or actions.
-    radii: bytes | None = None  # Half the width of each interval.
+    lowers: bytes | None = None  # The ends of each interval.
+    uppers: bytes | None = None
     corrections: bytes | None = None
     actions: list[str | None] | None = None
+    radii: bytes | None = None  # Format 1 gave these, and its entries may still be on a stream.
+
+    def __post_init__(self) -> None:
+        if self.radii:
+            values, radii = array("d", self.values), array("d", self.radii)
+            ends = (array("d", map(end, values, radii)).tobytes() for end in (sub, add))
+            (self.lowers, self.uppers), self.radii = ends, None
 
     def __iter__(self) -> Iterator[Forecast]:
         values: list[Any] = _numbers(self.values)
         if self.labels:
             rows = zip(*[iter(values)] * len(self.labels), strict=True)
             values = [_given(self.labels, row) for row in rows]
-        lower: Iterable[float | None] = repeat(None)
-        upper = lower
-        if self.radii:
-            pairs = list(zip(values, _numbers(self.radii), strict=True))
-            lower = [None if radius is None else value - radius for value, radius in pairs]
-            upper = [None if radius is None else value + radius for value, radius in pairs]
         return map(
             Forecast,
             split_ids(self.rounds),
@@ -56,8 +61,8 @@ class ForecastBlock(msgspec.Struct, omit_defaults=True):
             self.actions or values,
             values if self.actions else repeat(None),
             repeat(True),
-            lower,
-            upper,
+            _numbers(self.lowers) if self.lowers else repeat(None),
+            _numbers(self.uppers) if self.uppers else repeat(None),
             _numbers(self.corrections) if self.corrections else repeat(None),
         )
 

@@ -29,7 +29,8 @@ class Shown(NamedTuple):
     labels: tuple[str, ...]
     rows: Any
     forecasts: Floats
-    radii: Floats
+    lower: Floats
+    upper: Floats
     outcomes: Floats
 
 
@@ -37,7 +38,11 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
     figure = _figure(7.5)
     forecasts, weights, gains, regret = figure.subplots(2, 2).ravel()
     if summary.against_mean:
-        figure.suptitle(wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize())
+        verdict = wording.verdict_on(wording.PLAIN_MEAN, summary.against_mean).capitalize()
+        verdict += wording.left_out_words(summary.left_out)
+        if summary.scale_free:
+            verdict += f"\nScale-free, {wording.verdict_on(wording.PLAIN_MEAN, summary.scale_free)}"
+        figure.suptitle(verdict)
     _draw_forecasts(forecasts, shown)
     _draw_weights(weights, curves)
     gains.plot(curves.rounds, curves.over_mean, label=f"over {wording.PLAIN_MEAN}")
@@ -54,6 +59,7 @@ def plot_replay(summary: Summary, curves: Curves, shown: Shown) -> "Figure":
 
 def plot_comparison(comparison: Comparison) -> "Figure":
     figure = _figure(5)
+    figure.suptitle(wording.comparison_heading(comparison))
     bars, gains = figure.subplots(1, 2, width_ratios=(2, 3))
     rules = [line.name for line in wording.rule_lines(comparison)]
     oracles = [line.name for line in wording.oracle_lines(comparison)]
@@ -87,7 +93,7 @@ def _figure(height: float) -> "Figure":
 
 
 def _draw_forecasts(axes: "Axes", shown: Shown) -> None:
-    title, kind, labels, rows, forecasts, radii, outcomes = shown
+    title, kind, labels, rows, forecasts, lower, upper, outcomes = shown
     if labels and kind != "quantiles":
         heaviest = np.sort(np.argsort(-np.nansum(forecasts, axis=0))[:NAMED_EXPERTS])
         chances = np.nan_to_num(forecasts)
@@ -106,9 +112,8 @@ def _draw_forecasts(axes: "Axes", shown: Shown) -> None:
             middle = len(labels) // 2
             axes.plot(rows, forecasts[:, middle], label=f"level {labels[middle]}")
         else:
-            if not np.isnan(radii).all():
-                band = forecasts - radii, forecasts + radii
-                axes.fill_between(rows, *band, alpha=0.2, linewidth=0, label="interval")
+            if not np.isnan(lower).all():
+                axes.fill_between(rows, lower, upper, alpha=0.2, linewidth=0, label="interval")
             axes.plot(rows, forecasts, color="C0", label="forecast")
         axes.plot(rows, outcomes, ".", color="C1", markersize=4, label="outcome")
     _finish(axes, _plain(title, 60), "row")
