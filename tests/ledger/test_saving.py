@@ -6,6 +6,7 @@ from hedgerow.errors import StateError
 from hedgerow.ledger.producers import Producers
 from hedgerow.schema import limits
 from hedgerow.schema.schedule import in_blocks
+from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import BOTH, Bench, make_data, outcome, predictions
 
@@ -83,3 +84,14 @@ def test_the_longest_silent_producer_is_forgotten_first(monkeypatch):
     assert [second.has_seen(name, 1) for name in "abc"] == [True, False, True]
     assert not second.has_seen("a", 3)
     assert second.changes()["b"] is None
+
+
+def test_a_state_opens_whole_even_if_it_has_outgrown_table_bytes():
+    bench, series = Bench(), [f"s{number}" for number in range(50)]
+    send_rows(bench, [0] * 50, series)
+    before = bench.ledger.summary()
+    bench.settings = make_settings(table_bytes=4096)
+    bench.restart()
+    assert bench.ledger.summary() == before
+    after = bench.send(predictions(1, BOTH, series="s7"), predictions(1, BOTH, series="new"))
+    assert (after.open_rounds, after.rejected) == (1, 1)

@@ -1,5 +1,6 @@
 """The numbers by which the kernels know experts, series, horizons and names of context."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -131,13 +132,15 @@ class Symbols:
         return {count: msgspec.msgpack.encode(added)}
 
     def restore(self, parts: dict[int, bytes]) -> None:
-        """Load what `changes` gave."""
+        """Load what `changes` gave, even if it now takes more room than when it was saved."""
+        settings = self._settings
+        self._settings = msgspec.structs.replace(settings, table_bytes=sys.maxsize)
         for number in sorted(parts):
             added = msgspec.msgpack.decode(parts[number], type=_Additions)
             self.add_experts(added.experts)
             self.add_keys(added.keys)
             self.add_context(added.context)
-        self._unsaved = _Additions()
+        self._settings, self._unsaved = settings, _Additions()
 
     def _check_keys(self, new: list[Key]) -> None:
         series = {name for name, _ in new if name not in self.series_numbers}
