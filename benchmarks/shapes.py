@@ -122,7 +122,7 @@ class Work:
         return [call[1:] for call in sorted(calls, key=lambda call: call[:2])]
 
     def _worker(self, field, payloads):
-        ledger = checkpoint.restore(make_settings(**self.options), {}, explains=True)
+        ledger = checkpoint.restore(make_settings(**self.options), {})
 
         def run():
             for number, payload in enumerate(payloads, 1):

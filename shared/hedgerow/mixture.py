@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from hedgerow.errors import InputError
-from hedgerow.learning.groups import KeySums
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger import checkpoint
@@ -202,7 +201,7 @@ class Mixture:
     def by(self, by: By, limit: int | None = None) -> Groups:
         """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
         with self._lock:
-            return KeySums.of(self._store.learners, self._store.symbols.keys).by(by, limit)
+            return self._store.key_sums().by(by, limit)
 
     def curves(self) -> Curves:
         """Gains, regret and weights over time, in at most 256 points."""
@@ -245,7 +244,7 @@ class Mixture:
     def _open(
         self, settings: Settings, parts: dict[str, bytes], custom_loss: CustomLoss | None
     ) -> None:
-        self._ledger = checkpoint.restore(settings, parts, custom_loss)
+        self._ledger = checkpoint.restore(settings, parts, custom_loss, remembers=False)
         self.settings, self._parts, self._custom_loss = settings, parts, custom_loss
         self._store = self._ledger.store
         self._labels, self._actions = self._store.symbols.labels, settings.kind == "actions"

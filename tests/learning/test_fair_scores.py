@@ -10,7 +10,6 @@ from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.learning.metrics.verdict import compare_losses
 from hedgerow.ledger.ledger import Ledger
-from hedgerow.ledger.migration.sums import fill_sums
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.schema.settings import make_settings

@@ -11,7 +11,7 @@ import pytest
 from faults.workload import as_entry, random_batch, random_settings
 from hedgerow import Mixture
 from hedgerow.errors import StateError
-from hedgerow.ledger import checkpoint
+from hedgerow.ledger import checkpoint, running
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.schema import limits
 from hedgerow.schema.rule_catalog import KINDS
@@ -96,9 +96,12 @@ def test_sparse_events_are_not_all_spelt_out_at_once(monkeypatch):
     events = [predictions(n, {"a": {"7": 1}, "b": {"8": 1}}) for n in range(50)]
     events += [outcome(n, "7") for n in range(50)]
     whole, bounded = (Bench(classes=list(map(str, range(100)))) for _ in range(2))
-    expected, sizes, run = whole.send(*events), [], bounded.ledger.store.run
+    expected, sizes, run = whole.send(*events), [], running.run
     monkeypatch.setattr(limits, "NUMBERS_AT_ONCE", 1000)
-    bounded.ledger.store.run = lambda *given: sizes.append(len(given[0].events)) or run(*given)
+    monkeypatch.setattr(
+        "hedgerow.ledger.ledger.run",
+        lambda *given: sizes.append(len(given[1].events)) or run(*given),
+    )
     bounded.add(*events[:50])
     assert sum(sizes) >= 45
     assert (bounded.send(*events[50:]), bounded.finals) == (expected, whole.finals)

@@ -169,7 +169,7 @@ def test_an_open_round_outlasts_the_history():
     for number in range(100):
         bench.send(predictions(number, BOTH), outcome(number, 2))
     summary = bench.send(outcome("slow", 0), outcome(99, 2), outcome(0, 2))
-    assert (summary.rounds, summary.loss, summary.repeats, summary.unmatched) == (101, 4, 1, 1)
+    assert (summary.rounds, summary.loss, summary.repeats, summary.unmatched) == (101, 4, 2, 0)
     assert summary.forgotten > 50
 
 
@@ -178,7 +178,6 @@ def test_an_open_round_outlasts_the_history():
     [
         ({"max_experts": 2}, predictions("n", {"a": 1, "c": 1}), "max_experts"),
         ({"max_series": 1}, predictions("n", BOTH, series="other"), "max_series"),
-        ({"max_series": 1}, outcome("n", 1, series="other"), "max_series"),
         ({"table_bytes": 2000}, predictions("n", MANY), "table_bytes"),
         ({}, predictions("n", {"": 1}), "empty"),
         ({}, predictions("n", {"x" * 257: 1}), "256"),

@@ -22,7 +22,7 @@ from support.random_logs import random_log
 
 def relearnt(bench, relearner=None, **changes):
     """A pass of the job, which reads only what is saved."""
-    store = checkpoint.restore(bench.settings, bench.parts).store
+    store = checkpoint.restore(bench.settings, bench.parts, archive=bench.archive).store
     relearner = relearner or Relearner(store, changed_settings(bench.settings, changes))
     relearner.catch_up(store)
     return relearner

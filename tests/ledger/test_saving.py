@@ -31,7 +31,7 @@ def test_a_commit_follows_the_batch_not_the_task():
 
 def test_what_is_stored_and_held_levels_off():
     rng = np.random.default_rng(0)
-    bench = Bench(history_bytes=100_000, rule="mlpol")
+    bench = Bench(archived=True, history_bytes=100_000, rule="mlpol")
     sizes = []
     for step in range(900):
         series = [f"s{number}" for number in rng.choice(500, 40, replace=False)]
@@ -44,6 +44,15 @@ def test_what_is_stored_and_held_levels_off():
     before = bench.ledger.summary()
     bench.restart()
     assert bench.ledger.summary() == before
+
+
+def test_with_no_archive_a_forgotten_round_keeps_sixteen_bytes():
+    bench = Bench(history_bytes=100_000, rule="mlpol")
+    for start in range(0, 5000, 500):
+        send_rows(bench, range(start, start + 500))
+    kept = [len(part) for name, part in bench.parts.items() if name.startswith("forgotten")]
+    assert sum(kept) == 16 * bench.ledger.summary().forgotten + 8 * len(kept) > 60_000
+    assert sum(len(part) for name, part in bench.parts.items() if "history" in name) < 100_000
 
 
 def test_a_slow_feed_is_stored_in_few_parts_and_recognised_after_a_restart():

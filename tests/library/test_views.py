@@ -7,8 +7,6 @@ import pytest
 
 from hedgerow import HedgerowError, InputError, compare, replay
 from hedgerow.backtest.engine import replay_in
-from hedgerow.learning.metrics.recent_weights import new_recent
-from hedgerow.ledger import checkpoint
 from hedgerow.schema.table import Table
 from hedgerow.views import report
 from hedgerow.views.task import Viewer
@@ -17,7 +15,6 @@ from support.helpers import Bench, make_data, outcome, prediction, predictions
 
 def explaining(**options):
     bench = Bench(**options)
-    bench.ledger = checkpoint.restore(bench.settings, {}, explains=True)
     return bench, Viewer(bench.ledger)
 
 
@@ -79,7 +76,7 @@ def test_a_round_is_explained_by_the_weights_that_it_was_issued_with():
     assert viewer.round("north", "", "r99") is viewer.track("west", "", 5) is None
 
 
-def test_the_weights_of_a_blocks_rounds_last_until_a_restart():
+def test_the_weights_of_a_blocks_rounds_outlast_a_restart():
     (bench, viewer), (values, outcomes) = explaining(rule="ewa"), make_data(30, 3)
     table = Table(["a", "b", "c"], list(map(str, range(30))), values, outcomes)
     forecasts = replay_in(bench.ledger, table).forecasts
@@ -88,15 +85,8 @@ def test_the_weights_of_a_blocks_rounds_last_until_a_restart():
         forecasts[9]
     )
     bench.restart()
-    assert Viewer(bench.ledger).round("", "", "9").breakdowns[0].weights is None
-
-
-def test_a_full_ring_of_weights_keeps_the_latest_when_it_widens():
-    narrow = new_recent(560, 8)
-    narrow.weights[:, 0], narrow.cursor[:] = [10, 11, 12, 3, 4, 5, 6, 7, 8, 9], (3, 10)
-    wide = new_recent(560, 16, narrow)
-    assert wide.weights[:, 0].tolist() == [7, 8, 9, 10, 11, 12]
-    assert wide.cursor.tolist() == [0, 6]
+    weights = Viewer(bench.ledger).round("", "", "9").breakdowns[0].weights
+    assert weights @ values[9] == pytest.approx(forecasts[9])
 
 
 def test_a_choice_is_explained_before_and_after_its_losses():

@@ -43,12 +43,23 @@ def void(round, **keys):
 TICK = {"type": "tick"}
 
 
+class Files(dict):
+    """An archive in memory."""
+
+    read = dict.__getitem__
+
+    def take_from(self, ledger):
+        for upload in ledger.store.uploads():
+            self.update(upload.make())
+            upload.stored()
+
+
 class Bench:
     """A ledger with no Redis: everything that it puts out and saves is kept here."""
 
-    def __init__(self, **options):
-        self.settings = make_settings(**options)
-        self.ledger = Ledger(self.settings)
+    def __init__(self, *, archived=False, **options):
+        self.settings, self.archive = make_settings(**options), Files() if archived else None
+        self.ledger = Ledger(self.settings, archive=self.archive)
         self.forecasts, self.rejections, self.parts = [], [], {}
 
     def add(self, *events, at=0):
@@ -60,6 +71,8 @@ class Bench:
         for entry in forecasts:
             self.forecasts += decode_entry(dict([entry]))
         self.rejections += rejections
+        if self.archive is not None:
+            self.archive.take_from(self.ledger)
         changes = checkpoint.changes(self.ledger)
         checkpoint.merge(self.parts, changes)
         return sum(len(part or b"") for part in changes.values())
@@ -70,7 +83,7 @@ class Bench:
         return self.ledger.summary()
 
     def restart(self):
-        self.ledger = checkpoint.restore(self.settings, self.parts)
+        self.ledger = checkpoint.restore(self.settings, self.parts, archive=self.archive)
 
     @property
     def finals(self):

@@ -154,15 +154,15 @@ def test_wild_and_backfilled_predictions_are_marked():
     assert [share.status for share in shares.values()] == ["used", "used", "wild", "backfilled"]
 
 
-def test_a_blocks_round_has_its_predictions_until_it_leaves_the_history():
+def test_a_blocks_round_has_its_predictions_and_weights_until_it_leaves_the_history():
     bench, (values, outcomes) = Bench(history_bytes=2**16), make_data(2000, 2)
     for block, _ in in_blocks(Table(["a", "b"], list(map(str, range(2000))), values, outcomes)):
         bench.ledger.add_block(unpack(pack(block)), 0, "1-0")
     bench.commit()
     [blend] = receipt(bench, "1900").horizons
-    assert [(s.value, s.weight) for s in blend.experts.values()] == [
-        (x, None) for x in values[1900]
-    ]
+    assert [share.value for share in blend.experts.values()] == values[1900].tolist()
+    blended = sum(share.contribution for share in blend.experts.values())
+    assert blended + blend.forecast.correction == pytest.approx(blend.forecast.value)
     assert blend.forecast.value == bench.finals[1900].value
     assert receipt(bench, "0") is None
 

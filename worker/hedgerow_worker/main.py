@@ -64,6 +64,9 @@ def load_kernels() -> None:
     Viewer(ledger).track("", "", 1)
     draw_actions(0, [("", "")], ["a"], np.ones((1, 1)))
     swap_in(ledger, Relearner(ledger.store, make_settings(loss="absolute")).pack())
+    ledger.store.seal()
+    ledger.add_events([Outcome(0, 0.0), Outcome("0 0", 0.0)], 0, "")  # One sealed, and one not.
+    ledger.drain()
 
 
 def _saved(ledger: Ledger) -> dict[str, bytes]:

@@ -40,7 +40,7 @@ class TaskRunner:
         parts = read_parts(client, lease.keys)
         if not parts and position != b"0-0":
             raise StateError(f"the stored state ({lease.keys.state}) is missing")
-        self.ledger = checkpoint.restore(settings, parts, explains=True)
+        self.ledger = checkpoint.restore(settings, parts)
         self.latency = Latency()
         self.questions = PendingQuestions(client, lease)
         self._client = client

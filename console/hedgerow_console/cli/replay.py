@@ -74,7 +74,7 @@ def replay(
     from hedgerow_console.terminal.export import print_json, write_replay
     from hedgerow_console.terminal.summary import groups_view, show, summary_view
 
-    ledger = Ledger(settings, explains=bool(report)) if report or by else None
+    ledger = Ledger(settings) if report or by else None
     with progress("Replaying", 1) as advance:
         if ledger:
             result = replay_in(ledger, source.table, advance)

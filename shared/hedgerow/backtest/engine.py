@@ -114,7 +114,7 @@ def replay_table(
 def replay_with_report(
     table: Table, settings: Settings, advance: Advance | None = None
 ) -> tuple[Replay, Report]:
-    ledger = Ledger(settings, explains=True)
+    ledger = Ledger(settings)
     return replay_in(ledger, table, advance), report_of(ledger)
 
 

@@ -8,17 +8,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
-from hedgerow.ledger.history.scan import NEVER
-from hedgerow.ledger.reading import open_items, read_rounds, settled_items
+from hedgerow.ledger.archive.life import IS_SETTLED, Settled, life
+from hedgerow.ledger.archive.rows import arrays_of, experts_in, in_narrow_pieces
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Floats, Records
+from hedgerow.schema.arrays import Floats
 from hedgerow.schema.context_columns import shown_column
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 
 _MOST_BYTES = 4 * 2**30
-_LINES = 2**19
+_LINES, _ROWS = 2**19, 2**16
 
 
 class HistoryTable(NamedTuple):
@@ -26,48 +26,83 @@ class HistoryTable(NamedTuple):
 
     table: Table
     forecasts: Floats  # As issued, by row and component.
-    settled: Records  # An ITEM for each settled round.
+    settled: Settled
+
+
+class HistoryTables:
+    """Rounds that have no outcome yet are in them too. The store must be drained, and stay so."""
+
+    def __init__(self, store: Store) -> None:
+        """This goes through the history once, so that every table has the same columns."""
+        self._store, self.settled, self._rows = store, Settled(), 0
+        self._experts, self._categories = dict.fromkeys(store.symbols.experts), set[str]()
+        self._keys, known = set[str](), [np.zeros(0, np.int64)]
+        for rows in self._windows():
+            self.settled, self._rows = (
+                self.settled.adding(settled := rows.filter(IS_SETTLED)),
+                self._rows + len(rows),
+            )
+            known.append(settled["settled_position"].unique().to_numpy())
+            self._experts |= dict.fromkeys(experts_in(rows))
+            self._keys.update(name for name in ("series", "horizon") if (rows[name] != "").any())
+            context = rows["context"].explode(empty_as_null=False).struct.unnest()
+            self._categories.update(context.drop_nulls("category")["name"].unique())
+        self._known = np.unique(np.concatenate(known))
+
+    def whole(self) -> HistoryTable:
+        shape = self._rows, len(self._experts), self._store.learners.components
+        if 8 * np.prod(shape) > _MOST_BYTES:
+            raise InputError(f"{shape[0]:,} rounds by {shape[1]:,} experts would take over 4 GiB")
+        return self._table(pl.concat(self._windows()), list(self._experts))
+
+    def pieces(self) -> Iterator[HistoryTable]:
+        """In order, each with only its own experts. There is at least one."""
+        if not self._rows:
+            yield self.whole()
+        order = {name: place for place, name in enumerate(self._experts)}
+        for window in self._windows():
+            for rows in in_narrow_pieces(window, _ROWS):
+                yield self._table(rows, sorted(experts_in(rows), key=order.__getitem__))
+
+    def _windows(self) -> Iterator[pl.DataFrame]:
+        waits = self._store.settings.kind != "actions"  # A choice with no losses has no line.
+        wanted = IS_SETTLED | pl.col("settled_position").is_null() if waits else IS_SETTLED
+        return (rows.filter(wanted) for rows in life(self._store))
+
+    def _table(self, rows: pl.DataFrame, experts: list[str]) -> HistoryTable:
+        names = self._store.symbols.names
+        found, waits = arrays_of(rows, names, experts), names.kind != "actions"
+        predictions, outcomes = found.predictions, rows["outcome"].to_numpy(writable=True)
+        if waits:
+            predictions[abs(predictions) > limits.MAGNITUDE] = np.nan
+        issued_at = np.searchsorted(self._known, found.heads["issued"]).astype(np.float64)
+        known_at = np.searchsorted(self._known, found.heads["settled"]).astype(np.float64) + 1
+        known_at[np.isnan(outcomes)] = np.nan
+        series, horizons = (
+            Texts(rows[name]) if name in self._keys else None for name in ("series", "horizon")
+        )
+        context = {
+            name: shown_column(column, mixed=name in self._categories)
+            for name, column in zip(names.context, found.context.T, strict=True)
+        }
+        table = Table(
+            experts,
+            Texts(rows["round"]),
+            predictions if names.labels else predictions[..., 0],
+            outcomes if waits else np.zeros(len(rows)),
+            series,
+            horizons,
+            issued_at,
+            known_at,
+            names.kind,
+            names.labels,
+            context=context,
+        )
+        return HistoryTable(table, found.split().values, self.settled)
 
 
 def history_table(store: Store) -> HistoryTable:
-    """The store must be drained. Rounds that have no outcome yet are in the table too."""
-    symbols, learners, kind = store.symbols, store.learners, store.settings.kind
-    waits = kind != "actions"  # A choice with no losses has no line in a table.
-    items = settled_items(store, expired=waits)
-    settled = items[items["settled"] != NEVER]
-    items = np.concatenate([items, open_items(store)]) if waits else items
-    items = items[np.argsort(items["issued"], kind="stable")]
-
-    shape = len(items), len(symbols.experts), learners.components
-    if 8 * np.prod(shape) > _MOST_BYTES:
-        raise InputError(f"{shape[0]:,} rounds by {shape[1]:,} experts would take over 4 GiB")
-    found = read_rounds(store, items, predictions=True, weights=False)
-    predictions = found.predictions
-    if waits:
-        predictions[abs(predictions) > limits.MAGNITUDE] = np.nan
-
-    known = np.unique(settled["settled"])
-    issued_at = np.searchsorted(known, items["issued"]).astype(np.float64)
-    known_at = np.searchsorted(known, items["settled"]).astype(np.float64) + 1
-    known_at[items["settled"] == NEVER] = np.nan
-    series, horizons = (
-        Texts(pl.Series(keys, dtype=pl.String).gather(items["key"].copy())) if any(keys) else None
-        for keys in zip(*symbols.keys, strict=True)
-    )
-    table = Table(
-        list(symbols.experts),
-        Texts.of(found.ids),
-        predictions if learners.labels else predictions[..., 0],
-        items["outcome"].copy() if waits else np.zeros(len(items)),
-        series,
-        horizons,
-        issued_at,
-        known_at,
-        kind,
-        learners.labels,
-        context=dict(zip(symbols.context, map(shown_column, found.context.T), strict=True)),
-    )
-    return HistoryTable(table, found.split().values, settled)
+    return HistoryTables(store).whole()
 
 
 def long_frames(

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from hedgerow.backtest.engine import replay_in
 from hedgerow.learning.metrics.scores import SET_ASIDE
+from hedgerow.ledger.archive.life import IS_SETTLED, life
+from hedgerow.ledger.archive.rows import FORECAST
 from hedgerow.ledger.ledger import Ledger
-from hedgerow.ledger.reading import read_rounds, settled_items
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
@@ -24,12 +26,9 @@ def without_suspects(table: Table, settings: Settings, custom_loss: CustomLoss |
     """
     ledger = Ledger(msgspec.structs.replace(settings, history_bytes=_WHOLE_HISTORY), custom_loss)
     replay_in(ledger, table)
-    store = ledger.store
-    items, ids, *_ = read_rounds(store, settled_items(store), predictions=False, weights=False)
-    suspects = {
-        (*store.symbols.keys[items["key"][index]], ids[index])
-        for index in np.flatnonzero(items["step"] == SET_ASIDE)
-    }
+    is_suspect = IS_SETTLED & (pl.col("step") == SET_ASIDE)
+    windows = (rows.filter(is_suspect).select(FORECAST) for rows in life(ledger.store))
+    suspects = {key for rows in windows for key in rows.rows()}
     predictions, parts = table.predictions.copy(), (table.series, table.horizons, table.rounds)
     likely = Texts.of(table.rounds).column.is_in([round for *_, round in suspects])
     for row in likely.arg_true().to_list():

@@ -20,7 +20,7 @@ class Hedge:
 
     def __init__(self, actions: int, eta: float | None = None) -> None:
         rule, width = ewa.RULE, padded_width(actions)
-        rounds = rounds_in(RowTable(round_columns(rule, 1, width, 1)), width)
+        rounds = rounds_in(RowTable(round_columns(rule, 1, width, 1)))
         awake, costs, none = rounds.presence, np.zeros(width), np.zeros((1, 0, 0))
         awake[:actions] = 1.0
         loss = make_loss(make_settings(kind="actions"), ())

@@ -1,6 +1,6 @@
 """Turns the keys' sums into scores by series or by horizon."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, islice
 from operator import itemgetter
 from typing import NamedTuple, Self, get_args
@@ -25,10 +25,17 @@ class KeySums(NamedTuple):
     rows: Records
     has_bias: bool
     coverage_asked: float | None
+    parked: Mapping[str, list[float]]  # By horizon, the KEY_SUMS of series that have no keys now.
 
     @classmethod
-    def of(cls, learners: Learners, keys: Sequence[tuple[str, str]]) -> Self:
-        return cls(keys, learners.learning.keys, _has_bias(learners), coverage_asked(learners))
+    def of(
+        cls,
+        learners: Learners,
+        keys: Sequence[tuple[str, str]],
+        parked: Mapping[str, list[float]] | None = None,
+    ) -> Self:
+        asked = coverage_asked(learners)
+        return cls(keys, learners.learning.keys, _has_bias(learners), asked, parked or {})
 
     def by(self, by: By, limit: int | None = None) -> Groups:
         """The `limit` worst, or all."""
@@ -68,12 +75,14 @@ class KeySums(NamedTuple):
     def _summed(self, part: int) -> tuple[list[str], dict[str, Floats]]:
         """The names in this part of the keys, and the KEY_SUMS of each."""
         by_key = list(map(itemgetter(part), islice(self.keys, FIRST_KEY, None)))
+        parked = self.parked if part else {}
+        by_key += parked
         numbers = dict(zip(dict.fromkeys(by_key), count()))
         groups = np.fromiter(map(numbers.__getitem__, by_key), np.int64, len(by_key))
-        rows = self.rows[FIRST_KEY : len(self.keys)]
-        sums = {
-            name: np.bincount(groups, rows[name]).astype(float) for name in KEY_SUMS.names or ()
-        }
+        rows, sums = self.rows[FIRST_KEY : len(self.keys)], {}
+        for place, name in enumerate(KEY_SUMS.names or ()):
+            amounts = np.append(rows[name], [each[place] for each in parked.values()])
+            sums[name] = np.bincount(groups, amounts).astype(float)
         return list(numbers), sums
 
 

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from hedgerow.jit import padded_width
 from hedgerow.learning.key_weights import add_weights
-from hedgerow.learning.metrics.recent_weights import new_recent
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
 from hedgerow.learning.pooling import PooledTables
-from hedgerow.learning.rounds import round_columns, rounds_in
+from hedgerow.learning.rounds import round_columns, round_table, rounds_in
 from hedgerow.learning.rule_pointers import rule_pointers
 from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning
 from hedgerow.rules.custom_loss import CustomLoss
@@ -23,11 +23,16 @@ from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size
 from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import NO_BOUND, Settings
-from hedgerow.storage.row_table import Copies, RowTable, enlarged
+from hedgerow.storage.row_table import RowTable, enlarged
 
 
 def rule_of(settings: Settings) -> Rule:
-    rule: Rule = import_module(RULES[settings.rule].module).RULE
+    return _rule_in(RULES[settings.rule].module)
+
+
+@cache
+def _rule_in(module: str) -> Rule:
+    rule: Rule = import_module(module).RULE
     return rule
 
 
@@ -42,7 +47,6 @@ class Learners:
         settings: Settings,
         labels: tuple[str, ...],
         custom_loss: CustomLoss | None = None,
-        recent_bytes: int = 0,
     ) -> None:
         self.settings, self.labels, self.custom_loss = settings, labels, custom_loss
         self.rule = rule = rule_of(settings)
@@ -59,52 +63,67 @@ class Learners:
                 "seen": np.zeros((1, width), np.bool_),
                 "learnt_at": np.zeros(1, np.int64),
             },
-            fills={"by_expert": Copies(1), "by_pair": Copies(2)},
+            {"by_expert": 1, "by_pair": 2, "seen": 1},
         )
         self.pooled = PooledTables(rule, self.coverage, width)
         self.keys = RowTable({"lanes": np.zeros(1, KEY)})
         self.scores = new_score_table(width)
         self.timeline, self.timeline_clock = new_timeline_table(width), new_record(TIMELINE_CLOCK)
-        self.recent, self._recent_bytes = new_recent(recent_bytes, width), recent_bytes
         self.totals, self.clock = new_record(TOTALS), new_record(CLOCK)
         self.expert_counts = np.zeros((len(ExpertCounts.__annotations__), width), np.int64)
         self.experts: list[str] = []
+        self.ids = np.zeros(0, np.int64)
         self._setup = self._set_up()
         self.reserve((), [])
 
-    def reserve(self, keys: Sequence[int], experts: Sequence[str]) -> None:
-        """Make room for these experts and keys. A key is given as the number of its series."""
+    def reserve(
+        self, keys: Sequence[int], experts: Sequence[str], ids: Sequence[int] | Ints | None = None
+    ) -> None:
+        """Make room for these keys, each given as its series' number, and exactly these experts.
+
+        Their `ids` rise, and are needed only if any has ever left.
+        """
         self.has_room_for(keys)
-        self.width = width = padded_width(len(experts))
         self.keys.reserve(max(len(keys), self.count))
         self.table.reserve(self.count)
-        self.table.widen(width, "by_expert", "seen")
-        self.table.widen(width * self.rule.pairs, "by_pair", axes=2)
-        self.pooled.reserve(keys, len(self.keys), width, self.context_size)
-        self.scores.widen(width, "by_expert")
-        self.timeline.widen(width, "regrets", "weights")
-        if self.recent.weights.shape[1] != width:
-            self.recent = new_recent(self._recent_bytes, width, self.recent)
-        self.expert_counts = enlarged(self.expert_counts, (0, width))
-        if len(experts) != len(self.experts):
-            split_shared(self.scores, len(self.experts))
-            ExpertCounts(*self.expert_counts).last_step[: len(self.experts)] = self.last_steps()
-            self.timeline_clock["last_full_step"] = 0
-            self.experts = list(experts)
-            self._setup = self._set_up()
+        self.pooled.reserve(keys, len(self.keys), self.context_size)
+        wanted = np.arange(len(experts)) if ids is None else np.array(ids, np.int64)
+        if not np.array_equal(wanted, self.ids):
+            self._set_experts(list(experts), wanted)
         self.learning = self._bind()
+
+    def fit_keys(self, keys: Sequence[int], new: Sequence[int]) -> bool:
+        """Take new keys, which may have been another series'. Returns whether arrays moved."""
+        self.pooled.reassign(new, keys)
+        if moved := not self.has_room_for(keys):
+            self.reserve(keys, self.experts, self.ids)
+        return moved
+
+    def clear(self, series: Ints, keys: Ints) -> None:
+        """Free their rows for others."""
+        of_series = self.pooled.tables["series"]
+        of_series.clear(series[series < len(of_series)])
+        for table in self.tables_by_key().values():
+            table.clear(keys)
 
     def has_room_for(self, keys: Sequence[int]) -> bool:
         """Count these keys, and say whether they fit without `reserve`."""
         self.count = FIRST_KEY + 1 if self.settings.pool else max(len(keys), FIRST_KEY + 1)
-        return self.pooled.has_room_for(keys) and self.count <= len(self.table)
+        fits = self.count <= len(self.table) and len(keys) <= len(self.keys)
+        return self.pooled.has_room_for(keys) and fits
 
     def learnt_tables(self) -> dict[str, RowTable]:
         """What a rebuild replaces, by stored name."""
         return {"learners": self.table, "lanes": self.keys, **self.pooled.tables}
 
+    def tables_by_key(self) -> dict[str, RowTable]:
+        """Those with a row for each key."""
+        own = {} if self.settings.pool else {"learners": self.table}
+        return own | {"lanes": self.keys, "errors": self.pooled.tables["errors"]}
+
     def fit_rounds(self, table: RowTable) -> None:
-        """Widen a table of rounds for the present context."""
+        """Shape a table of rounds for the present experts and context."""
+        table.set_experts(self.ids, self.width)
         table.widen(self.context_size, "context")
         table.widen(self.rule.memo_size(self.components, self.context_size), "memo")
 
@@ -130,6 +149,18 @@ class Learners:
 
     def round_columns(self, rows: int) -> dict[str, Floats]:
         return round_columns(self.rule, self.components, self.width, rows, self.context_size)
+
+    def _set_experts(self, experts: list[str], ids: Ints) -> None:
+        split_shared(self.scores, len(self.experts))
+        ExpertCounts(*self.expert_counts).last_step[: len(self.experts)] = self.last_steps()
+        self.timeline_clock["last_full_step"] = 0
+        self.width = padded_width(len(experts))
+        for table in (*self.learnt_tables().values(), self.scores, self.timeline):
+            table.set_experts(ids, self.width)
+        staying = self.expert_counts[:, np.flatnonzero(np.isin(self.ids, ids))]
+        self.expert_counts = enlarged(staying, (0, self.width))
+        self.experts, self.ids = experts, ids
+        self._setup = self._set_up()
 
     def _set_up(self) -> Setup:
         settings, rule, count = self.settings, self.rule, len(self.experts)
@@ -157,7 +188,7 @@ class Learners:
     def _bind(self) -> Learning:
         rule, width, columns = self.rule, self.width, self.table.columns
         revealed, their_losses, costs, summed_losses = aligned_zeros((4, width))
-        spare = rounds_in(RowTable(self.round_columns(1)), width)
+        spare = rounds_in(round_table(self.round_columns(1)))
         spare.predictions.fill(np.nan)
         own = States(
             columns["shared"], columns["by_expert"], columns["by_pair"], self.table.changed
@@ -185,7 +216,6 @@ class Learners:
             totals=self.totals,
             scores=scores_in(self.scores, self.clock),
             timeline=timeline_in(self.timeline, self.timeline_clock),
-            recent=self.recent,
             expert_counts=ExpertCounts(*self.expert_counts),
             spare=spare,
             revealed=revealed,

@@ -35,16 +35,29 @@ def split_outputs(rows: Floats, components: int) -> Outputs:
 
 @inlined
 def write_output(learning: Learning, round: Round, output: Floats) -> None:
-    head, size = named_fields(_HEAD, output), HEAD_SIZE + len(round.forecast)
-    extras = round.extras
+    size = write_forecast(round, output)
+    if len(output) > size:
+        write_weights(learning, round, output[size:])
+
+
+@inlined
+def write_forecast(round: Round, output: Floats) -> int:
+    """Write all but the weights, and return where those go."""
+    head, extras = named_fields(_HEAD, output), round.extras
     head.lower, head.upper, head.correction = extras.lower, extras.upper, extras.correction
     copy(round.forecast, output[HEAD_SIZE:])
-    if len(output) > size:
-        _write_weights(learning, round, output[size:])
+    return HEAD_SIZE + len(round.forecast)
+
+
+@inlined
+def read_forecast(output: Floats, round: Round) -> None:
+    head, extras = named_fields(_HEAD, output), round.extras
+    extras.lower, extras.upper, extras.correction = head.lower, head.upper, head.correction
+    copy(output[HEAD_SIZE : HEAD_SIZE + len(round.forecast)], round.forecast)
 
 
 @kernel
-def _write_weights(learning: Learning, round: Round, weights: Floats) -> None:
+def write_weights(learning: Learning, round: Round, weights: Floats) -> None:
     for expert in range(len(weights)):
         value, weight = round.predictions[0, expert], round.weights[expert]
         # An action stays in the distribution even if its loss never came.

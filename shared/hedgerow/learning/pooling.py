@@ -9,7 +9,7 @@ from hedgerow.learning.bins import BIN, PAGE, SLOT, Bins
 from hedgerow.learning.intervals import Intervals
 from hedgerow.rules.interface import MOST_BINS, NO_BIN, Pooled, Rule, Shape, States, bins_for
 from hedgerow.schema.arrays import Records, aligned_zeros, size_of
-from hedgerow.storage.row_table import Copies, RowTable, enlarged
+from hedgerow.storage.row_table import RowTable, enlarged
 
 
 class PooledTables:
@@ -38,7 +38,14 @@ class PooledTables:
         self._known += len(new)
         return self._series <= len(self.tables["series"])
 
-    def reserve(self, series_of_keys: Sequence[int], keys: int, width: int, slots: int) -> None:
+    def reassign(self, keys: Sequence[int], series_of_keys: Sequence[int]) -> None:
+        """Take note of keys that may have been freed and given out again."""
+        for key in keys:
+            if key < self._known:
+                self.series_of_keys[key] = series_of_keys[key]
+                self._series = max(self._series, 1 + series_of_keys[key])
+
+    def reserve(self, series_of_keys: Sequence[int], keys: int, slots: int) -> None:
         tables = self.tables
         self.series_of_keys = enlarged(self.series_of_keys, (keys,))
         self.has_room_for(series_of_keys)
@@ -49,8 +56,6 @@ class PooledTables:
             "errors": keys,
         }.items():
             tables[name].reserve(rows)
-        for name in ("pooled", "series", "bins"):
-            tables[name].widen(width, "by_expert")
 
     def bind(self, slots: int) -> tuple[Pooled, Bins, Intervals]:
         tables, places = self.tables, np.full(bins_for(slots), NO_BIN)
@@ -81,7 +86,7 @@ def _state_table(shape: Shape, width: int, rows: int, **more: Records) -> RowTab
         "shared": np.zeros((rows, size_of(shape.scalars))),
         "by_expert": aligned_zeros((rows, shape.rows, width)),
     }
-    return RowTable(columns | more, fills={"by_expert": Copies(1)})
+    return RowTable(columns | more, {"by_expert": 1})
 
 
 def _states(table: RowTable) -> States:

@@ -1,5 +1,6 @@
 """Tables of rounds that have been forecast. The open rounds are one; a rebuild keeps another."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,9 @@ from numpy.typing import NDArray
 
 from hedgerow.jit import Struct, expanded, fill, kernel, unsigned
 from hedgerow.rules.interface import EXTRAS, Round, Rule
-from hedgerow.schema.arrays import Floats, Records, aligned_zeros, as_records, size_of
+from hedgerow.schema.arrays import Flags, Floats, Records, aligned_zeros, as_records, size_of
 from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.storage.row_table import RowTable
-
-ROUND_FILLS = {"predictions": np.nan, "context": np.nan}
 
 
 class Rounds(Struct):
@@ -43,13 +42,19 @@ def round_columns(
     return columns | {"context": np.full((rows, context_size), np.nan)}
 
 
-def rounds_in(table: RowTable, width: int) -> Rounds:
-    """The table's rounds, widened to this many columns of experts."""
-    table.widen(width, "predictions", "weights", "marks")
+def round_table(
+    columns: dict[str, NDArray[Any]], vacant: Callable[[Any], Flags] | None = None
+) -> RowTable:
+    """A table that has `round_columns` among its columns."""
+    by_expert = dict.fromkeys(("predictions", "weights", "marks"), 1)
+    return RowTable(columns, by_expert, {"context": np.nan}, vacant)
+
+
+def rounds_in(table: RowTable) -> Rounds:
     columns = table.columns
     return Rounds(
         predictions=columns["predictions"],
-        presence=aligned_zeros((width,)),
+        presence=aligned_zeros(columns["weights"].shape[1:]),
         context=columns["context"],
         weights=columns["weights"],
         forecast=columns["forecast"],
@@ -78,3 +83,12 @@ def round_at(rounds: Rounds, row: int) -> Round:
 def clear_predictions(predictions: Floats) -> None:
     for component in range(len(predictions)):
         fill(predictions[component], np.nan)
+
+
+@kernel
+def load_predictions(given: Floats, predictions: Floats) -> None:
+    """From [experts, components], which may have more or fewer experts."""
+    for component in range(len(predictions)):
+        for expert in range(predictions.shape[1]):
+            value = given[expert, component] if expert < len(given) else np.nan
+            predictions[component, expert] = value

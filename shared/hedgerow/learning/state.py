@@ -13,15 +13,13 @@ from hedgerow.jit import Struct, inlined
 from hedgerow.learning.bins import Bins
 from hedgerow.learning.intervals import Intervals
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
-from hedgerow.learning.metrics.recent_weights import RecentWeights
 from hedgerow.learning.metrics.scores import Scores
 from hedgerow.learning.metrics.timeline import Timeline
 from hedgerow.learning.rounds import Rounds
 from hedgerow.rules.interface import Pooled, Setup, States
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, Records
 
-WHOLE_TASK: Final = 0  # The key whose errors are those of all the others.
-FIRST_KEY: Final = 1
+FIRST_KEY: Final = 1  # Key 0 stands for the whole task.
 
 # In place of a time of issue: for a round from the history, and for only its late experts.
 LONG_AGO: Final = -1
@@ -48,8 +46,8 @@ TOTALS = np.dtype(
         ("corrections", "<f8"),
     ]
 )
-# For each key: its last step, and its sums.
-KEY = np.dtype([("step", "<i8"), *KEY_SUMS.descr])
+# For each key: its last step, what tells it from the series' other keys for good, and its sums.
+KEY = np.dtype([("step", "<i8"), ("id", "<i8"), *KEY_SUMS.descr])
 
 
 class ExpertCounts(Struct):
@@ -61,6 +59,9 @@ class ExpertCounts(Struct):
     outliers: Ints
     last_seen_ms: Ints
     last_step: Ints  # Leaving out the steps in which everyone took part.
+    first_turn: Ints  # See `ledger.retiring`.
+    last_turn: Ints
+    heard_step: Ints  # The step at `last_turn`.
 
 
 class Learning(Struct):
@@ -87,7 +88,6 @@ class Learning(Struct):
     totals: Record
     scores: Scores
     timeline: Timeline
-    recent: RecentWeights
     expert_counts: ExpertCounts
 
     spare: Rounds  # One row, for a round that is not held anywhere else.

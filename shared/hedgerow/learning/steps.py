@@ -4,7 +4,6 @@ import math
 
 from hedgerow.jit import across, fill, inlined, kernel, larger, sum_of
 from hedgerow.learning import bins, intervals
-from hedgerow.learning.metrics.recent_weights import remember
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
 from hedgerow.learning.recording import record_bound, record_losses, record_presence
@@ -64,7 +63,6 @@ def settle(
         if learns:
             add_weights_used(learning.timeline, step, round.weights)
             record_bound(learning, step)
-            remember(learning.recent, key, round)
 
 
 @inlined

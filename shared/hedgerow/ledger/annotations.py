@@ -5,33 +5,22 @@ The index finds a round's newest annotation, and each links to the one before.
 """
 
 import math
-from typing import Final
-
-import numpy as np
 
 from hedgerow.jit import inlined, kernel, named_fields
 from hedgerow.ledger.event_values import EventValues
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.history.records import NOWHERE, History
+from hedgerow.ledger.history.records import (
+    ANNOTATION,
+    BODY,
+    BODY_WORDS,
+    KEY_SHIFT,
+    NOWHERE,
+    History,
+)
 from hedgerow.ledger.state import LedgerState
 from hedgerow.ledger.statuses import CONFLICT, LATE, REFUSED, REPLACED, UNMATCHED
 from hedgerow.rules.interface import Round
-from hedgerow.schema.arrays import Floats, Ints, size_of
-
-ANNOTATION: Final = 2  # The fingerprint of every one. Those of other markers are odd.
-
-# A link is a position plus one, so that 0 is none.
-BODY = np.dtype(
-    [
-        ("of_round", "<i8"),  # A link to the round's previous annotation,
-        ("of_kind", "<i8"),  # and to the task's previous one of this kind.
-        ("code_and_key", "<i8"),
-        ("outcome", "<f8"),
-        ("earlier_outcome", "<f8"),
-    ]
-)
-BODY_WORDS: Final = size_of(BODY)
-KEY_SHIFT: Final = 8
+from hedgerow.schema.arrays import Floats, Ints
 
 # A flood of useless events must not push the rounds out, so annotations get one word in this many.
 _SHARE = 4
@@ -119,7 +108,7 @@ def _affords(state: LedgerState, details: int) -> bool:
     words = log.HEADER_WORDS + round_id.info.size + BODY_WORDS + details
     repaid = (history.log.head - counts.noted_to) // (_SHARE - 1)
     debt = max(0, counts.note_debt - repaid) + words
-    if debt > history.limit // _SHARE:
+    if debt > state.policy.history_words // _SHARE:
         counts.unnoted += 1
         return False
     counts.note_debt, counts.noted_to = debt, history.log.head + words

@@ -1,13 +1,14 @@
 """Events as the kernels read them."""
 
 import struct
+from dataclasses import replace
 from typing import Final
 
 import numpy as np
 
 from hedgerow.jit import Struct
 from hedgerow.ledger.round_id import padded_ids
-from hedgerow.schema.arrays import Bytes, Columns, Floats, Records
+from hedgerow.schema.arrays import Bytes, Columns, Floats, Ints, Records
 
 # More bits for an event's step, beside PREDICT, SETTLE and REVISE of `blocks`.
 CLOSE: Final = 8  # These are all of the round's predictions.
@@ -37,6 +38,7 @@ class EventBatch(Struct):
     columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
     context: Floats  # [events, names], in the task's order. NaN is not given, as are later names.
+    doomed: Ints  # Open rows that expire before the first event.
 
     statuses: Bytes  # [events, 2]: of the predictions, and of the outcome or void.
     outputs: Floats  # For each event, or for none: the forecast that stood after its predictions.
@@ -58,6 +60,13 @@ def new_batch(
         columns,
         values.reshape(-1, components),
         context,
+        doomed=np.zeros(0, np.int64),
         statuses=np.zeros((len(events), 2), np.uint8),
         outputs=np.empty((len(events) if output_size else 0, output_size)),
     )
+
+
+def expiry_batch(rows: Ints) -> EventBatch:
+    nothing = np.zeros((0, 0))
+    batch = new_batch(np.zeros(0, EVENT), b"", np.zeros(0, np.uint32), nothing, nothing, 1, 0)
+    return replace(batch, doomed=rows)

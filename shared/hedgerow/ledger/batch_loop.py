@@ -1,39 +1,63 @@
 """Steps through a batch: deadlines and expiries first, and only while there is room."""
 
-from hedgerow.jit import entry, kernel
+import math
+
+from hedgerow.jit import entry, inlined, kernel
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.open_rounds import NO_ROW, take_id
+from hedgerow.ledger.open_rounds import FREE, NO_ROW, take_id
+from hedgerow.ledger.recalling import NOT_LOOKED_UP, copy_back, find_recalled
 from hedgerow.ledger.round_id import read_id
-from hedgerow.ledger.state import LedgerState
+from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, ROOM, SEALING, LedgerState
 from hedgerow.ledger.transitions import apply_event, time_out
 
 
 @entry
 def apply_batch(state: LedgerState, batch: EventBatch) -> bool:
-    """Apply the events from the cursor on. Returns False if it had to stop for lack of room."""
-    cursor, queue = state.cursor, state.open.queue
-    while queue.count > state.policy.max_open or cursor.event < len(batch.events):
-        expiring = queue.count > state.policy.max_open
-        row = queue.oldest if expiring else _overdue(state, batch.events[cursor.event].time_ms)
+    """Apply the events from the cursor on. Returns False if it stopped with a `cursor.need`."""
+    cursor = state.cursor
+    while True:
+        row, next_text = _expiring(state, batch), 0
+        expiring = row != NO_ROW
+        if not expiring:
+            if cursor.event == len(batch.events):
+                break
+            row = _overdue(state, batch.events[cursor.event].time_ms)
         if row != NO_ROW:
             take_id(state.open, row, state.round_id)
-            if not _has_room(state):
-                return False
+        else:
+            if cursor.event % log.LOOK_AHEAD == 1:
+                _look_ahead(state, batch)
+            series = batch.events[cursor.event].series
+            next_text = read_id(state.round_id, series, batch.ids, cursor.text)
+        place = find_recalled(state)
+        if not _is_ready(state, place):
+            return False
+        forgotten, earlier = False, math.nan
+        if place >= 0:
+            copy_back(state, place)
+            recalled = state.recalled.rounds[place]
+            forgotten, earlier = recalled.found == FORGOTTEN, recalled.outcome
+        if row != NO_ROW:
             time_out(state, row, expiring)
         else:
             event = batch.events[cursor.event]
-            if cursor.event % log.LOOK_AHEAD == 1:
-                _look_ahead(state, batch)
-            next_text = read_id(state.round_id, event.series, batch.ids, cursor.text)
-            if not _has_room(state):
-                return False
-            apply_event(state, batch, event)
+            apply_event(state, batch, event, forgotten, earlier)
             cursor.event += 1
             cursor.text = next_text
             cursor.value += event.count
-    cursor.event = cursor.text = cursor.value = 0
+    cursor.event = cursor.text = cursor.value = cursor.doomed = 0
     return True
+
+
+@inlined
+def _expiring(state: LedgerState, batch: EventBatch) -> int:
+    cursor, open = state.cursor, state.open
+    while cursor.doomed < len(batch.doomed):
+        if open.rows[batch.doomed[cursor.doomed]].state != FREE:
+            return batch.doomed[cursor.doomed]
+        cursor.doomed += 1
+    return open.queue.oldest if open.queue.count > state.policy.max_open else NO_ROW
 
 
 @kernel
@@ -56,18 +80,25 @@ def _overdue(state: LedgerState, time_ms: int) -> int:
 
 
 @kernel
-def _has_room(state: LedgerState) -> bool:
-    """Whether the most that one event can add would fit.
+def _is_ready(state: LedgerState, place: int) -> bool:
+    """Whether the most that one event can add would fit, with the round that is recalled for it.
 
     That is a row, and two each of records, markers and annotations. The index keeps a quarter of
     its slots free.
     """
-    history, policy, id_words = state.history, state.policy, state.round_id.info.size
-    words = 6 * log.record_words(history, id_words, policy.horizons, policy.experts)
-    state.cursor.words, state.cursor.id_words = words, id_words
+    history, policy, cursor = state.history, state.policy, state.cursor
+    used, id_words = history.log.head - history.log.base, state.round_id.info.size
+    aged = used > 0 and state.counts.now_ms - history.log.began_ms >= policy.piece_ms
+    if used >= policy.piece_words or aged or place == NOT_LOOKED_UP:
+        cursor.need = SEALING if used >= policy.piece_words or aged else LOOKING_UP
+        return False
+    records = 6 if place < 0 else 7 + state.recalled.rounds[place].markers
+    words = 7 * log.record_words(history, id_words, policy.horizons, policy.experts)
+    words += records * (log.HEADER_WORDS + id_words)
+    cursor.need, cursor.words, cursor.records, cursor.id_words = ROOM, words, records, id_words
     return (
-        history.log.head - history.log.base + words <= len(history.words)
-        and 4 * (history.log.slots_used + 4) <= 3 * len(history.slots)
+        used + words <= len(history.words)
+        and 4 * (history.log.slots_used + records) <= 3 * len(history.slots)
         and state.open.queue.free != NO_ROW
         and id_words <= state.open.ids.shape[1]
         and state.outbox.filled[0] + policy.horizons < len(state.outbox.keys)

@@ -11,7 +11,7 @@ import msgspec
 from numpy.typing import NDArray
 
 from hedgerow.errors import StateError
-from hedgerow.ledger import migration
+from hedgerow.ledger.archive.files import Readable
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
 from hedgerow.rules.custom_loss import CustomLoss
@@ -19,7 +19,8 @@ from hedgerow.schema.arrays import Record
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Notice
 from hedgerow.storage.envelope import FORMAT, checksum_of, format_of, seal, unseal
-from hedgerow.storage.row_table import PackedArray, RowTable
+from hedgerow.storage.packed_array import PackedArray
+from hedgerow.storage.row_table import RowTable
 
 Changes: TypeAlias = dict[str, bytes | None]
 
@@ -35,6 +36,7 @@ class _Head(msgspec.Struct):
     arrays: dict[str, PackedArray]
     notices: list[Notice]
     labels: tuple[str, ...] | None
+    parked_sums: dict[str, list[float]] = {}
 
 
 def changes(ledger: Ledger) -> Changes:
@@ -49,6 +51,9 @@ def changes(ledger: Ledger) -> Changes:
         "names": store.symbols.changes(),
         **{name: table.changes() for name, table in _tables(store).items()},
         "history": store.history.changes(),
+        "sealed": store.sealed.changes(),
+        "forgotten": store.sealed.forgotten.changes(),
+        "parked": store.parked.changes(),
         "producer": ledger.producers.changes(),
     }
     for group, changed in groups.items():
@@ -63,6 +68,7 @@ def changes(ledger: Ledger) -> Changes:
         {name: PackedArray.of(array) for name, array in _arrays(store).items()},
         ledger.notices,
         store.symbols.labels.names if store.symbols.labels.settled else None,
+        store.parked_sums,
     )
     return parts | {"head": seal(msgspec.msgpack.encode(head))}
 
@@ -81,19 +87,22 @@ def restore(
     parts: Mapping[str, bytes],
     custom_loss: CustomLoss | None = None,
     *,
-    explains: bool = False,
+    archive: Readable | None = None,
+    remembers: bool = True,
 ) -> Ledger:
     """The ledger that these parts describe; a new one if there are none.
 
     If they are of an earlier format, its first `changes` replace them.
     """
-    ledger = Ledger(settings, custom_loss, explains=explains)
+    ledger = Ledger(settings, custom_loss, archive=archive, remembers=remembers)
     if parts:
         try:
             _load(ledger, parts)
         except (KeyError, ValueError) as error:
             raise StateError(f"the stored state is damaged: {error}") from error
         if format_of(parts["head"]) < FORMAT:
+            from hedgerow.ledger import migration  # Loads polars.
+
             migration.relearn(ledger)
     return ledger
 
@@ -134,21 +143,29 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
         return {int(key): part for key, part in groups[group].items()}
 
     store = ledger.store
-    with store.admitting() as symbols:
+    with store.changing_names() as symbols:
         if head.labels is not None:
             symbols.labels.settle(head.labels)
         symbols.restore(numbered("names"))
-    for name, record in _numbers(store).items():
-        record[name] = head.numbers.get(name, record[name])
+    store.learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
+    store.series.reserve(len(symbols.series))
     if format_of(parts["head"]) < FORMAT:
-        migration.load(store, head.arrays, numbered)
+        from hedgerow.ledger import migration
+
+        migration.load(store, _numbers(store), head.numbers, head.arrays, numbered)
     else:
+        for name, record in _numbers(store).items():
+            record[name] = head.numbers[name]
         for name, array in _arrays(store).items():
             array[...] = head.arrays[name].array(array.dtype)
         for name, table in _tables(store).items():
             table.restore(numbered(name))
-        store.history.restore(numbered("history"))
-    store.learners.reserve(store.symbols.series_of_keys, store.symbols.experts)
+        store.history.restore(chunks := numbered("history"))
+        store.sealed.forgotten.restore(numbered("forgotten"))
+        store.sealed.restore(groups["sealed"], chunks)
+        store.parked.restore(numbered("parked"))
+        store.parked_sums = head.parked_sums
+    store.learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
     store.open.relink()
     store.rebind()
     ledger.producers.restore(groups["producer"])
@@ -163,7 +180,8 @@ def _numbers(store: Store) -> dict[str, Record]:
         **dict.fromkeys(store.learners.totals.dtype.names, store.learners.totals),
         **dict.fromkeys(store.learners.clock.dtype.names, store.learners.clock),
         **dict.fromkeys(timeline_clock.dtype.names, timeline_clock),
-        **dict.fromkeys(("head", "tail", "forgotten"), store.history.log),
+        **dict.fromkeys(("head", "base", "began_ms"), store.history.log),
+        **dict.fromkeys(store.sealed.numbers.dtype.names, store.sealed.numbers),
     }
 
 
@@ -177,6 +195,7 @@ def _tables(store: Store) -> dict[str, RowTable]:
         **learners.learnt_tables(),
         "scores": learners.scores,
         "timeline": learners.timeline,
+        "use": store.series,
         "open": store.open.table,
         "shadows": store.shadows,
     }

@@ -90,12 +90,12 @@ def already_in(round: Round, given: EventValues) -> bool:
 
 
 @kernel
-def fingerprint_of(given: EventValues) -> int:
+def fingerprint_of(given: EventValues, key_id: int, tokens: Ints) -> int:
     """Never zero, and the same for any order of the experts."""
     total = 0
     for index in range(len(given.columns)):
         if not math.isnan(given.values[index, 0]):
-            state = mix(given.key, given.columns[index] << 32)
+            state = mix(key_id, tokens[given.columns[index]] << 32)
             for component in range(given.values.shape[1]):
                 state = mix_number(state, given.values[index, component])
             total += state

@@ -1,6 +1,6 @@
 """The ledger as the worker and table replays use it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -9,19 +9,21 @@ import numpy as np
 
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
-from hedgerow.ledger.batch import EventBatch
-from hedgerow.ledger.encode.blocks import block_batch
-from hedgerow.ledger.encode.events import EventQueue, Logged
+from hedgerow.ledger.archive.files import Readable
+from hedgerow.ledger.batch import EventBatch, expiry_batch
+from hedgerow.ledger.encode.blocks import BadRows, block_batch
+from hedgerow.ledger.encode.events import EventQueue, Logged, check_numbers
 from hedgerow.ledger.notes import add_refusal
 from hedgerow.ledger.open_rounds import NO_ROW
 from hedgerow.ledger.producers import Producers
 from hedgerow.ledger.publishing import as_block
+from hedgerow.ledger.running import run
 from hedgerow.ledger.store import Store
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags, Floats
 from hedgerow.schema.blocks import PREDICT, SETTLE, Block
-from hedgerow.schema.events import Event, Malformed, encode
+from hedgerow.schema.events import Event, Malformed, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Notice, Summary
@@ -51,23 +53,40 @@ class Ledger:
     """Feed it in the log's order. How that is cut into calls changes no final forecast or score."""
 
     def __init__(
-        self, settings: Settings, custom_loss: CustomLoss | None = None, *, explains: bool = False
+        self,
+        settings: Settings,
+        custom_loss: CustomLoss | None = None,
+        *,
+        archive: Readable | None = None,
+        remembers: bool = True,
     ) -> None:
-        """One that `explains` keeps the weights of the rounds that it settles, for `views`."""
-        self.store = Store(settings, custom_loss, explains=explains)
+        """With an archive, the owner must store `store.uploads`. See `Sealed` for `remembers`."""
+        self.store = Store(settings, custom_loss, archive, remembers)
+        self.archive_error: str | None = None  # For the owner to set.
         self.producers = Producers()
         self.notices: list[Notice] = []
         self.saved_parts: dict[str, int] = {}  # Each with its checksum.
         self.saved_checksum = 0
         self._queue = EventQueue(self.store)
         self._results = Results([], [])
+        self._undrained = 0  # Events.
+
+    @property
+    def numbers_undrained(self) -> int:
+        """About how much the next `drain` and save will have to carry."""
+        turns = self._undrained + len(self._queue.events)
+        return turns * self.store.learners.width * self.store.learners.components
 
     @property
     def rejected(self) -> int:
         return int(self.store.counts["rejected"])
 
-    def add_events(self, events: Iterable[Event | Malformed], time_ms: int, source: str) -> None:
-        """Take the events of one entry. They may not take effect until `drain`."""
+    def add_events(self, events: Sequence[Event | Malformed], time_ms: int, source: str) -> None:
+        """Take the events of one entry. They may not take effect until `drain`.
+
+        Raises InputError, having taken none, if together they are too large.
+        """
+        check_numbers(events, self.store)
         self.add_logged(zip(events, repeat(time_ms), repeat(source)))
 
     def add_logged(self, events: Iterable[Logged]) -> None:
@@ -77,9 +96,14 @@ class Ledger:
     def add_block(self, block: Block, time_ms: int, source: str) -> None:
         """Apply a block, and publish its forecasts.
 
-        Raises InputError, having applied none of it, if its names are unusable or pass a limit.
+        Raises InputError, having applied none of it, if it does not suit the task. If only some
+        of its rows are at fault, it is taken as events, and those alone are rejected.
         """
-        outputs, issued = self.apply_block(block, time_ms, source)
+        try:
+            outputs, issued = self.apply_block(block, time_ms, source)
+        except BadRows:
+            self.add_logged(zip(_as_events(block), repeat(time_ms), repeat(source)))
+            return
         if issued.any():
             packed = msgspec.msgpack.encode(as_block(self.store.learners, outputs, block, issued))
             self._results.forecasts.append(OutputEntry(b"block", packed))
@@ -99,7 +123,14 @@ class Ledger:
             half = limits.REASON_CHARACTERS // 2 - 2
             rejection = rejection._replace(reason=f"{reason[:half]}...{reason[-half:]}")
         self._keep(rejection)
+        self.store.counts["turn"] += 1  # So that a task at a limit still sees time pass.
         add_refusal(self.store, rejection.reason, rejection.readable, time_ms)
+
+    def set_limits(self, settings: Settings) -> None:
+        """Go on under settings that differ only in their limits. What is in use stays."""
+        self.run_queue()
+        self.store.set_limits(settings)
+        run(self.store, expiry_batch(np.zeros(0, np.int64)))
 
     def count_repeat(self) -> None:
         """Count an entry that its producer had already sent."""
@@ -110,6 +141,7 @@ class Ledger:
         self.run_queue()
         self._collect(self.store.take_final() + self.store.take_provisional())
         results, self._results = self._results, Results([], [])
+        self._undrained = 0
         return results
 
     def next_deadline_ms(self) -> int | None:
@@ -126,7 +158,14 @@ class Ledger:
         counts = dict(zip(store.counts.dtype.names, store.counts.item(), strict=True))
         restated = bool(counts["revised"] or counts["voided"])
         summary = summarise(store.learners, restated=restated)
-        for name in ("rejected", "revised", "voided", "expired"):
+        for name in (
+            "rejected",
+            "revised",
+            "voided",
+            "expired",
+            "retired_experts",
+            "parked_series",
+        ):
             setattr(summary, name, counts[name])
         if counts["rebuilds"] and summary.regret_bound is not None:
             summary.regret_bound, summary.no_bound_because = None, "the task has been rebuilt"
@@ -134,7 +173,9 @@ class Ledger:
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
         summary.repeats = given[status.REPEAT]
         summary.open_rounds = int(store.open.queue["count"])
-        summary.forgotten = int(store.history.log["forgotten"])
+        summary.unusable += counts["retired_unusable"]
+        summary.forgotten = int(store.sealed.numbers["forgotten"])
+        summary.archived, summary.archive_error = store.sealed.archived, self.archive_error
         summary.notices = self.notices
         return summary
 
@@ -143,6 +184,8 @@ class Ledger:
         if self._queue.events:
             batch, events, sources = self._queue.take()
             self._run(batch, lambda index, _: events[index], sources.__getitem__)
+        else:
+            self._queue.forget_columns()
 
     def _run(
         self,
@@ -150,7 +193,8 @@ class Ledger:
         event_at: Callable[[int, int], Event],
         source_at: Callable[[int], str],
     ) -> None:
-        self.store.run(batch)
+        run(self.store, batch)
+        self._undrained += len(batch.events)
         given = batch.statuses.ravel()
         if given.max() < status.LATE:
             return
@@ -180,3 +224,14 @@ class Ledger:
         self._results.rejections.append(rejection)
         reason, text = rejection.reason, rejection.readable
         self.notices = status.with_notice(self.notices, "rejected", reason, text)
+
+
+def _as_events(block: Block) -> Iterator[Event | Malformed]:
+    """Checked as if they had come as JSON. A row in which everyone sleeps has no predictions."""
+    for event in block.events():
+        if not isinstance(event, Predictions) or event.values:
+            text = encode(event)
+            try:
+                yield decode_event(text)
+            except ValueError as error:
+                yield Malformed(str(error), text)

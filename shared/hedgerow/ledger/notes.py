@@ -3,7 +3,6 @@
 These are for use while no event is waiting in the ledger's queue.
 """
 
-import math
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
@@ -12,21 +11,20 @@ import msgspec
 import numpy as np
 
 from hedgerow.jit import entry, named_fields
-from hedgerow.learning.validation import usable
-from hedgerow.ledger.annotations import ANNOTATION, BODY, BODY_WORDS, KEY_SHIFT, annotate_text
+from hedgerow.ledger.annotations import annotate_text
 from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.note_reading import read_notes
+from hedgerow.ledger.history.records import ANNOTATION, BODY, BODY_WORDS
+from hedgerow.ledger.history.stretch import NO_SERIES
 from hedgerow.ledger.round_id import id_bytes, read_id
 from hedgerow.ledger.state import LedgerState
-from hedgerow.ledger.statuses import REFUSED, SHOWN_BYTES, describe
+from hedgerow.ledger.statuses import SHOWN_BYTES
 from hedgerow.ledger.store import Store
-from hedgerow.schema.arrays import Bytes, Floats, Ints
-from hedgerow.schema.events import Key, Value, key_text
+from hedgerow.schema.arrays import Bytes, Ints
+from hedgerow.schema.events import Key, key_text
 from hedgerow.schema.receipts import Note
 
-# A refused event may name a series that has no number. Its note goes under this one, which is
-# above any max_series, with a digest of the series and round as its id.
-_NO_SERIES = 2**22 - 1
-_DIGEST_WORDS = 2
+_DIGEST_WORDS = 2  # A refusal's id is a digest of its series and round.
 
 
 class _Address(msgspec.Struct):
@@ -51,34 +49,24 @@ def add_refusal(store: Store, reason: str, event: bytes, time_ms: int) -> None:
 
 
 def notes_of_round(store: Store, series: str, round: str, most: int) -> list[Note]:
-    """The round's last notes, oldest first."""
-    links = [_newest(store.state, _NO_SERIES, _digest(series, round))]
+    """The round's last notes in the recent history, oldest first."""
+    links = [_newest(store.state, NO_SERIES, _digest(series, round))]
     if (number := store.symbols.series_numbers.get(series)) is not None:
         links.append(_newest(store.state, number, id_bytes(round)))
     found = [record for link in links for record in islice(_chain(store, link, "of_round"), most)]
-    return [_note(store, record) for record in sorted(found)[-most:]]
+    return read_notes(store.recent, np.array(sorted(found)[-most:], np.int64))
 
 
 def recent_notes(store: Store, kind: str, most: int) -> list[Note]:
     """The task's last late, unmatched or rejected events, newest first."""
     chain = _chain(store, int(store.counts[f"last_{kind}"]), "of_kind")
-    return [_note(store, record) for record in islice(chain, most)]
+    notes = read_notes(store.recent, np.fromiter(islice(chain, most), np.int64))
+    newest = int(store.counts[f"last_{kind}"])
+    if len(notes) < most and newest and (store.sealed.pieces or store.sealed.files):
+        from hedgerow.ledger.archive.sealed_notes import latest_notes  # Loads polars.
 
-
-def shown_values(store: Store, numbers: Floats) -> Value:
-    """One expert's components as it would send them; None if they were unusable."""
-    labels, values = store.learners.labels, numbers.tolist()
-    if not usable(values[0]):
-        return None
-    return dict(zip(labels, values, strict=True)) if labels else float(values[0])
-
-
-def shown_outcome(store: Store, number: float) -> float | str | None:
-    kind, labels = store.settings.kind, store.learners.labels
-    if kind == "actions" or not math.isfinite(number):  # For actions it is a fingerprint.
-        return None
-    named = kind == "probabilities" and number in range(len(labels))
-    return labels[int(number)] if named else number
+        notes += latest_notes(store.sealed, kind, most - len(notes), newest)
+    return notes
 
 
 def _digest(series: str, round: str) -> Bytes:
@@ -88,28 +76,9 @@ def _digest(series: str, round: str) -> Bytes:
 
 def _chain(store: Store, link: int, field: str) -> Iterator[int]:
     history = store.state.history
-    while link > history.log["tail"]:
+    while link > history.log["base"]:
         yield (record := link - 1 - int(history.log["base"]))
         link = int(named_fields(BODY, history.words[log.body_of(history, record) :])[field])
-
-
-def _note(store: Store, record: int) -> Note:
-    symbols = store.symbols
-    series, round, time_ms, words = log.header_of(store.state.history, record)
-    body, details = named_fields(BODY, words), words[BODY_WORDS:]
-    key, code = divmod(int(body["code_and_key"]), 1 << KEY_SHIFT)
-    if code == REFUSED:
-        name, round, reason, event = msgspec.json.decode(details.tobytes())
-        return Note("rejected", reason, time_ms, round, name, event=event)
-    note = Note(*describe(code, store.settings.kind), time_ms, round, symbols.series[series])
-    if key:
-        note.horizon, note.values = symbols.keys[key][1], {}
-        for row in details.reshape(-1, 1 + store.learners.components):
-            note.values[symbols.experts[row[0]]] = shown_values(store, row[1:].view(np.float64))
-    else:
-        note.outcome = shown_outcome(store, float(body["outcome"]))
-        note.earlier_outcome = shown_outcome(store, float(body["earlier_outcome"]))
-    return note
 
 
 @entry
@@ -122,5 +91,5 @@ def _newest(state: LedgerState, series: int, round: Bytes) -> int:
 
 @entry
 def _annotate(state: LedgerState, digest: Bytes, text: Ints, time_ms: int) -> None:
-    read_id(state.round_id, _NO_SERIES, digest, 0)
+    read_id(state.round_id, NO_SERIES, digest, 0)
     annotate_text(state, text, time_ms)

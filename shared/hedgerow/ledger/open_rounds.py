@@ -10,10 +10,10 @@ import numpy as np
 
 from hedgerow.jit import Struct, entry, kernel
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.rounds import ROUND_FILLS, Rounds, rounds_in
+from hedgerow.learning.rounds import Rounds, round_table, rounds_in
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, new_round_id, store_id
 from hedgerow.schema.arrays import Flags, Ints, Record, Records, new_record
-from hedgerow.storage.row_table import RowTable, enlarged
+from hedgerow.storage.row_table import enlarged
 
 NO_ROW: Final = -1
 FREE: Final = 0
@@ -23,14 +23,14 @@ CLOSED: Final = 2
 _ROW = np.dtype(
     [
         ("state", "<i4"),
-        ("weights_shown", "<i4"),  # Whether it is published with weights, as a block's is not.
         ("series", "<i4"),
-        ("key", "<i4"),
         ("order", "<i8"),
         ("opened_ms", "<i8"),
-        ("issued_learnt", "<i8"),  # How many rounds had been learnt when the forecast was made,
+        ("issued_ms", "<i8"),  # When the forecast was made,
+        ("issued_learnt", "<i8"),  # how many rounds had been learnt,
         ("issued_head", "<i8"),  # how long the history was,
-        ("experts", "<i4"),  # and how many experts there were.
+        ("experts", "<i8"),  # and how many experts had ever joined.
+        ("key", "<i4"),
         ("shadow", "<i4"),  # One more than its row among the shadows, or 0.
     ]
 )
@@ -60,23 +60,26 @@ class OpenTable:
     def __init__(self, learners: Learners) -> None:
         rows = np.zeros(4, _ROW)
         columns = {"rows": rows, "rounds": np.zeros((len(rows), 1), np.int64)}
-        self.table = RowTable(
-            columns | learners.round_columns(len(rows)),
-            ROUND_FILLS,
-            vacant=lambda rows: rows["state"] == FREE,
+        self.table = round_table(
+            columns | learners.round_columns(len(rows)), lambda rows: rows["state"] == FREE
         )
-        self.queue, self._width = new_record(_QUEUE), learners.width
+        learners.fit_rounds(self.table)
+        self.queue = new_record(_QUEUE)
         self._unpublished = np.zeros(0, np.bool_)
         self.relink()
 
-    def reserve(self, width: int, id_words: int) -> None:
-        """Make room for one more round, with this many columns of experts and words of id."""
-        self._width = width
+    def reserve(self, id_words: int) -> None:
+        """Make room for one more round, with this many words of id."""
         self.table.widen(id_words, "rounds")
         self._bind(self.open.links, self.open.buckets)
         if self.queue["free"] == NO_ROW:
             self.table.reserve(len(self.table) + 1)
             self.relink()
+
+    def in_order(self) -> Ints:
+        """The rows in use, oldest first."""
+        rows = np.flatnonzero(self.open.rows["state"] != FREE)
+        return rows[np.argsort(self.open.rows["order"][rows])]
 
     def relink(self) -> None:
         """Work out the links and buckets from the rows."""
@@ -86,7 +89,7 @@ class OpenTable:
         _relink(self.open, new_round_id(), np.argsort(self.open.rows["order"]))
 
     def _bind(self, links: Records, buckets: Ints) -> None:
-        table, rounds = self.table, rounds_in(self.table, self._width)
+        table, rounds = self.table, rounds_in(self.table)
         rows, ids = table.columns["rows"], table.columns["rounds"]
         self.open = OpenRounds(
             rows, ids, rounds, table.changed, self._unpublished, self.queue, links, buckets

@@ -33,14 +33,18 @@ def as_forecasts(
     *,
     final: bool,
     for_json: bool = False,
+    experts: Sequence[str] | None = None,
 ) -> list[Forecast]:
-    """The outputs must have weights. Those made `for_json` are only fit to be encoded."""
+    """The outputs must have weights, for these `experts` or else the task's.
+
+    Those made `for_json` are only fit to be encoded.
+    """
     lowers, uppers, corrected, values, table = split_outputs(outputs, learners.components)
-    experts = learners.experts[: table.shape[1]]  # More may have joined since.
+    experts = (experts or learners.experts)[: table.shape[1]]  # More may have joined since.
     series, horizons = zip(*keys, strict=True)
     shown: Iterable[Any]
     if learners.settings.kind == "actions":
-        shown = _drawn(learners, zip(series, rounds, strict=True), table)
+        shown = _drawn(learners, zip(series, rounds, strict=True), experts, table)
     else:
         shown = (
             _by_name(learners.labels, values, for_json)
@@ -76,8 +80,8 @@ def as_block(learners: Learners, outputs: Floats, block: Block, issued: Flags) -
     answer.labels = list(learners.labels) or None
     if learners.settings.kind == "actions":
         keys = zip(block.series or repeat(""), block.rounds, strict=False)
-        values, answer.labels = chances, learners.experts
-        answer.actions = _drawn(learners, compress(keys, keep), chances)
+        values, answer.labels = chances, learners.experts[: chances.shape[1]]
+        answer.actions = _drawn(learners, compress(keys, keep), answer.labels, chances)
     answer.values = values.tobytes()
     if learners.coverage:
         answer.lowers, answer.uppers = lowers.tobytes(), uppers.tobytes()
@@ -91,9 +95,8 @@ def _corrects(learners: Learners) -> bool:
 
 
 def _drawn(
-    learners: Learners, keys: Iterable[tuple[str, str]], chances: Floats
+    learners: Learners, keys: Iterable[tuple[str, str]], actions: Sequence[str], chances: Floats
 ) -> list[str | None]:
-    actions = learners.experts[: chances.shape[1]]
     return draw_actions(learners.settings.seed or 0, keys, actions, chances)
 
 

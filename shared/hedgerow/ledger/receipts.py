@@ -1,63 +1,107 @@
 """Puts together a round's receipt. This only reads, and costs the same however large the task."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
+from hedgerow.ledger.archive.sealed import Matches
+from hedgerow.ledger.history.note_reading import shown_outcome, shown_values
+from hedgerow.ledger.history.records import NOWHERE
+from hedgerow.ledger.history.stretch import RoundArrays, Stretch
 from hedgerow.ledger.ledger import Ledger
-from hedgerow.ledger.notes import notes_of_round, shown_outcome, shown_values
-from hedgerow.ledger.open_rounds import CLOSED, NO_ROW
+from hedgerow.ledger.notes import notes_of_round
+from hedgerow.ledger.open_rounds import CLOSED
 from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.ledger.reading import find_round, read_rounds
+from hedgerow.ledger.reading import find_round, find_sealed, open_stretch
 from hedgerow.ledger.store import Store
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Ints
 from hedgerow.schema.context import shown_context
-from hedgerow.schema.forecasts import Forecast
-from hedgerow.schema.receipts import NOTES_SHOWN, Blend, Receipt, Share
+from hedgerow.schema.receipts import NOTES_SHOWN, Blend, Note, Receipt, Share
+
+_Found = tuple[RoundArrays, list[str]]  # With each row's horizon.
 
 
 def receipt_of(ledger: Ledger, series: str, round: str) -> Receipt | None:
     """None if the ledger, which must be drained, has no trace of the round."""
-    store = ledger.store
-    notes = notes_of_round(store, series, round, NOTES_SHOWN)
-    receipt = Receipt(round, series, False, None, [], notes, int(store.counts["unnoted"]))
-    if (number := store.symbols.series_numbers.get(series)) is not None:
-        items, outcome = find_round(store, number, round)
-        receipt.settled, receipt.outcome = not math.isnan(outcome), shown_outcome(store, outcome)
-        found = read_rounds(store, items, predictions=True, weights=True)
-        for index, (row, key) in enumerate(items[["row", "key"]].tolist()):
-            final = row == NO_ROW or bool(store.state.open.rows["state"][row] == CLOSED)
-            outputs, keys = found.outputs[index : index + 1], [store.symbols.keys[key]]
-            [forecast] = as_forecasts(store.learners, outputs, [round], keys, final=final)
-            settled = receipt.settled and row == NO_ROW
-            blend = _blend(
-                store, forecast, found.split().values[index], found.predictions[index], settled
-            )
-            blend.context = shown_context(store.symbols.context, found.context[index].tolist())
-            receipt.horizons.append(blend)
+    store, outcome, filed = ledger.store, math.nan, None
+    (record, rows), notes = (
+        find_round(store, series, round),
+        notes_of_round(store, series, round, NOTES_SHOWN),
+    )
+    if matches := find_sealed(store, [series], [round]):
+        outcome, filed, older = _from_sealed(store, matches, series, round)
+        notes = (older + notes)[-NOTES_SHOWN:]
+    if record != NOWHERE:
+        recent, records = store.recent, np.array([record])
+        outcome, filed = float(recent.outcomes(records)[0]), _read(recent, records)
+
+    settled, shown = not math.isnan(outcome), shown_outcome(store.symbols.names, outcome)
+    receipt = Receipt(round, series, settled, shown, [], notes, int(store.counts["unnoted"]))
+    if filed:
+        receipt.horizons += _blends(store, receipt, filed, [True] * len(filed[1]), settled)
+    if len(rows):
+        waiting, closed = open_stretch(store, rows), store.state.open.rows["state"][rows] == CLOSED
+        receipt.horizons += _blends(
+            store, receipt, _read(waiting, waiting.records), closed.tolist(), False
+        )
     return receipt if receipt.settled or receipt.horizons or receipt.notes else None
 
 
-def _blend(
-    store: Store, forecast: Forecast, issued: Floats, predictions: Floats, settled: bool
-) -> Blend:
-    actions, shares = store.settings.kind == "actions", {}
-    weighted = np.zeros(store.learners.components)
-    for expert, numbers in zip(store.learners.experts, predictions, strict=True):
-        if math.isnan(numbers[0]):
-            continue
-        value = shown_values(store, numbers) if settled or not actions else None
-        share = Share("used", value, (forecast.weights or {}).get(expert), None)
-        if expert in (forecast.wild or ()):
-            share.status = "wild"
-        elif value is None and not actions:
-            share.status = "unusable"
-        elif forecast.weights and share.weight is None:
-            share.status = "backfilled"
-        elif value is not None and share.weight is not None:
-            share.contribution = shown_values(store, share.weight * numbers)
-            weighted += share.weight * numbers
-        shares[expert] = share
-    if store.learners.rule.corrects and forecast.weights and store.settings.kind != "point":
-        forecast.correction = shown_values(store, issued - weighted)
-    return Blend(forecast, shares)
+def _read(stretch: Stretch, records: Ints) -> _Found:
+    rounds = stretch.arrays(headers := stretch.headers(records), stretch.parts(headers))
+    return rounds, [stretch.names.keys[key][1] for key in rounds.heads["key"].tolist()]
+
+
+def _from_sealed(
+    store: Store, matches: Matches, series: str, round: str
+) -> tuple[float, _Found | None, list[Note]]:
+    import polars as pl
+
+    from hedgerow.ledger.archive.parquet import read_matches
+    from hedgerow.ledger.archive.rows import arrays_of, experts_in, newest
+    from hedgerow.ledger.archive.sealed_notes import notes_in
+
+    rounds, notes = (
+        [own for frame in frames if len(own := frame.filter(series=series, round=round))]
+        for frames in read_matches(store.sealed, matches)
+    )
+    older = [note for frame in notes for note in notes_in(frame)]
+    if not rounds:
+        return math.nan, None, older
+    outcome, rows = rounds[-1]["outcome"].to_numpy()[-1], newest(pl.concat(rounds)).sort("part")
+    arrays = arrays_of(rows, store.symbols.names, store.symbols.in_order(experts_in(rows)))
+    return float(outcome), (arrays, rows["horizon"].to_list()), older
+
+
+def _blends(
+    store: Store, receipt: Receipt, found: _Found, finals: list[bool], settled: bool
+) -> Iterator[Blend]:
+    (rounds, horizons), names = found, store.symbols.names
+    if not horizons:
+        return
+    keys, ids = [(receipt.series, horizon) for horizon in horizons], [receipt.round] * len(horizons)
+    forecasts = as_forecasts(
+        store.learners, rounds.outputs, ids, keys, final=True, experts=rounds.experts
+    )
+    actions, issued = names.kind == "actions", rounds.split().values
+    for row, forecast in enumerate(forecasts):
+        forecast.final, shares, weighted = finals[row], {}, np.zeros(store.learners.components)
+        for column in np.flatnonzero(~np.isnan(rounds.predictions[row, :, 0])).tolist():
+            expert, numbers = rounds.experts[column], rounds.predictions[row, column]
+            value = shown_values(names, numbers) if settled or not actions else None
+            share = shares[expert] = Share(
+                "used", value, (forecast.weights or {}).get(expert), None
+            )
+            if expert in (forecast.wild or ()):
+                share.status = "wild"
+            elif value is None and not actions:
+                share.status = "unusable"
+            elif forecast.weights and share.weight is None:
+                share.status = "backfilled"
+            elif value is not None and share.weight is not None:
+                share.contribution = shown_values(names, share.weight * numbers)
+                weighted += share.weight * numbers
+        if store.learners.rule.corrects and forecast.weights and names.kind != "point":
+            forecast.correction = shown_values(names, issued[row] - weighted)
+        yield Blend(forecast, shares, shown_context(names.context, rounds.context[row].tolist()))

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from hedgerow.jit import inlined, kernel
-from hedgerow.learning.outputs import write_output
+from hedgerow.learning.outputs import write_weights
 from hedgerow.learning.rounds import clear_predictions, round_at
 from hedgerow.learning.state import BACKFILL, LONG_AGO
 from hedgerow.learning.steps import find_awake, issue, score_in_step, score_revised, settle
 from hedgerow.ledger.event_values import EventValues, add_newcomers
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.history.records import NOWHERE, ROUND
+from hedgerow.ledger.history.records import CARRIED, CHANGED, NEVER, NEW, NOWHERE, ROUND, History
 from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, mark_closed, next_of_id, remove_row
 from hedgerow.ledger.publishing import post
 from hedgerow.ledger.shadow_rounds import settle_shadowed
@@ -29,7 +29,7 @@ def find_record(state: LedgerState) -> int:
 def find_part(state: LedgerState, record: int, key: int) -> int:
     for number in range(log.part_count(state.history, record)):
         part = log.part_at(state.history, record, number)
-        if log.key_of(state.history, part) == key:
+        if log.head_of(state.history, part).key == key:
             return part
     return NOWHERE
 
@@ -49,6 +49,22 @@ def drop_shadow(state: LedgerState, row: int) -> None:
         state.counts.shadowed -= 1
 
 
+@inlined
+def note_issue(history: History, part: int, position: int, time_ms: int, joined: int) -> None:
+    """Fill in the head of a new part, as one that has no outcome."""
+    head = log.head_of(history, part)
+    head.issued, head.issued_ms, head.experts_at_issue = position, time_ms, joined
+    head.change, head.settled, head.settled_ms, head.experts_at_outcome = NEW, NEVER, 0, 0
+
+
+@inlined
+def note_settling(state: LedgerState, part: int) -> None:
+    """The part is learnt from in the record that is being written."""
+    head = log.head_of(state.history, part)
+    head.settled, head.settled_ms = state.history.log.head, state.counts.now_ms
+    head.experts_at_outcome = state.policy.joined
+
+
 @kernel
 def write_version(state: LedgerState, record: int, outcome: float, rows: int) -> int:
     """Write the round's next version with this outcome, or NaN for none, and make the scores agree.
@@ -59,9 +75,6 @@ def write_version(state: LedgerState, record: int, outcome: float, rows: int) ->
     named = state.round_id.info.size > 0  # An unnamed round leaves no record.
     new = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
     parts, row = log.part_count(history, record), next_of_id(open, state.round_id, NO_ROW)
-    shown = row != NO_ROW and open.rows[row].weights_shown != 0 and not history.keeps_weights
-    if shown or log.has_outputs(history, record):
-        log.keep_outputs(history, new)
     if parts:
         _carry_over(state, record, new)
 
@@ -71,9 +84,9 @@ def write_version(state: LedgerState, record: int, outcome: float, rows: int) ->
             close_row(state, row, named)
             round, held = round_at(open.rounds, row), open.rows[row]
             key = int(np.int64(held.key))  # Each width of integer would compile another `settle`.
-            if log.has_outputs(history, new):
-                start, stop = log.output_span(history, new, log.end_of(history, new))
-                write_output(learning, round, history.numbers[start:stop])
+            if named:
+                weights = log.weights_of(history, new, log.end_of(history, new))
+                write_weights(learning, round, weights)
             settled = not math.isnan(outcome)
             if settled and held.shadow:
                 settle_shadowed(
@@ -81,16 +94,16 @@ def write_version(state: LedgerState, record: int, outcome: float, rows: int) ->
                 )
             elif settled:
                 settle(learning, key, open.rounds, row, outcome, 1, held.issued_learnt)
-            learnt = log.LEARNT_HERE if settled else log.UNLEARNT
             if named:
-                issued = held.issued_head, int(np.int64(held.experts))
-                log.add_part(history, new, key, round, learnt, issued)
+                part = log.add_part(history, new, key, round)
+                note_issue(history, part, held.issued_head, held.issued_ms, held.experts)
+                if settled:
+                    note_settling(state, part)
             drop_shadow(state, row)
             remove_row(open, state.round_id, row)
             parts += 1
         row = following
     if named:
-        log.link(history, new, record)
         log.finish(history, state.round_id, new)
     return parts
 
@@ -102,30 +115,19 @@ def _carry_over(state: LedgerState, record: int, new: int) -> None:
     previous, outcome = log.outcome_of(history, record), log.outcome_of(history, new)
     for number in range(log.part_count(history, record)):
         part = log.part_at(history, record, number)
-        key = log.key_of(history, part)
-        learnt = log.learnt_of(history, part) != log.UNLEARNT
+        head, settled = log.head_of(history, part), not math.isnan(outcome)
+        key = int(np.int64(head.key))
         log.read_part(history, record, part, round)
-        _carry_output(state, record, part, new)
-        settled = not math.isnan(outcome)
         if outcome != previous and not math.isnan(previous):
             score_in_step(state.learning, key, state.learning.spare, 0, previous, -1)
         if outcome != previous and settled:
             score_revised(state.learning, key, state.learning.spare, 0, outcome)
-        when = log.LEARNT_BEFORE if learnt else log.LEARNT_HERE if settled else log.UNLEARNT
-        log.add_part(history, new, key, round, when, log.issue_of(history, record, part))
-        if settled and not learnt:
+        carried = log.carry_part(history, record, part, new, round)
+        same = outcome == previous or (math.isnan(previous) and not settled)
+        log.head_of(history, carried).change = CARRIED if same else CHANGED
+        if settled and head.settled == NEVER:
+            note_settling(state, carried)
             _learn_from_history(state, key, outcome, LONG_AGO)
-
-
-@kernel
-def _carry_output(state: LedgerState, record: int, part: int, new: int) -> None:
-    """Give the new record's next part the output of the part just read."""
-    history, learning = state.history, state.learning
-    if log.has_outputs(history, new):
-        start, stop = log.output_span(history, new, log.end_of(history, new))
-        output = history.numbers[start:stop]
-        write_output(learning, round_at(learning.spare, 0), output)
-        log.read_output(history, record, part, output)
 
 
 @kernel
@@ -136,21 +138,18 @@ def backfill(state: LedgerState, given: EventValues, record: int) -> None:
     if math.isnan(outcome):
         return
     new = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
-    if log.has_outputs(history, record):
-        log.keep_outputs(history, new)
     for number in range(log.part_count(history, record)):
         part = log.part_at(history, record, number)
-        key = log.key_of(history, part)
+        changed = log.head_of(history, part).key == given.key
         log.read_part(history, record, part, round)
-        _carry_output(state, record, part, new)
-        issued_head, experts = log.issue_of(history, record, part)
-        if key == given.key:
-            experts = state.policy.experts  # A rebuild takes the newcomers to have been in time.
-            score_in_step(state.learning, key, state.learning.spare, 0, outcome, -1)
+        if changed:
+            score_in_step(state.learning, given.key, state.learning.spare, 0, outcome, -1)
             add_newcomers(round, given)
-            score_in_step(state.learning, key, state.learning.spare, 0, outcome, 1)
-        log.add_part(history, new, key, round, log.LEARNT_BEFORE, (issued_head, experts))
-    log.link(history, new, record)
+            score_in_step(state.learning, given.key, state.learning.spare, 0, outcome, 1)
+        head = log.head_of(history, log.carry_part(history, record, part, new, round))
+        head.change = CHANGED if changed else CARRIED
+        if changed:  # A rebuild takes the newcomers to have been in time.
+            head.experts_at_issue = state.policy.joined
     log.finish(history, state.round_id, new)
 
     log.read_part(history, record, find_part(state, record, given.key), round)

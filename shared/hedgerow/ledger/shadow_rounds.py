@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.jit import Struct, kernel
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.rounds import ROUND_FILLS, Rounds, rounds_in
+from hedgerow.learning.rounds import Rounds, round_table, rounds_in
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import score_in_step, settle
 from hedgerow.schema.arrays import Ints
@@ -24,11 +24,12 @@ class Shadows(Struct):
 
 def new_shadow_table(learners: Learners) -> RowTable:
     columns = {name: np.zeros(0, np.int64) for name in ("tags", "issued_learnt")}
-    return RowTable(columns | learners.round_columns(0), ROUND_FILLS)
+    learners.fit_rounds(table := round_table(columns | learners.round_columns(0)))
+    return table
 
 
-def shadows_in(table: RowTable, width: int) -> Shadows:
-    return Shadows(table.columns["tags"], table.columns["issued_learnt"], rounds_in(table, width))
+def shadows_in(table: RowTable) -> Shadows:
+    return Shadows(table.columns["tags"], table.columns["issued_learnt"], rounds_in(table))
 
 
 @kernel

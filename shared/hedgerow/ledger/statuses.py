@@ -16,7 +16,8 @@ UNMATCHED: Final = 4
 CONFLICT: Final = 7  # This one and the next two are rejections.
 NOTHING_TO_VOID: Final = 8
 BAD_OUTCOME: Final = 9
-STATUSES: Final = 10
+FORGOTTEN: Final = 14  # A rejection that leaves no annotation.
+STATUSES: Final = 15
 
 # An annotation's code is a status, or one of these.
 REFUSED: Final = 10  # Rejected before it reached the kernels.
@@ -39,6 +40,11 @@ _WORDS = {
     CONFLICT: ("rejected", "the round already has a different outcome; set revise to replace it"),
     NOTHING_TO_VOID: ("rejected", "the round has no outcome to withdraw"),
     BAD_OUTCOME: ("rejected", f"an outcome must be a finite number within ±{limits.MAGNITUDE:g}"),
+    FORGOTTEN: (
+        "rejected",
+        "the round has left the history, and the task has no archive; set HEDGEROW_ARCHIVE, or"
+        " raise history_bytes",
+    ),
     REPLACED: ("replaced", "the expert sent a newer prediction before the round closed"),
     REVISED: ("revised", "a revision took the place of the outcome"),
     VOIDED: ("voided", "the outcome was withdrawn"),

@@ -1,33 +1,38 @@
-"""Owns the ledger's arrays. It admits new names, runs batches, and grows the arrays for both."""
+"""Owns the ledger's arrays, and grows them for new names and for batches."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from hedgerow.errors import InputError
+from hedgerow.learning.groups import KeySums
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.metrics.recent_weights import RECENT_BYTES
-from hedgerow.ledger.batch import EventBatch
-from hedgerow.ledger.batch_loop import apply_batch
+from hedgerow.ledger.archive.files import Readable, Upload
+from hedgerow.ledger.archive.parked import Parked
+from hedgerow.ledger.archive.sealed import LONGEST_MS, Sealed
+from hedgerow.ledger.history.records import NEVER
 from hedgerow.ledger.history.segments import HistoryBuffer
+from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import OpenTable
 from hedgerow.ledger.publishing import Outbox, new_outbox, post_rows, take_json
+from hedgerow.ledger.room import Room
+from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.ledger.round_id import new_round_id
 from hedgerow.ledger.shadow_rounds import new_shadow_table, shadows_in
-from hedgerow.ledger.state import COUNTS, CURSOR, LedgerState, Policy
+from hedgerow.ledger.state import COUNTS, CURSOR, RECALLED, SERIES, LedgerState, Policy, Recalled
 from hedgerow.ledger.statuses import STATUSES
-from hedgerow.ledger.symbols import Symbols
+from hedgerow.ledger.symbols import Key, Symbols
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import new_record
-from hedgerow.schema.context import FIRST_NAMED, ContextValue, stored_value
+from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import RowTable, enlarged
 
 _OUTBOX_CELLS = 2**16
+_NOTHING_RECALLED = Recalled(
+    np.zeros(0, np.int64), np.zeros(0, RECALLED), *np.zeros((2, 0, 0), np.int64)
+)
 
 
 class Store:
@@ -39,90 +44,107 @@ class Store:
     _fitted: tuple[int, ...] | None  # The counts of names that `state` is for.
 
     def __init__(
-        self, settings: Settings, custom_loss: CustomLoss | None = None, *, explains: bool = False
+        self,
+        settings: Settings,
+        custom_loss: CustomLoss | None = None,
+        archive: Readable | None = None,
+        remembers: bool = True,
     ) -> None:
         self.settings, self.custom_loss = settings, custom_loss
-        self.recent_bytes = RECENT_BYTES if explains else 0
-        self.counts = counts = new_record(COUNTS)
-        self.symbols = Symbols(settings, lambda: int(counts["most_open"]))
-        self.history = HistoryBuffer(
-            settings.history_bytes, keeps_weights=settings.kind == "actions"
-        )
+        self.counts, self.symbols = new_record(COUNTS), Symbols(settings)
+        self.history = HistoryBuffer()
+        self.sealed = Sealed(settings, self.history, archive, remembers)
+        self.parked = Parked(archive)
+        self.parked_sums: dict[str, list[float]] = {}  # See `KeySums`.
+        self.series = RowTable({"series": np.zeros(1, SERIES)})
         self.statuses = np.zeros(STATUSES, np.int64)
-        self._round_id, self._cursor = new_round_id(), new_record(CURSOR)
+        self._round_id, self.cursor = new_round_id(), new_record(CURSOR)
+        self._recalled = _NOTHING_RECALLED
         self._final: list[bytes] = []
         self.replaced: set[str] = set()  # Groups whose saved parts are out of use.
         self._start_arrays()
         self._fit()
 
+    @property
+    def room(self) -> Room:
+        return Room(self.settings, self.symbols, int(self.counts["most_open"]))
+
+    @property
+    def recent(self) -> Stretch:
+        """The history that is not sealed. Use it before the next event."""
+        return Stretch(self.history.words, int(self.history.log["base"]), self.symbols.names)
+
+    def key_sums(self) -> KeySums:
+        return KeySums.of(self.learners, self.symbols.keys, self.parked_sums)
+
+    def uploads(self) -> list[Upload]:
+        """What waits to go to the archive, in order."""
+        return (
+            self.sealed.uploads() + self.parked.uploads() if self.sealed.archive is not None else []
+        )
+
+    def paths(self, *, due: bool = False) -> list[str]:
+        """The task's files in the archive, and with `due` those that may be there already."""
+        return self.sealed.paths(due=due) + self.parked.paths(due=due)
+
     @contextmanager
-    def admitting(self) -> Iterator[Symbols]:
-        """The one way to add names of any sort: whatever is added inside gets its room."""
+    def changing_names(self) -> Iterator[Symbols]:
+        """Afterwards the arrays fit the labels, experts and context. No limit is checked."""
+        self._empty_outbox()
         try:
             yield self.symbols
         finally:
             self._fit()
 
-    def columns_of(
-        self, values: Mapping[Any, Any], before_adding: Callable[[], None] = lambda: None
-    ) -> list[int]:
-        """The columns of an event's experts. Those who are new join, unless the event is bad."""
-        self.symbols.check_count(len(values))
-        columns: list[Any] = list(map(self.symbols.columns.get, values))
-        if self.symbols.labels.settled and None not in columns:
-            return columns
-        with self.admitting() as symbols:
-            symbols.labels.flatten(values)  # Checks the values. The first ones settle the labels.
-        if len(set(names := list(map(str, values)))) < len(names):
-            raise InputError("two experts have the same name")
-        before_adding()
-        with self.admitting() as symbols:
-            symbols.add_experts(names)
-        return [symbols.columns[name] for name in names]
+    def add_keys(self, keys: Iterable[Key]) -> list[int]:
+        """Returns the numbers of the series that are new. No limit is checked."""
+        symbols, table = self.symbols, self.series
+        series, new = symbols.add_keys(keys)
+        moved = self.learners.fit_keys(symbols.series_of_keys, new) or len(symbols.series) > len(
+            table
+        )
+        if series:
+            table.reserve(len(symbols.series))
+            table.columns["series"]["hash"][series] = name_hashes(symbols.series[n] for n in series)
+            table.changed[series] = True
+        if new:  # Those of format 1 have their own numbers, which are above 0.
+            ids = [-symbols.horizons[symbols.keys[key][1]] for key in new]
+            self.learners.keys.columns["lanes"]["id"][new] = ids
+            self.learners.keys.changed[new] = True
+        if moved or len(symbols.horizons) > self.state.policy.horizons:
+            self.rebind()
+        return series
 
-    def code_of(self, series: str, horizon: str | None) -> int:
-        """The key's entry in `Symbols.codes`. One that is new joins."""
-        if series not in self.symbols.codes.get(horizon, ()):
-            with self.admitting() as symbols:
-                symbols.add_keys([(series, horizon)])
-        return self.symbols.codes[horizon][series]
+    def seal(self) -> None:
+        self.sealed.seal(self.symbols.names, int(self.counts["now_ms"]))
+        self._recalled = _NOTHING_RECALLED
+        self.rebind()
 
-    def context_row(
-        self, context: Mapping[str, ContextValue], before_adding: Callable[[], None] = lambda: None
-    ) -> list[float]:
-        """An event's row of `EventBatch.context`. Names that are new join."""
-        places = self.symbols.context
-        if not context.keys() <= places.keys():
-            before_adding()
-            with self.admitting() as symbols:
-                symbols.add_context(context)
-        row = [math.nan] * len(places)
-        for name, value in context.items():
-            row[places[name]] = stored_value(name, value)
-        return row
-
-    def run(self, batch: EventBatch) -> None:
-        """Apply every event of a batch."""
-        while not apply_batch(self.state, batch):
-            self.history.reserve(int(self._cursor["words"]), 4)
-            self.rebind(len(batch.events))
+    def recall(self, recalled: Recalled) -> None:
+        self._recalled = recalled
+        self.state = replace(self.state, recalled=recalled, sieve=self.sealed.sieve)
 
     def reserve_record(self, words: int) -> None:
+        if len(self.history.words) >= self.sealed.piece_words:
+            self.seal()
         self.history.reserve(words, 1)
         if self.history.history is not self.state.history:
             self.rebind()
+
+    def set_limits(self, settings: Settings) -> None:
+        """The settings may differ only in their limits."""
+        self.settings = self.learners.settings = self.sealed.settings = settings
+        self.seal()
 
     def replace(self, learners: Learners, open: OpenTable, shadows: RowTable) -> None:
         """Go on under a rebuilt rule."""
         self._empty_outbox()
         context = self.open.table.columns["context"]  # The open rounds keep their rows.
         open.table.columns["context"] = enlarged(context, (len(open.table), 0), np.nan)
-        self.settings, self.learners = learners.settings, learners
-        self.open, self.shadows = open, shadows
-        self.symbols.change_settings(learners.settings)
+        self.settings = self.sealed.settings = learners.settings
+        self.learners, self.open, self.shadows = learners, open, shadows
         self.replaced |= {*learners.learnt_tables(), "open", "shadows"}
-        self._fitted = None
-        self._fit()
+        self.rebind()
 
     def drop_spent_shadows(self) -> None:
         if len(self.shadows) and not self.counts["shadowed"]:
@@ -156,7 +178,7 @@ class Store:
         self._empty_outbox()
         for table in (self.open.table, self.shadows):
             learners.fit_rounds(table)
-        self.open.reserve(learners.width, int(self._cursor["id_words"]))
+        self.open.reserve(int(self.cursor["id_words"]))
         room = max(len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 2 * horizons)
         self._outbox = new_outbox(self.open.open, room, output_size)
         self.state = LedgerState(
@@ -164,17 +186,26 @@ class Store:
                 declared=len(settings.experts),
                 deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
-                max_open=min(settings.max_open_rounds, self.symbols.room_for_open_rounds()),
+                max_open=self.room.open_rounds(),
+                history_words=settings.history_bytes // 8,
+                piece_words=self.sealed.piece_words,
+                piece_ms=NEVER if self.sealed.archive is None else LONGEST_MS,
                 experts=len(learners.experts),
+                joined=self.symbols.joined,
                 horizons=horizons,
             ),
             learning=learners.learning,
             open=self.open.open,
-            shadows=shadows_in(self.shadows, learners.width),
+            shadows=shadows_in(self.shadows),
             history=self.history.history,
+            sieve=self.sealed.sieve,
+            recalled=self._recalled,
+            series=self.series.columns["series"],
+            changed_series=self.series.changed,
+            tokens=np.array(self.symbols.tokens, np.int64),
             outbox=self._outbox,
             round_id=self._round_id,
-            cursor=self._cursor,
+            cursor=self.cursor,
             counts=self.counts,
             statuses=self.statuses,
             faults=np.zeros(learners.width, np.int64),
@@ -186,19 +217,25 @@ class Store:
         symbols = self.symbols
         if symbols.labels.names != self.learners.labels:
             self._start_arrays()
-        sizes = len(symbols.experts), len(symbols.horizons), (names := len(symbols.context))
-        if not self.learners.has_room_for(symbols.series_of_keys) or self._fitted != sizes:
-            self._fitted, self.learners.context_size = sizes, FIRST_NAMED + names
-            self.history.history = replace(self.history.history, context_names=names)
-            self.learners.reserve(symbols.series_of_keys, symbols.experts)
-            self.rebind()
+        learners, names = self.learners, len(symbols.context)
+        if self._fitted == (sizes := (len(symbols.experts), symbols.joined, names)):
+            return
+        self._fitted, self._recalled, before = sizes, _NOTHING_RECALLED, learners.ids
+        learners.context_size = FIRST_NAMED + names
+        self.history.history = replace(self.history.history, context_names=names)
+        learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
+        counts, new = (
+            learners.learning.expert_counts,
+            np.flatnonzero(~np.isin(learners.ids, before)),
+        )
+        counts.first_turn[new] = counts.last_turn[new] = self.counts["turn"]
+        counts.heard_step[new] = learners.clock["step"]
+        self.rebind()
 
     def _start_arrays(self) -> None:
         """Those that depend on the labels, which are settled before any prediction."""
         labels = self.symbols.labels.names
-        self.learners = learners = Learners(
-            self.settings, labels, self.custom_loss, self.recent_bytes
-        )
+        self.learners = learners = Learners(self.settings, labels, self.custom_loss)
         self.open, self.shadows = OpenTable(learners), new_shadow_table(learners)
         self.history.history = replace(self.history.history, components=learners.components)
         self._outbox = new_outbox(self.open.open, 0, 0)

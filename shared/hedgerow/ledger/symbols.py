@@ -1,17 +1,14 @@
 """The numbers by which the kernels know experts, series, horizons and names of context."""
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
 import msgspec
+import numpy as np
 
-from hedgerow.errors import InputError
-from hedgerow.jit import padded_width
-from hedgerow.learning.learners import rule_of
-from hedgerow.schema import limits
-from hedgerow.schema.context import FIRST_NAMED, check_name_count
-from hedgerow.schema.events import check_name
+from hedgerow.ledger.history.stretch import Names
+from hedgerow.ledger.round_hash import name_hashes
+from hedgerow.schema.arrays import Ints
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings
 
@@ -19,163 +16,193 @@ from hedgerow.schema.settings import Settings
 Key: TypeAlias = tuple[str, str | None]
 
 KEY_SHIFT = 32
+VACANT = "\0"  # No series has this name.
+_TOKEN_MASK = 2**31 - 1
 
 
-class _Additions(msgspec.Struct, omit_defaults=True):
+class _Whole(msgspec.Struct):
+    experts: list[str]
+    ids: list[int]
+    joined: int
+    numbered: list[str]
+    series: list[str]
+    keys: list[tuple[str, str]]
+    horizons: list[str]
+    context: list[str]
+
+
+class _Changes(msgspec.Struct, omit_defaults=True):
+    """Names that were added, or else all that there are."""
+
     experts: list[str] = []
     keys: list[Key] = []
     context: list[str] = []
+    whole: _Whole | None = None
 
 
 class Symbols:
-    """Numbers are given in order of first appearance, and never taken back.
+    """An expert's column moves down when another retires, but its id never changes.
 
-    Add names through `Store`, which makes room for them.
+    A series or a key keeps its number until it is removed, and a later one may then take it.
+    A task adds names through `admission`, which checks them and makes room for them.
     """
 
-    def __init__(self, settings: Settings, most_open: Callable[[], int]) -> None:
-        self._settings, self._most_open = settings, most_open
+    columns: dict[str, int]
+    series: list[str]
+    series_numbers: dict[str, int]
+    keys: list[tuple[str, str]]
+    series_of_keys: list[int]
+    _free_series: list[int]  # The lowest is last.
+    _free_keys: list[int]
+
+    def __init__(self, settings: Settings) -> None:
         self.labels = Labels(settings)
-        self._rule = rule_of(settings)
-        self.experts: list[str] = []
-        self.columns: dict[str, int] = {}
-        self.keys: list[tuple[str, str]] = [("", "")]  # Key 0 stands for the whole task.
-        self.series_of_keys = [0]
-        self.series: list[str] = []
-        self.series_numbers: dict[str, int] = {}
-        # By horizon and then series: the key's number, shifted, and the series' number.
-        self.codes: dict[str | None, dict[str, int]] = {None: self.series_numbers}
-        self.horizons: list[str] = []
         self.context: dict[str, int] = {}  # Each name's place among them.
-        self._unsaved = _Additions()
+        self._parts: list[int] = []
+        self._load(_Whole([], [], 0, [], [], [("", "")], [], []))  # Key 0 is the whole task.
+        self._unsaved: _Changes | None = _Changes()  # None if all must be saved again.
         self.add_experts(settings.experts)
 
-    def add_experts(self, names: Iterable[str]) -> None:
-        """Add those that are new: all of them, or none."""
-        new = [name for name in names if name not in self.columns]
-        for name in new:
-            check_name("an expert's name", name)
-        self.check_count(len(self.experts) + len(new))
-        if new:
-            sizes = len(self.keys) - 1, len(self.series), self._most_open()
-            self._check_room(len(self.experts) + len(new), *sizes)
-        for name in new:
-            self.columns[name] = len(self.experts)
-            self.experts.append(name)
-        self._unsaved.experts += new
+    @property
+    def names(self) -> Names:
+        """They are not copied, so use them before any is removed."""
+        labels, context = self.labels, list(self.context)
+        return Names(labels.kind, labels.names, self.experts, context, self.series, self.keys)
 
-    def check_count(self, experts: int) -> None:
-        if experts > self._settings.max_experts:
-            raise InputError(f"too many experts: max_experts is {self._settings.max_experts:,}")
-
-    def add_keys(self, keys: Iterable[Key]) -> None:
-        """Add those that are new: all of them, or none."""
-        codes = self.codes
-        new = [key for key in dict.fromkeys(keys) if key[0] not in codes.get(key[1], ())]
-        self._check_keys(new)
-        for series, horizon in new:
-            number = self.series_numbers.setdefault(series, len(self.series))
-            if number == len(self.series):
-                self.series.append(series)
-            if horizon is not None:
-                if horizon not in codes:
-                    codes[horizon] = {}
-                    self.horizons.append(horizon)
-                codes[horizon][series] = len(self.keys) << KEY_SHIFT | number
-                self.keys.append((series, horizon))
-                self.series_of_keys.append(number)
-        self._unsaved.keys += new
-
-    def add_context(self, names: Iterable[str]) -> None:
-        """Add those that are new: all of them, or none."""
-        new = [name for name in names if name not in self.context]
-        for name in new:
-            check_name("a name of context", name)
-        check_name_count(len(self.context) + len(new))
-        for name in new:
-            self.context[name] = len(self.context)
-        self._unsaved.context += new
+    @property
+    def key_count(self) -> int:
+        return len(self.keys) - 1 - len(self._free_keys)
 
     def key_of(self, series: str, horizon: str) -> int:
         """0 if there is none."""
         return self.codes.get(horizon, {}).get(series, 0) >> KEY_SHIFT
 
-    def check_settings(self, settings: Settings) -> tuple[int, int]:
-        """Raise InputError unless the names so far fit under other settings.
+    def in_order(self, experts: Iterable[str]) -> list[str]:
+        """By their columns, after any who have retired."""
+        return sorted(experts, key=lambda name: self.columns.get(name, -1))
 
-        Returns the bytes that all the learners, and that one open round, would then take.
-        """
-        other = Symbols(settings, self._most_open)
-        other.labels = self.labels
-        other.add_experts(self.experts)
-        other.context = self.context
-        other._check_room(
-            len(self.experts), len(self.keys) - 1, len(self.series), len(self.horizons)
+    def keys_in_use(self) -> tuple[Ints, Ints]:
+        """Each key, in order, and its series."""
+        keys = np.delete(np.arange(len(self.keys)), [0, *self._free_keys])
+        return keys, np.array(self.series_of_keys, np.int64)[keys]
+
+    def new_keys(self, keys: Iterable[Key]) -> list[Key]:
+        codes = self.codes
+        return [key for key in dict.fromkeys(keys) if key[0] not in codes.get(key[1], ())]
+
+    def add_experts(self, names: Iterable[str]) -> None:
+        new = [name for name in names if name not in self.columns]
+        self.columns.update(
+            zip(new, range(len(self.experts), len(self.experts) + len(new)), strict=True)
         )
-        experts = len(self.experts)
-        return other._learnt_bytes(experts, len(self.keys), len(self.series)), other._round_bytes(
-            experts
-        )
+        self.ids += range(self.joined, self.joined + len(new))
+        self.experts += new
+        self.tokens += self._tokens(new)
+        self.joined += len(new)
+        if self._unsaved:
+            self._unsaved.experts += new
 
-    def change_settings(self, settings: Settings) -> None:
-        self._settings, self._rule = settings, rule_of(settings)
+    def add_keys(self, keys: Iterable[Key]) -> tuple[list[int], list[int]]:
+        """Returns the numbers of the series, and of the keys, that are new."""
+        codes, new = self.codes, self.new_keys(keys)
+        new_series, new_keys = [], []
+        for series, horizon in new:
+            if (number := self.series_numbers.get(series)) is None:
+                number = self._free_series.pop() if self._free_series else len(self.series)
+                self.series[number : number + 1], self.series_numbers[series] = [series], number
+                new_series.append(number)
+            if horizon is not None:
+                if horizon not in codes:
+                    codes[horizon], self.horizons[horizon] = {}, len(self.horizons)
+                key = self._free_keys.pop() if self._free_keys else len(self.keys)
+                self.keys[key : key + 1] = [(self.series[number], horizon)]
+                self.series_of_keys[key : key + 1] = [number]
+                codes[horizon][self.series[number]] = key << KEY_SHIFT | number
+                new_keys.append(key)
+        if self._unsaved:
+            self._unsaved.keys += new
+        return new_series, new_keys
 
-    def room_for_open_rounds(self) -> int:
-        return max(1, self._settings.table_bytes // self._round_bytes(len(self.experts)))
+    def add_context(self, names: Iterable[str]) -> None:
+        new = [name for name in names if name not in self.context]
+        for name in new:
+            self.context[name] = len(self.context)
+        if self._unsaved:
+            self._unsaved.context += new
 
-    def changes(self) -> dict[int, bytes]:
-        """The names added since the last call, under a number that grows."""
-        if not (self._unsaved.experts or self._unsaved.keys or self._unsaved.context):
+    def remove_experts(self, names: Collection[str]) -> None:
+        staying = [column for column, name in enumerate(self.experts) if name not in names]
+        self._set_experts([self.experts[at] for at in staying], [self.ids[at] for at in staying])
+        self._unsaved = None
+
+    def remove_series(self, series: Sequence[int], keys: Sequence[int]) -> None:
+        """`keys` must be all of theirs."""
+        for key in keys:
+            name, horizon = self.keys[key]
+            del self.codes[horizon][name]
+            self.keys[key], self.series_of_keys[key] = (VACANT, ""), 0
+        for number in series:
+            del self.series_numbers[self.series[number]]
+            self.series[number] = VACANT
+        self._free_series = sorted([*self._free_series, *series], reverse=True)
+        self._free_keys = sorted([*self._free_keys, *keys], reverse=True)
+        self._unsaved = None
+
+    def keep_numbered(self) -> None:
+        """For format 1, whose fingerprints knew the present experts by their columns."""
+        self._numbered = dict(self.columns)
+        self.tokens, self._unsaved = self._tokens(self.experts), None
+
+    def changes(self) -> dict[int, bytes | None]:
+        """Parts to write, and as None those to delete."""
+        unsaved, self._unsaved = self._unsaved, _Changes()
+        if unsaved == self._unsaved:
             return {}
-        added, self._unsaved = self._unsaved, _Additions()
-        count = len(self.experts) + len(self.series) + len(self.keys) + len(self.context)
-        return {count: msgspec.msgpack.encode(added)}
+        number, stale = max(self._parts[-1:], default=0) + 1, [] if unsaved else self._parts
+        self._parts = self._parts if unsaved else []
+        self._parts.append(number)
+        part = msgspec.msgpack.encode(unsaved) if unsaved else self.pack()
+        return {**dict.fromkeys(stale), number: part}
+
+    def pack(self) -> bytes:
+        """Everything, as one part."""
+        of_experts = self.experts, self.ids, self.joined, list(self._numbered)
+        whole = _Whole(*of_experts, self.series, self.keys, list(self.horizons), list(self.context))
+        return msgspec.msgpack.encode(_Changes(whole=whole))
 
     def restore(self, parts: dict[int, bytes]) -> None:
-        """Load what `changes` gave, even if it now takes more room than when it was saved."""
-        settings = self._settings
-        self._settings = msgspec.structs.replace(settings, table_bytes=sys.maxsize)
-        for number in sorted(parts):
-            added = msgspec.msgpack.decode(parts[number], type=_Additions)
+        self._parts = sorted(parts)
+        for number in self._parts:
+            added = msgspec.msgpack.decode(parts[number], type=_Changes)
+            if added.whole:
+                self._load(added.whole)
             self.add_experts(added.experts)
             self.add_keys(added.keys)
             self.add_context(added.context)
-        self._settings, self._unsaved = settings, _Additions()
+        self._unsaved = _Changes()
 
-    def _check_keys(self, new: list[Key]) -> None:
-        series = {name for name, _ in new if name not in self.series_numbers}
-        horizons = [horizon for _, horizon in new if horizon is not None]
-        new_horizons = {horizon for horizon in horizons if horizon not in self.codes}
-        for name in series:
-            check_name("series", name, optional=True)
-        for name in new_horizons:
-            check_name("horizon", name, optional=True)
-        most = self._settings.max_series
-        if max(len(self.series) + len(series), len(self.keys) - 1 + len(horizons)) > most:
-            raise InputError(f"too many series: max_series is {most:,}, counting each horizon")
-        if len(self.horizons) + len(new_horizons) > limits.HORIZONS:
-            raise InputError(f"too many horizons: a task holds at most {limits.HORIZONS:,}")
-        rounds = len(self.horizons) + len(new_horizons)
-        keys = len(self.keys) - 1 + len(horizons)
-        self._check_room(len(self.experts), keys, len(self.series) + len(series), rounds)
+    def _load(self, whole: _Whole) -> None:
+        self._numbered = {name: column for column, name in enumerate(whole.numbered)}
+        self.joined, self.series, self.keys = whole.joined, whole.series, whole.keys
+        self._set_experts(whole.experts, whole.ids)
+        self.context.update((name, place) for place, name in enumerate(whole.context))
+        self.horizons = {name: number for number, name in enumerate(whole.horizons)}
+        self.series_numbers = {name: at for at, name in enumerate(self.series) if name != VACANT}
+        # By horizon and then series: the key's number, shifted, and the series' number.
+        self.codes: dict[str | None, dict[str, int]] = {name: {} for name in self.horizons}
+        self.codes[None] = self.series_numbers
+        self.series_of_keys = [0] * len(self.keys)
+        for key, (series, horizon) in enumerate(self.keys):
+            if key and series != VACANT:
+                number = self.series_of_keys[key] = self.series_numbers[series]
+                self.codes[horizon][series] = key << KEY_SHIFT | number
+        self._free_series = [at for at, name in enumerate(self.series) if name == VACANT][::-1]
+        self._free_keys = [at for at, (name, _) in enumerate(self.keys) if name == VACANT][::-1]
 
-    def _check_room(self, experts: int, keys: int, series: int, open_rounds: int) -> None:
-        """Limits that are each reasonable could together ask for more memory than there is."""
-        for rows, size, what in (
-            (keys, self._learnt_bytes(experts, keys, series), "series"),
-            (open_rounds, open_rounds * self._round_bytes(experts), "open rounds"),
-        ):
-            if size > self._settings.table_bytes:
-                raise InputError(f"{experts:,} experts over {rows:,} {what} would pass table_bytes")
+    def _set_experts(self, names: list[str], ids: list[int]) -> None:
+        self.experts, self.ids, self.tokens = names, ids, self._tokens(names)
+        self.columns = {name: column for column, name in enumerate(names)}
 
-    def _learnt_bytes(self, experts: int, keys: int, series: int) -> int:
-        rule, width = self._rule, padded_width(experts)
-        of_key = 8 * (width * (rule.rows + width * rule.pairs)) + rule.scalars.itemsize + width
-        of_series = 8 * width * rule.of_series.rows + rule.of_series.scalars.itemsize
-        return (1 if self._settings.pool else keys) * of_key + series * of_series
-
-    def _round_bytes(self, experts: int) -> int:
-        rule, components = self._rule, self.labels.components
-        by_expert = padded_width(experts) * (components + 1 + rule.expert_memo)
-        memo = rule.memo_size(components, FIRST_NAMED + len(self.context))
-        return 8 * (by_expert + components + memo)
+    def _tokens(self, names: list[str]) -> list[int]:
+        hashes = (name_hashes(names) & _TOKEN_MASK).tolist()
+        return list(map(self._numbered.get, names, hashes))

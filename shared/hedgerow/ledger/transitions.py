@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hedgerow.jit import fill, inlined, kernel
-from hedgerow.learning.outputs import write_output
+from hedgerow.learning.outputs import write_output, write_weights
 from hedgerow.learning.recording import record_fault
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
@@ -33,7 +33,10 @@ _WHOLE_ROUND = PREDICT | SETTLE | CLOSE | SILENT
 
 
 @kernel
-def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
+def apply_event(
+    state: LedgerState, batch: EventBatch, event: Record, forgotten: bool, earlier: float
+) -> None:
+    """Of a round that is `forgotten`, only the `earlier` outcome is known."""
     index, first = state.cursor.event, state.cursor.value
     on_predictions = on_outcome = status.NOTHING
     columns = batch.columns[event.first_column : event.first_column + event.count]
@@ -44,7 +47,17 @@ def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
     event_values.validate_values(loss, given, event.step & PADDED != 0, state.faults)
     outcome = _take_losses(state, given) if loss.given and event.step & SETTLE else event.outcome
     output = batch.outputs[index] if len(batch.outputs) else state.unused_output
-    if _is_whole_new_round(state, event.step, given, outcome):
+    if event.step:
+        _take_turn(state, outcome)
+    if forgotten and _needs_the_past(state, event.step, earlier):
+        fill(output, math.nan)
+        same = outcome == earlier if event.step & SETTLE else not state.policy.backfill
+        result = status.REPEAT if same and math.isfinite(earlier) else status.FORGOTTEN
+        if event.step & (SETTLE | VOID):
+            on_outcome = status.FORGOTTEN if event.step & VOID else result
+        if event.step & PREDICT and on_outcome != status.FORGOTTEN:
+            on_predictions = result
+    elif _is_whole_new_round(state, event.step, given, outcome):
         _pass_through(state, given, outcome, output)
         on_predictions = on_outcome = status.APPLIED
     else:
@@ -60,13 +73,34 @@ def apply_event(state: LedgerState, batch: EventBatch, event: Record) -> None:
         on_outcome = status.OUTLYING_OUTCOME
     elif on_outcome == status.APPLIED and totals.wild_predictions > wild_predictions:
         on_outcome = status.OUTLYING_PREDICTION
-    if on_outcome >= status.UNMATCHED and on_outcome != status.OUTLYING_PREDICTION:
+    if (
+        status.UNMATCHED <= on_outcome < status.FORGOTTEN
+        and on_outcome != status.OUTLYING_PREDICTION
+    ):
         annotations.annotate_outcome(
             state, on_outcome, outcome if event.step & SETTLE else math.nan, math.nan
         )
     batch.statuses[index, 0], batch.statuses[index, 1] = on_predictions, on_outcome
     state.statuses[on_predictions] += 1
     state.statuses[on_outcome] += 1
+
+
+@inlined
+def _take_turn(state: LedgerState, outcome: float) -> None:
+    counts, number = state.counts, state.round_id.info.series
+    if not counts.origin:
+        counts.origin = mix_number(mix(state.round_id.info.hash, counts.now_ms), outcome) | 1
+    series, state.changed_series[number] = state.series[number], True
+    counts.turn += 1
+    series.first_turn = series.first_turn or counts.turn
+    series.last_turn, series.last_step = counts.turn, state.learning.scores.clock.step
+
+
+@kernel
+def _needs_the_past(state: LedgerState, step: int, earlier: float) -> bool:
+    """A round that was never learnt from may begin again."""
+    is_open = next_of_id(state.open, state.round_id, NO_ROW) != NO_ROW
+    return not (math.isnan(earlier) and (step & PREDICT != 0 or is_open))
 
 
 @kernel
@@ -79,7 +113,7 @@ def _take_losses(state: LedgerState, given: EventValues) -> float:
         action, loss = given.columns[index], given.values[index, 0]
         if usable(loss):
             revealed[action] = loss
-            fingerprint += mix_number(mix(action, 1), loss)
+            fingerprint += mix_number(mix(state.tokens[action], 1), loss)
     return float(fingerprint >> 12) if fingerprint else math.nan
 
 
@@ -100,10 +134,12 @@ def _pass_through(state: LedgerState, given: EventValues, outcome: float, output
     learning, history, round = state.learning, state.history, round_at(state.learning.spare, 0)
     _start(state, round)
     _issue(state, given, learning.spare, 0, output)
-    settle(learning, given.key, learning.spare, 0, outcome, 1, learning.totals.learnt)
     record = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
-    issued = history.log.head, state.policy.experts
-    log.add_part(history, record, given.key, round, log.LEARNT_HERE, issued)
+    write_weights(learning, round, log.weights_of(history, record, log.end_of(history, record)))
+    settle(learning, given.key, learning.spare, 0, outcome, 1, learning.totals.learnt)
+    part = log.add_part(history, record, given.key, round)
+    settlement.note_issue(history, part, history.log.head, state.counts.now_ms, state.policy.joined)
+    settlement.note_settling(state, part)
     log.finish(history, state.round_id, record)
 
 
@@ -172,9 +208,8 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
     _issue(state, given, open.rounds, row, output)
     open.rows[row].issued_learnt = state.learning.totals.learnt
     open.rows[row].issued_head = state.history.log.head
-    open.rows[row].experts = state.policy.experts
+    open.rows[row].issued_ms, open.rows[row].experts = state.counts.now_ms, state.policy.joined
     settlement.drop_shadow(state, row)
-    open.rows[row].weights_shown = not step & SILENT
     open.changed[row] = open.unpublished[row] = True
 
     # A backfilled round's outcome is already here, so it waits only if the task says for what.
@@ -195,7 +230,7 @@ def _predict_in_history(
         return _late(state, given)
     round = round_at(state.learning.spare, 0)
     log.read_part(state.history, record, part, round)
-    write_output(state.learning, round, output)
+    log.read_output(state.history, record, part, output)
     if _repeats(state, round, given):
         return status.REPEAT
     result = _late(state, given)
@@ -206,7 +241,9 @@ def _predict_in_history(
 
 @kernel
 def _late(state: LedgerState, given: EventValues) -> int:
-    fingerprint = event_values.fingerprint_of(given)
+    fingerprint = event_values.fingerprint_of(
+        given, state.learning.keys[given.key].id, state.tokens
+    )
     if log.find(state.history, state.round_id, fingerprint) != NOWHERE:
         return status.REPEAT
     log.add_marker(state.history, state.round_id, fingerprint, state.counts.now_ms)
@@ -217,13 +254,15 @@ def _late(state: LedgerState, given: EventValues) -> int:
 
 @kernel
 def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
-    learning, now_ms = state.learning, state.counts.now_ms
+    learning, now_ms, turn = state.learning, state.counts.now_ms, state.counts.turn
+    counts, step = learning.expert_counts, learning.scores.clock.step
     for index in range(len(given.columns)):
         expert, value = given.columns[index], given.values[index, 0]
         if not math.isnan(value):
-            learning.expert_counts.last_seen_ms[expert] = now_ms
+            counts.last_seen_ms[expert] = now_ms
+            counts.last_turn[expert], counts.heard_step[expert] = turn, step
             if late:
-                learning.expert_counts.late[expert] += 1
+                counts.late[expert] += 1
             elif not usable(value):
                 record_fault(learning, expert, state.faults[expert])
 

@@ -15,8 +15,8 @@ from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Flags, Floats, Ints
 from hedgerow.schema.context import MOST_NAMES
 from hedgerow.schema.context_columns import ContextColumns, read_columns, row_of
-from hedgerow.schema.events import Choose, Event, Key, Losses, Name, Outcome, Predictions, Value
-from hedgerow.schema.ids import count_ids, split_ids
+from hedgerow.schema.events import Choose, Event, Losses, Name, Outcome, Predictions, Value
+from hedgerow.schema.ids import check_ids, split_ids
 from hedgerow.schema.rule_catalog import KINDS
 
 # The bits of a row's step. A row with both of the first two is forecast, then learnt.
@@ -66,10 +66,10 @@ class Block:
             named = self.kind == "probabilities" and outcome in range(len(self.labels))
             return Outcome(round, self.labels[int(outcome)] if named else outcome, series, revise)
         line = int(self._lines_so_far[row]) - 1
+        values = self.predictions[line]
+        awake = ~np.isnan(values).all(axis=1) if self.labels else ~np.isnan(values)
         given: dict[str, Any] = {
-            name: self._value(numbers)
-            for name, numbers in zip(self.experts, self.predictions[line], strict=True)
-            if not np.isnan(numbers).all()
+            self.experts[column]: self._value(values[column]) for column in awake.nonzero()[0]
         }
         if self.kind != "actions":
             horizon = self.horizons[row] if self.horizons else None
@@ -90,7 +90,7 @@ def has_line(kind: str, steps: Bytes) -> Flags:
 
 
 # msgspec checks these lengths against an array's header, before it builds the array.
-_Keys: TypeAlias = Annotated[list[Key], Meta(max_length=limits.ENTRY_EVENTS)]
+_Keys: TypeAlias = Annotated[list[str], Meta(max_length=limits.ENTRY_EVENTS)]
 _Values: TypeAlias = Annotated[
     list[float | bool | str | None], Meta(max_length=limits.ENTRY_EVENTS)
 ]
@@ -140,7 +140,8 @@ def unpack(payload: bytes) -> Block:
     except (ValueError, RecursionError) as error:
         raise InputError(f"not a valid block: {error}") from None
     rows, width = packed.rounds.count(0), len(packed.experts)
-    if rows > limits.ENTRY_EVENTS or not count_ids(packed.rounds):
+    check_ids(packed.rounds)
+    if not 0 < rows <= limits.ENTRY_EVENTS:
         raise InputError(f"a block holds from 1 to {limits.ENTRY_EVENTS:,} rounds")
     if len(set(packed.experts)) < width:
         raise InputError("the block names the same expert twice")

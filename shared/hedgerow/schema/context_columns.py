@@ -10,7 +10,6 @@ from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.context import (
-    CATEGORY_UNIT,
     ContextValue,
     checked_value,
     shown_value,
@@ -79,9 +78,9 @@ def stored_column(name: str, column: NDArray[Any]) -> Floats:
     return np.fromiter(map(stored.__getitem__, values), np.float64, len(values))
 
 
-def shown_column(stored: Floats) -> NDArray[Any]:
-    """The reverse of `stored_column`, with each category as its code."""
-    if not (stored >= CATEGORY_UNIT).any():
+def shown_column(stored: Floats, *, mixed: bool) -> NDArray[Any]:
+    """The reverse of `stored_column`, with each category as its code if it is `mixed` with any."""
+    if not mixed:
         return stored
     distinct, places = np.unique(stored, return_inverse=True)
     return np.array(list(map(shown_value, distinct.tolist())), object)[places]

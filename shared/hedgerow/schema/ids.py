@@ -27,14 +27,19 @@ def select_ids(text: bytes, chosen: "Flags") -> bytes:
     return letters[chosen.repeat(lengths + 1)].tobytes()
 
 
-def count_ids(text: bytes) -> int:
-    """How many ids the text holds. Raises InputError unless each is a valid name."""
+def check_ids(text: bytes) -> None:
+    """Raise InputError unless the text can be split."""
     if text[-1:] not in (b"", b"\0"):
         raise InputError("the last round does not end in NUL")
     try:
         text.decode()
     except UnicodeDecodeError:
         raise InputError("a round is not valid UTF-8") from None
+
+
+def count_ids(text: bytes) -> int:
+    """How many ids the text holds. Raises InputError unless each is a valid name."""
+    check_ids(text)
     _, ends, lengths = _measured(text)
     if not lengths.all():
         raise InputError("round must not be empty")

@@ -34,7 +34,7 @@ class Share(msgspec.Struct):
 
     status: Literal["used", "unusable", "wild", "backfilled"]
     value: Value  # For an action, its loss once that is known.
-    weight: float | None  # Not kept once a round that came in a block is settled.
+    weight: float | None  # Format 1 kept none for a round that came in a block.
     contribution: Value
 
 

@@ -62,9 +62,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     backfill: bool = False
 
     max_experts: Annotated[int, Meta(ge=1, le=limits.EXPERTS)] = 2_000
-    max_series: Annotated[int, Meta(ge=1, le=4_000_000)] = 1_000_000
-    max_open_rounds: Annotated[int, Meta(ge=1, le=10**9)] = 1_000_000
-    table_bytes: _ByteLimit = 2048 * _MIB
+    max_series: Annotated[int, Meta(ge=1, le=4_000_000)] = 4_000_000
+    max_open_rounds: Annotated[int, Meta(ge=1, le=10**9)] = 10_000_000
+    table_bytes: _ByteLimit = 8192 * _MIB
     history_bytes: _ByteLimit = 256 * _MIB
     backlog_bytes: _ByteLimit = 256 * _MIB
     forecast_bytes: _ByteLimit = 256 * _MIB

@@ -73,6 +73,10 @@ class Summary(msgspec.Struct, kw_only=True):
     wild_outcomes: int = 0
     expired: int = 0
     forgotten: int = 0
+    archived: int = 0
+    archive_error: str | None = None
+    retired_experts: int = 0
+    parked_series: int = 0
     notices: list[Notice] = []
 
     def _repr_html_(self) -> str:

@@ -1,67 +1,82 @@
 """Finds the latest rounds of some series and horizons, for their charts."""
 
+from collections.abc import Iterator, Mapping, Sequence
+
 import numpy as np
+import polars as pl
 
-from hedgerow.jit import entry
-from hedgerow.ledger.history.records import History
-from hedgerow.ledger.history.scan import ITEM, scan
-from hedgerow.ledger.open_rounds import NO_ROW
-from hedgerow.ledger.reading import RoundArrays, read_rounds
+from hedgerow.ledger.archive.life import IS_OPEN, as_filed, open_rows
+from hedgerow.ledger.archive.parquet import read_file
+from hedgerow.ledger.archive.rows import newest, round_rows
+from hedgerow.ledger.archive.sealed import ROUNDS
+from hedgerow.ledger.history.stretch import Stretch
+from hedgerow.ledger.open_rounds import FREE
+from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.ledger.store import Store
-from hedgerow.schema.arrays import Ints, Records
 
-_UNWANTED = -1
-_PART = np.dtype([("position", "<i8"), ("part", "<i8")])
-
-
-class LatestParts:
-    """Remembers how far it has scanned, so that asking again costs only what was added since."""
-
-    def __init__(self, keys: list[int], most: int) -> None:
-        self._rows = np.full(max(keys, default=0) + 1, _UNWANTED)
-        self._rows[keys] = np.arange(len(keys))
-        self._rings = np.zeros((len(keys), most), _PART)
-        self._counts = np.zeros(len(keys), np.int64)
-        self._position = 0
-
-    def advance(self, history: History) -> None:
-        for items in scan(history, self._position):
-            _keep(items, int(history.log["base"]), self._rows, self._rings, self._counts)
-        self._position = int(history.log["head"])
-
-    def items(self, history: History, key: int, most: int) -> Records:
-        """The key's last parts that are still in the history, oldest first."""
-        ring, count = self._rings[self._rows[key]], self._counts[self._rows[key]]
-        found = ring[np.arange(count - min(count, most, len(ring)), count) % len(ring)]
-        found = found[found["position"] >= history.log["tail"]]
-        items = np.zeros(len(found), ITEM)
-        items["record"], items["part"] = found["position"] - history.log["base"], found["part"]
-        items["row"], items["key"] = NO_ROW, key
-        return items
+_KEY = "series", "horizon"
+_MOST_FILES = 64  # A worker reads them while its tasks wait.
 
 
-def latest_rounds(
-    store: Store, parts: LatestParts, key: int, waiting: Records, count: int, *, whole: bool
-) -> RoundArrays:
-    """The last `count` rounds of the history and some of those `waiting`, in the order of issue."""
-    # Twice as many, since a revised round is in the history twice.
-    items = parts.items(store.state.history, key, 2 * count)
-    items = np.concatenate([items, waiting[-max(1, count - len(items), count // 2) :]])
-    found = read_rounds(store, items, predictions=whole, weights=whole)
-    newest = {name: row for row, name in enumerate(found.ids)}
-    rows = sorted(newest.values(), key=found.items["issued"].tolist().__getitem__)
-    in_history = np.flatnonzero(found.items["row"][rows] == NO_ROW)
-    rows = rows[in_history[-count] if len(in_history) > count else 0 :]
-    ids = [found.ids[row] for row in rows]
-    return RoundArrays(found.items[rows], ids, found.outputs[rows], found.predictions[rows])
+class Latest:
+    """Remembers what it found, so that asking again costs only what was added since."""
+
+    def __init__(self, keys: Sequence[tuple[str, str]], most: int) -> None:
+        self._keys, self._most = keys, most
+        self._wanted = pl.DataFrame(keys, dict.fromkeys(_KEY, pl.String), orient="row")
+        self._found: list[pl.DataFrame] = []
+        self._position = self._forgotten = 0
+
+    def rows(self, store: Store, count: int) -> pl.DataFrame:
+        """Each key's last `count` rounds of the history and some open ones, in order of issue."""
+        self._advance(store)
+        filed = _last(self._found[0], count)
+        table, keys = store.state.open.rows, [store.symbols.key_of(*key) for key in self._keys]
+        rows = np.flatnonzero((table["state"] != FREE) & np.isin(table["key"], keys))
+        if not len(rows):
+            return filed
+        waiting = open_rows(store, rows[np.argsort(table["order"][rows])][-count * len(keys) :])
+        room = pl.max_horizontal(count - (~IS_OPEN).sum().over(_KEY).cast(pl.Int64), count // 2, 1)
+        later = IS_OPEN.cum_sum(reverse=True).over(_KEY)
+        both = pl.concat([filed, waiting]).filter(~IS_OPEN | (later <= room))
+        return both.sort("issued_position", maintain_order=True)
+
+    def _advance(self, store: Store) -> None:
+        if (forgotten := int(store.sealed.numbers["forgotten"])) != self._forgotten:
+            self._found, self._position, self._forgotten = [], 0, forgotten
+        if self._found and self._position == store.history.log["head"]:
+            return
+        new: list[pl.DataFrame] = []
+        counts = dict.fromkeys(self._keys, 0)
+        for rows in self._newest_first(store):
+            new.append(as_filed(rows.join(self._wanted, _KEY, "semi", maintain_order="left")))
+            for *key, count in new[-1].filter(~pl.col("revision")).group_by(_KEY).len().rows():
+                counts[key[0], key[1]] += count
+            if min(counts.values()) >= self._most:
+                break
+        old = [rows for rows in self._found if len(rows)]
+        rows = newest(pl.concat([*old, *new[::-1]]).unique(["position", "part"], keep="last"))
+        self._found = [_last(rows.sort("issued_position", "position"), self._most)]
+        self._position = int(store.history.log["head"])
+
+    def _newest_first(self, store: Store) -> Iterator[pl.DataFrame]:
+        sealed, names, wanted = store.sealed, [series for series, _ in self._keys], set(self._keys)
+        yield self._of(store.recent, [store.symbols.key_of(*key) for key in self._keys])
+        for piece in reversed(sealed.pieces):
+            if piece.span.stop > self._position:
+                named: Mapping[int, tuple[str, str]] = piece.span.keys
+                if keys := [number for number, key in named.items() if key in wanted]:
+                    yield self._of(piece.stretch, keys)
+        unread = np.array([file.stop > self._position for file in sealed.files], np.bool_)
+        numbers = [at for at in sealed.series_index.find(name_hashes(names), unread) if unread[at]]
+        for number in numbers[: -_MOST_FILES - 1 : -1]:
+            yield read_file(sealed, sealed.files[number], ROUNDS, pl.col("series").is_in(names))
+
+    def _of(self, stretch: Stretch, keys: list[int]) -> pl.DataFrame:
+        return round_rows(
+            stretch, stretch.records[stretch.start + stretch.records >= self._position], keys
+        )
 
 
-@entry
-def _keep(items: Records, base: int, rows: Ints, rings: Records, counts: Ints) -> None:
-    for index in range(len(items)):
-        item = items[index]
-        row = rows[item.key] if item.key < len(rows) else _UNWANTED
-        if row != _UNWANTED:
-            kept = rings[row, counts[row] % rings.shape[1]]
-            kept.position, kept.part = base + item.record, item.part
-            counts[row] += 1
+def _last(rows: pl.DataFrame, count: int) -> pl.DataFrame:
+    return rows.filter(pl.int_range(pl.len(), 0, -1).over(_KEY) <= count)

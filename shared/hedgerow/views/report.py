@@ -10,7 +10,6 @@ from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves
 from hedgerow.views.series import Track
-from hedgerow.views.task import Viewer
 from hedgerow.views.wording import most_trusted
 
 _NUMBERS = 1_600_000  # Some 7 MB in a file.
@@ -31,16 +30,19 @@ class Report(msgspec.Struct):
 
 
 def report_of(ledger: Ledger) -> Report:
-    """The ledger must be drained, and should have been restored with `explains`."""
+    """The ledger must be drained."""
+    from hedgerow.views.task import Viewer  # Loads polars.
+
     store, summary, viewer = ledger.store, ledger.summary(), Viewer(ledger)
-    series, components = len(store.symbols.keys) - 1, store.learners.components
+    series, components = store.symbols.key_count, store.learners.components
     taking_part = sum(each.coverage for each in summary.experts.values()) or len(summary.experts)
     rounds = _NUMBERS / (8 + components + taking_part * (3 + components))
     count = round(min(max(rounds / max(1, series), min(rounds, _FEWEST_ROUNDS), 1), MOST_ROUNDS))
     held = summary.rounds + summary.left_out + summary.open_rounds
     usual = max(1, min(count, held / max(1, series)))
     keys = min(series, _MOST_TRACKS, max(1, round(rounds / usual)))
-    tracks = viewer.explained_tracks(list(range(1, keys + 1)), count)
+    first = store.symbols.keys_in_use()[0][:keys].tolist()
+    tracks = viewer.explained_tracks([store.symbols.keys[key] for key in first], count)
     settings = msgspec.structs.asdict(store.settings)
     return Report(
         settings, summary, most_trusted(summary), viewer.curves(), tracks, series, viewer.groups()

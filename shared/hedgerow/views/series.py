@@ -1,6 +1,6 @@
 """One series' forecasts beside its outcomes, and what went into each of them."""
 
-from itertools import repeat
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -8,8 +8,7 @@ import numpy as np
 from hedgerow.learning.array_losses import Scorer
 from hedgerow.learning.outputs import OUTLIER_WEIGHT
 from hedgerow.learning.sampling import draw_actions
-from hedgerow.ledger.open_rounds import CLOSED, NO_ROW
-from hedgerow.ledger.reading import RoundArrays
+from hedgerow.ledger.history.stretch import RoundArrays
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
@@ -22,7 +21,7 @@ class Breakdown(msgspec.Struct):
 
     experts: list[int]  # Indexes in the track's list.
     predictions: list[list[float]]  # For actions there are none, only losses.
-    weights: list[float] | None  # As issued; None if they are no longer held.
+    weights: list[float] | None  # As issued; None if format 1 did not keep them.
     losses: list[float]
     loss: float  # The forecast's own.
     action: str | None = None  # The one that was drawn.
@@ -43,42 +42,49 @@ class Track(msgspec.Struct):
     breakdowns: list[Breakdown] | None = None
 
 
-def track_of(store: Store, key: int, rounds: RoundArrays) -> Track:
-    (lower, upper, _, forecasts, _), outcomes = rounds.split(), rounds.items["outcome"]
+class Shown(NamedTuple):
+    """The rounds of one track."""
+
+    key: tuple[str, str]
+    ids: list[str]
+    states: list[str]
+    outcomes: Floats
+    arrays: RoundArrays
+
+
+def track_of(store: Store, rounds: Shown) -> Track:
+    (lower, upper, _, forecasts, _), outcomes = rounds.arrays.split(), rounds.outcomes
     if store.settings.kind == "actions":
         losses = _action_losses(rounds)
         lower, upper = (end.reduce(losses, axis=1, initial=np.nan) for end in (np.fmin, np.fmax))
         forecasts = np.where(np.isnan(lower[:, np.newaxis]), np.nan, forecasts)
         outcomes = np.full(len(outcomes), np.nan)
-    rows = rounds.items["row"]
-    of_open = np.where(store.state.open.rows["state"][rows] == CLOSED, "waiting", "provisional")
-    columns = np.where(rows == NO_ROW, "filed", of_open), forecasts.T, lower, upper, outcomes
-    return Track(*store.symbols.keys[key], rounds.ids, *(each.tolist() for each in columns))
+    columns = (each.tolist() for each in (forecasts.T, lower, upper, outcomes))
+    return Track(*rounds.key, rounds.ids, rounds.states, *columns)
 
 
-def explained_track(store: Store, key: int, rounds: RoundArrays) -> Track:
-    learners, values, given = store.learners, rounds.predictions, store.settings.kind == "actions"
-    (*_, forecasts, weights), outcomes = rounds.split(), rounds.items["outcome"]
+def explained_track(store: Store, rounds: Shown) -> Track:
+    arrays, given = rounds.arrays, store.settings.kind == "actions"
+    (*_, forecasts, weights), values, outcomes = arrays.split(), arrays.predictions, rounds.outcomes
     weights = np.where(weights == OUTLIER_WEIGHT, 0.0, weights)
     awake = ~np.isnan(values[:, :, 0]) if given else abs(values[:, :, 0]) <= limits.MAGNITUDE
     actions: list[str | None] = [None] * len(values)
     if given:
         losses = _action_losses(rounds)
         ours = np.where(np.isnan(losses).all(axis=1), np.nan, forecasts[:, 0])
-        names = [(store.symbols.keys[key][0], name) for name in rounds.ids]
-        actions = draw_actions(store.settings.seed or 0, names, learners.experts, weights)
+        names = [(rounds.key[0], name) for name in rounds.ids]
+        actions = draw_actions(store.settings.seed or 0, names, arrays.experts, weights)
         values = values[:, :, :0]
     else:
-        scorer = Scorer(store.settings, store.custom_loss, learners.labels)
+        scorer = Scorer(store.settings, store.custom_loss, store.learners.labels)
         losses = scorer.losses(np.where(awake[:, :, np.newaxis], values, np.nan), outcomes)
         ours = scorer.losses(forecasts[:, np.newaxis], outcomes)[:, 0]
-    present, track = np.flatnonzero(awake.any(axis=0)), track_of(store, key, rounds)
+    present, track = np.flatnonzero(awake.any(axis=0)), track_of(store, rounds)
     values, weights = _rounded(values[:, present]), _rounded(weights[:, present])
     losses, awake = _rounded(losses[:, present], _LOSS_DIGITS), awake[:, present]
-    weighed = np.isfinite(weights).any(axis=1) | (rounds.items["row"] != NO_ROW) & bool(
-        len(present)
-    )
-    track.experts = [learners.experts[column] for column in present]
+    is_open = np.array(rounds.states, np.str_) != "filed"
+    weighed = np.isfinite(weights).any(axis=1) | is_open & bool(len(present))
+    track.experts = [arrays.experts[column] for column in present.tolist()]
     track.breakdowns = [
         Breakdown(
             columns.tolist(),
@@ -95,27 +101,10 @@ def explained_track(store: Store, key: int, rounds: RoundArrays) -> Track:
     return track
 
 
-def recall_weights(store: Store, by_key: dict[int, RoundArrays]) -> None:
-    """Fill in the weights that the history lacks, where the learners still remember them."""
-    ring, experts = store.learners.recent, len(store.learners.experts)
-    tags = ring.tags[: ring.cursor[1]]
-    steps = np.concatenate([rounds.items["step"] for rounds in by_key.values()])
-    rows = np.flatnonzero(np.isin(tags["step"], np.unique(steps)))
-    rows = rows[np.isin(tags["key"][rows], list(by_key))]
-    held = dict(zip(tags[rows].tolist(), rows.tolist(), strict=True))
-    for key, rounds in by_key.items():
-        *_, forecasts, weights = rounds.split()
-        for row, tag in enumerate(
-            zip(repeat(key), rounds.items["step"].tolist(), forecasts[:, 0].tolist())
-        ):
-            if tag in held and np.isnan(weights[row]).all():
-                weights[row] = ring.weights[held[tag], :experts]
-
-
-def _action_losses(rounds: RoundArrays) -> Floats:
+def _action_losses(rounds: Shown) -> Floats:
     """Before its losses come, a round holds placeholders."""
-    losses = rounds.predictions[:, :, 0]
-    settled = ~np.isnan(rounds.items["outcome"][:, np.newaxis])
+    losses = rounds.arrays.predictions[:, :, 0]
+    settled = ~np.isnan(rounds.outcomes[:, np.newaxis])
     return np.where(settled & (abs(losses) <= limits.MAGNITUDE), losses, np.nan)
 
 

@@ -6,21 +6,24 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
+import polars as pl
 
-from hedgerow.learning.groups import KeySums
+from hedgerow.ledger.archive.life import IS_OPEN, as_filed, open_rows, versions_of
+from hedgerow.ledger.archive.rows import arrays_of, experts_in, newest
 from hedgerow.ledger.ledger import Ledger
-from hedgerow.ledger.reading import RoundArrays, find_round, open_items, read_rounds
+from hedgerow.ledger.reading import find_round
+from hedgerow.ledger.symbols import VACANT
 from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
 from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.views.curves import Curves, Points, curves_of
-from hedgerow.views.latest import LatestParts, latest_rounds
-from hedgerow.views.series import Track, explained_track, recall_weights, track_of
+from hedgerow.views.latest import Latest
+from hedgerow.views.series import Shown, Track, explained_track, track_of
 
 _MATCHES = 50
 _SCANS_KEPT = 16
 
 # Each ledger's scans by key, the least recently used first. They go when the ledger does.
-_scans: WeakKeyDictionary[Ledger, dict[int, LatestParts]] = WeakKeyDictionary()
+_scans: WeakKeyDictionary[Ledger, dict[tuple[str, str], Latest]] = WeakKeyDictionary()
 
 
 class Matches(msgspec.Struct):
@@ -32,7 +35,7 @@ class Matches(msgspec.Struct):
 
 
 class Viewer:
-    """Ask only when the ledger is drained. It works best on one restored with `explains`."""
+    """Ask only when the ledger is drained."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._store = ledger, ledger.store
@@ -43,7 +46,7 @@ class Viewer:
         return curves_of(Points.of(self._store.learners), summary)
 
     def by(self, by: By, limit: int | None = None) -> Groups:
-        return KeySums.of(self._store.learners, self._store.symbols.keys).by(by, limit)
+        return self._store.key_sums().by(by, limit)
 
     def groups(self) -> list[Groups]:
         """The worst few series and horizons, of each if there are several."""
@@ -51,49 +54,57 @@ class Viewer:
         return [groups for groups in both if groups.total > 1]
 
     def search(self, text: str) -> Matches:
-        """Those with the text, in any case, in "series horizon". That very series comes first."""
+        """Those with the text, in any case, in "series horizon". That very series comes first.
+
+        One that is parked is found only by its whole name.
+        """
         symbols, wanted = self._store.symbols, text.casefold()
         exact = [(text, horizon) for horizon in symbols.horizons if symbols.key_of(text, horizon)]
         exact.sort(key=lambda key: symbols.key_of(*key))
-        keys = islice(symbols.keys, 1, None)
+        for number, _ in [] if exact else self._store.parked.find([text])[:1]:
+            exact = [key for key in self._store.parked.lot(number).keys if key[0] == text]
+        keys = (key for key in islice(symbols.keys, 1, None) if key[0] != VACANT)
         others = (key for key in keys if wanted in " ".join(key).casefold() and key[0] != text)
         found = exact + list(islice(others, _MATCHES + 1))
-        return Matches(found[:_MATCHES], len(found) > _MATCHES, len(symbols.keys) - 1)
+        return Matches(found[:_MATCHES], len(found) > _MATCHES, symbols.key_count)
 
     def track(self, series: str, horizon: str, count: int) -> Track | None:
         """The last `count` rounds of the history, and up to half as many open ones."""
-        store = self._store
-        if not (key := store.symbols.key_of(series, horizon)):
+        store, key = self._store, (series, horizon)
+        if not (store.symbols.key_of(*key) or store.parked.find([series])):
             return None
-        parts = self._scans.pop(key, None) or LatestParts([key], 2 * MOST_ROUNDS)
-        self._scans[key] = parts
+        latest = self._scans.pop(key) if key in self._scans else Latest([key], MOST_ROUNDS)
+        self._scans[key] = latest
         if len(self._scans) > _SCANS_KEPT:
             del self._scans[next(iter(self._scans))]
-        parts.advance(store.state.history)
-        whole, waiting = store.settings.kind == "actions", open_items(store, [key])
-        return track_of(store, key, latest_rounds(store, parts, key, waiting, count, whole=whole))
+        return track_of(store, self._shown([key], latest.rows(store, count))[0])
 
     def round(self, series: str, horizon: str, name: str) -> Track | None:
         """A track of one round, with its breakdown."""
         store = self._store
-        if not (key := store.symbols.key_of(series, horizon)):
-            return None
-        items, _ = find_round(store, store.symbols.series_numbers[series], name)
-        found = read_rounds(store, items[items["key"] == key], predictions=True, weights=True)
-        return self._explained({key: found})[0] if found.ids else None
+        filed = versions_of(store, pl.DataFrame({"series": [series], "round": [name]}))
+        waiting = open_rows(store, find_round(store, series, name)[1])
+        rows = pl.concat([as_filed(newest(filed)), waiting]).filter(horizon=horizon).tail(1)
+        return (
+            explained_track(store, self._shown([(series, horizon)], rows)[0]) if len(rows) else None
+        )
 
-    def explained_tracks(self, keys: list[int], count: int) -> list[Track]:
+    def explained_tracks(self, keys: list[tuple[str, str]], count: int) -> list[Track]:
         """`track` for many keys in one pass, with every round's breakdown."""
-        store, parts, latest = self._store, LatestParts(keys, 2 * count), {}
-        parts.advance(store.state.history)
-        waiting = open_items(store, keys)
-        waiting = waiting[np.argsort(waiting["key"], kind="stable")]
-        bounds = np.searchsorted(waiting["key"], np.add.outer(keys, (0, 1)))
-        for key, (start, stop) in zip(keys, bounds, strict=True):
-            latest[key] = latest_rounds(store, parts, key, waiting[start:stop], count, whole=True)
-        return self._explained(latest) if keys else []
+        found = self._shown(keys, Latest(keys, count).rows(self._store, count)) if keys else []
+        return [explained_track(self._store, each) for each in found]
 
-    def _explained(self, by_key: dict[int, RoundArrays]) -> list[Track]:
-        if self._store.settings.kind != "actions":  # Those have their weights in the history.
-            recall_weights(self._store, by_key)
-        return [explained_track(self._store, key, found) for key, found in by_key.items()]
+    def _shown(self, keys: list[tuple[str, str]], rows: pl.DataFrame) -> list[Shown]:
+        symbols = self._store.symbols
+        experts = symbols.in_order(experts_in(rows))
+        state = pl.when(~IS_OPEN).then(pl.lit("filed")).when("final").then(pl.lit("waiting"))
+        states = rows.select(state.otherwise(pl.lit("provisional"))).to_series()
+        arrays, outcomes = arrays_of(rows, symbols.names, experts), rows["outcome"].to_numpy()
+        groups = rows.with_row_index().group_by("series", "horizon").agg("index")
+        places = {(series, horizon): own for series, horizon, own in groups.rows()}
+        shown = []
+        for key in keys:
+            own = np.array(places.get(key, ()), np.int64)
+            ids, of_own = (column.gather(own).to_list() for column in (rows["round"], states))
+            shown.append(Shown(key, ids, of_own, outcomes[own], arrays.some(own)))
+        return shown

@@ -51,12 +51,12 @@ def relearn(context: JobContext) -> Relearner:
         store, progress=lambda done: context.progress(0.1 + 0.8 * done, "relearning")
     )
     context.record_covered(covered_by(store, settled))
-    earlier, latest = math.inf, len(settled)
+    earlier, latest = math.inf, settled.rounds
     while latest < earlier / 2:
         context.progress(0.9, "catching up")
         del store
         store = ledger_of(snapshots.take()).store
-        earlier, latest = latest, len(relearner.catch_up(store)[0])
+        earlier, latest = latest, relearner.catch_up(store)[0].rounds
         if latest < _FEW_ROUNDS:
             break
     return relearner

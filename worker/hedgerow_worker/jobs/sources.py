@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from hedgerow.errors import InputError, StateError
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.archive.life import Settled
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
-from hedgerow.schema.arrays import Records
 from hedgerow.schema.phrases import counted
 from hedgerow.schema.table import Table
 from hedgerow_producer.admin.snapshots import Snapshot, SnapshotReader
@@ -30,15 +30,14 @@ def covered_table(context: JobContext, store: Store) -> Table:
     from hedgerow.backtest.from_history import history_table  # Loads polars.
 
     past = history_table(store)
-    if not len(past.settled):
+    if not past.settled.rounds:
         raise InputError(f"task {context.task!r} has no settled round in its history")
     context.record_covered(covered_by(store, past.settled))
     return past.table
 
 
-def covered_by(store: Store, settled: Records) -> Covered:
-    count, trimmed = len(settled), bool(store.history.log["forgotten"])
-    first, last = settled["settled_ms"][[0, -1]].tolist() if count else (None, None)
+def covered_by(store: Store, settled: Settled) -> Covered:
+    (count, first, last), trimmed = settled, bool(store.sealed.numbers["forgotten"])
     note = counted(count, "settled round")
     if first and last:
         start, end = _moment(first), _moment(last)

@@ -66,9 +66,8 @@ class RoundSums(NamedTuple):
 
 def new_score_table(width: int) -> RowTable:
     by_expert = aligned_zeros((PERIODS + 1, len(ExpertSums._fields), 2, width))
-    return RowTable(
-        {"overall": np.zeros((PERIODS + 1, 2, size_of(OVERALL))), "by_expert": by_expert}
-    )
+    overall = np.zeros((PERIODS + 1, 2, size_of(OVERALL)))
+    return RowTable({"overall": overall, "by_expert": by_expert}, {"by_expert": 1})
 
 
 def scores_in(table: RowTable, clock: Record) -> Scores:

@@ -45,7 +45,8 @@ class Timeline(Struct):
 
 def new_timeline_table(width: int) -> RowTable:
     sizes = {"sums": size_of(_POINT), "regrets": width, "weights": width}
-    return RowTable({name: aligned_zeros((POINTS, size)) for name, size in sizes.items()})
+    columns = {name: aligned_zeros((POINTS, size)) for name, size in sizes.items()}
+    return RowTable(columns, {"regrets": 1, "weights": 1})
 
 
 def timeline_in(table: RowTable, clock: Record) -> Timeline:

@@ -1,10 +1,12 @@
 """Encodes a block's rows as events, a column at a time."""
 
+from dataclasses import replace
 from operator import getitem
 
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.ledger.admission import admit_context, admit_experts, admit_keys
 from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, EventBatch, new_batch
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import KEY_SHIFT, Symbols
@@ -12,7 +14,12 @@ from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.blocks import PREDICT, Block, has_line
 from hedgerow.schema.context_columns import stored_column
+from hedgerow.schema.ids import count_ids
 from hedgerow.schema.labels import Labels
+
+
+class BadRows(InputError):
+    """Some of a block's names are unusable or pass a limit. Its other rows may do as events."""
 
 
 def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
@@ -20,12 +27,19 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     kind = store.settings.kind
     if block.kind != kind and (block.kind, kind) != ("point", "probabilities"):
         raise InputError(f"the block is of kind {block.kind}, and the task of kind {kind}")
+    if len(block.experts) > store.settings.max_experts:
+        block = _without_sleepers(block)
     _check_numbers(block, store.symbols)
-    with store.admitting() as symbols:
+    with store.changing_names() as symbols:
         values, outcomes = _relabelled(block, symbols.labels)
-        symbols.add_context(block.context)
-        codes = _codes(block, symbols)
-        symbols.add_experts(block.experts)
+    try:
+        count_ids(block.ids)
+        store.room.check_count(len(block.experts))
+        admit_context(store, block.context)
+        admit_experts(store, block.experts)
+        codes = _codes(block, store)
+    except InputError as error:
+        raise BadRows(str(error)) from None
     events = np.zeros(len(block.steps), EVENT)
     events["step"] = block.steps | (CLOSE | SILENT | PADDED)
     events["series"], events["key"] = codes & (2**KEY_SHIFT - 1), codes >> KEY_SHIFT
@@ -38,6 +52,14 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     )
 
 
+def _without_sleepers(block: Block) -> Block:
+    """Each block of a long table lists every expert that the table ever has."""
+    others = tuple(axis for axis in range(block.predictions.ndim) if axis != 1)
+    awake = np.flatnonzero(~np.isnan(block.predictions).all(axis=others))
+    experts = [block.experts[column] for column in awake]
+    return replace(block, experts=experts, predictions=block.predictions[:, awake])
+
+
 def _context(block: Block, symbols: Symbols) -> Floats:
     context = np.full((len(block.steps), len(symbols.context) if block.context else 0), np.nan)
     for name, column in block.context.items():
@@ -47,12 +69,9 @@ def _context(block: Block, symbols: Symbols) -> Floats:
 
 
 def _check_numbers(block: Block, symbols: Symbols) -> None:
-    """A block may name few of the task's labels or actions, and is then spelt out with them all."""
-    components = symbols.labels.components
-    widest = len({*symbols.experts, *block.experts}) if block.kind == "actions" else components
-    numbers = max(
-        len(block.steps) * widest, len(block.predictions) * len(block.experts) * components
-    )
+    """A block may name few of the task's labels or experts, and is then spelt out with them all."""
+    experts, lines = len({*symbols.experts, *block.experts}), len(block.predictions)
+    numbers = max(len(block.steps), lines * experts) * symbols.labels.components
     if numbers > limits.NUMBERS_AT_ONCE:
         raise InputError(
             f"in this task the block comes to {numbers:,} numbers, and may come to"
@@ -77,7 +96,7 @@ def _relabelled(block: Block, labels: Labels) -> tuple[Floats, Floats]:
     return values, np.where(known, numbers, np.nan)
 
 
-def _codes(block: Block, symbols: Symbols) -> Ints:
+def _codes(block: Block, store: Store) -> Ints:
     """One for each row, or one for all. Adds the keys that are new."""
     series, horizons = [""], [""]
     if block.series is not None or block.horizons is not None:
@@ -87,8 +106,8 @@ def _codes(block: Block, symbols: Symbols) -> Ints:
         )
         horizons = np.where(block.steps & PREDICT, given, np.array(None)).tolist()
     try:
-        codes = map(getitem, map(symbols.codes.__getitem__, horizons), series)
+        codes = map(getitem, map(store.symbols.codes.__getitem__, horizons), series)
         return np.fromiter(codes, np.int64, len(series))
     except KeyError:
-        symbols.add_keys(zip(series, horizons, strict=True))
-        return _codes(block, symbols)
+        admit_keys(store, zip(series, horizons, strict=True))
+        return _codes(block, store)

@@ -1,6 +1,6 @@
 """Encodes JSON events, which wait in a queue to be run as one batch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from struct import Struct
 from struct import error as StructError
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.ledger.admission import code_of, columns_of, context_row
 from hedgerow.ledger.batch import CLOSE, EVENT, PACKED_EVENT, VOID, EventBatch, new_batch
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import Symbols
@@ -58,10 +59,9 @@ class EventQueue:
     ) -> None:
         """Queue each event, or `reject` it with a reason. `run` must `take` and run the queue.
 
-        That happens when it is full, and before an expert or a name of context joins, which earlier
-        events must not see.
+        That happens when it is full, and as `admission` requires.
         """
-        symbols, code_of, pack_event = self._store.symbols, self._store.code_of, PACKED_EVENT.pack
+        store, symbols, pack_event = self._store, self._store.symbols, PACKED_EVENT.pack
         known, no_horizon, labels = (
             symbols.series_numbers,
             symbols.codes.get("", {}),
@@ -89,23 +89,32 @@ class EventQueue:
                     outcome = 0.0 if kind is Void else event.value
                     if kind is Outcome and not (plain and type(outcome) is float):
                         outcome = labels.outcome(outcome)
-                    code = known[series] if series in known else code_of(series, None)
+                    code = known[series] if series in known else code_of(store, series, None, run)
                     fields = pack_event(step, code, 0, 0, time_ms, outcome)
                 else:
                     if actions or not (kind is Predictions or kind is Prediction):
+                        if (
+                            kind is Choose
+                            and event.actions is None
+                            and store.counts["retired_experts"]
+                        ):
+                            run()  # An earlier event may bring an action back.
                         step, horizon, given = _of_action(event, symbols)
                         context = None
                     else:
                         step = _ALL_AT_ONCE if kind is Predictions else PREDICT
                         horizon = "" if event.horizon is None else f"{event.horizon}"
                         given = event.values if kind is Predictions else {event.expert: event.value}
-                        context = event.context and self._store.context_row(event.context, run)
+                        context = event.context and context_row(store, event.context, run)
                     first, pack = layouts.get(tuple(given)) or self._lay_out(given, run)
                     try:
                         numbers = pack(*(labels.flatten(given) if labels.names else given.values()))
                     except StructError:
                         numbers = pack(*labels.flatten(given))
-                    code = (horizon == "" and no_horizon.get(series)) or code_of(series, horizon)
+                    if not (code := horizon == "" and no_horizon.get(series, 0)):
+                        code = code_of(store, series, horizon, run)
+                        if not layouts:  # The queue has been run.
+                            first, _ = self._lay_out(given, run)
                     fields = pack_event(step, code, first, len(given), time_ms, 0.0)
                     values.append(numbers)
                     if context:
@@ -135,18 +144,54 @@ class EventQueue:
         taken = batch, self.events[:], self._sources[:]
         for held in (self.events, self._sources, self._packed, self._rounds, self._values):
             held.clear()
-        self._columns, self._context, self._numbers = [], {}, 0
-        self._layouts.clear()
+        self._context, self._numbers = {}, 0
+        self.forget_columns()
         return taken
+
+    def forget_columns(self) -> None:
+        """While the queue is empty. A rejected event may have left some, and they may move."""
+        self._columns = []
+        self._layouts.clear()
 
     def _lay_out(
         self, given: Mapping[str, Any], run: Callable[[], None]
     ) -> tuple[int, Callable[..., bytes]]:
-        columns = self._store.columns_of(given, before_adding=run)
+        columns = columns_of(self._store, given, run)
         pack = packer(len(given) * self._store.learners.components).pack
         layout = self._layouts[tuple(given)] = len(self._columns), pack
         self._columns += columns
         return layout
+
+
+def check_numbers(events: Sequence[Event | Malformed], store: Store) -> None:
+    """Raise InputError for an entry whose rounds would take too much, however short its text.
+
+    A round has a number for each of the task's experts, whether or not they take part in it.
+    """
+    symbols, most = store.symbols, limits.ENTRY_NUMBERS
+    components = symbols.labels.components
+    if len(events) * max(store.settings.max_experts, len(symbols.experts)) * components <= most:
+        return
+    rounds, experts = set[object](), set(symbols.experts)
+    for event in events:
+        if isinstance(event, Prediction | Predictions):
+            rounds.add((event.round, event.series, event.horizon))
+            given = event.values if isinstance(event, Predictions) else {event.expert: event.value}
+            experts.update(given)
+            if not symbols.labels.settled:
+                sizes = (len(value) for value in given.values() if isinstance(value, dict))
+                components = min(max(components, *sizes, 1), limits.LABELS)
+        elif isinstance(event, Choose):
+            rounds.add((event.round, event.series))
+            experts.update(event.actions or ())
+        elif isinstance(event, Losses):
+            experts.update(event.values)
+    width = min(len(experts), max(store.settings.max_experts, len(symbols.experts)))
+    if len(rounds) > 1 and (numbers := len(rounds) * width * components) > most:
+        raise InputError(
+            f"in this task the entry's {len(rounds):,} rounds come to {numbers:,} numbers, and may"
+            f" come to {most:,}; split it"
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -9,9 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hedgerow.learning.outputs import split_outputs
+from hedgerow.ledger.admission import code_of, columns_of, context_row
 from hedgerow.ledger.batch import EVENT, PACKED_EVENT, new_batch
 from hedgerow.ledger.batch_loop import apply_batch
 from hedgerow.ledger.encode.events import packer
+from hedgerow.ledger.running import run
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import PREDICT
@@ -22,7 +24,7 @@ Address: TypeAlias = tuple[str, str, str]  # A round, series and horizon. "" is 
 
 
 class SingleEvents:
-    """Events of one step. Only what differs from the last one is written.
+    """Events of one step. Only what differs from the last is written, while the store stands.
 
     After a call, `statuses`, `outputs` and its `forecast` hold what came of it.
     """
@@ -40,7 +42,7 @@ class SingleEvents:
 
     def with_values(self, address: Address, values: Mapping[str, Any]) -> None:
         """Run an event that has a value for each of some experts."""
-        if [*values] != self._experts:
+        if self._state is not self._store.state or [*values] != self._experts:
             self._lay_out(values)
         try:
             self._pack_values(*values.values())
@@ -53,7 +55,7 @@ class SingleEvents:
 
     def with_context(self, address: Address, values: Mapping[str, Any], context: object) -> None:
         """`with_values`, with a context that no later event keeps."""
-        row = self._store.context_row(checked_context(context))
+        row = context_row(self._store, checked_context(context))
         self._context[0, : len(row)] = row
         try:
             self.with_values(address, values)
@@ -61,14 +63,14 @@ class SingleEvents:
             self._context.fill(np.nan)
 
     def with_outcome(self, address: Address, outcome: float) -> None:
-        if address is not self._address:
+        if self._state is not self._store.state or address is not self._address:
             self._write_address(address)
         self._outcome[0] = outcome
         if self._state is not self._store.state or not self._apply():
             self._run_and_bind()
 
     def _run_and_bind(self) -> None:
-        self._store.run(self._batch)
+        run(self._store, self._batch)
         self._state, self._apply = (
             self._store.state,
             apply_batch.bind(self._store.state, self._batch),
@@ -96,12 +98,12 @@ class SingleEvents:
         (round, series, horizon), self._address = address, None
         check_name("round", round, optional=True)
         text = round.encode() + b"\0"
-        code = self._store.code_of(series, horizon if self._step & PREDICT else None)
+        code = code_of(self._store, series, horizon if self._step & PREDICT else None)
         PACKED_EVENT.pack_into(self._event, 0, self._step, code, 0, self._count, 0, 0.0)
         self._text[: len(text)], self._address = text, address
 
     def _lay_out(self, values: Mapping[Any, Any]) -> None:
-        columns, learners = self._store.columns_of(values), self._store.learners
+        columns, learners = columns_of(self._store, values), self._store.learners
         if self._shape != (len(learners.experts), learners.components):
             self._allocate()
         pack_into(f"{len(columns)}I", self._batch.columns.data, 0, *columns)

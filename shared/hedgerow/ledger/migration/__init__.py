@@ -6,36 +6,52 @@ ones, so until that save is whole, the old state is.
 
 from collections.abc import Callable, Mapping
 
+from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.migration import format_1
 from hedgerow.ledger.migration.history import load_history
-from hedgerow.ledger.migration.sums import fill_sums
 from hedgerow.ledger.migration.tables import load_tables
 from hedgerow.ledger.rebuild.relearn import Relearner
-from hedgerow.ledger.rebuild.swap import copy_rows, swap_in
+from hedgerow.ledger.rebuild.rescore import take_key_sums
+from hedgerow.ledger.rebuild.swap import adopt
 from hedgerow.ledger.store import Store
-from hedgerow.storage.row_table import PackedArray
+from hedgerow.schema.arrays import Record
+from hedgerow.storage.packed_array import PackedArray
 
 
 def load(
-    store: Store, arrays: Mapping[str, PackedArray], parts_of: Callable[[str], dict[int, bytes]]
+    store: Store,
+    records: Mapping[str, Record],
+    numbers: Mapping[str, int | float],
+    arrays: Mapping[str, PackedArray],
+    parts_of: Callable[[str], dict[int, bytes]],
 ) -> None:
-    """Fill a store that has its names and numbers. `parts_of` gives a group's stored parts."""
+    """Fill a store that has its names. `parts_of` gives a group's stored parts.
+
+    Each of the `records` holds the number of its name. One that format 1 lacks stays as it is.
+    """
+    for name in records.keys() & numbers.keys():
+        records[name][name] = numbers[name]
+    store.symbols.keep_numbered()
     load_tables(store, arrays, parts_of)
-    load_history(store, parts_of("history"))
+    load_history(store, int(numbers["tail"]), int(numbers["head"]), parts_of("history"))
 
 
 def relearn(ledger: Ledger) -> None:
-    """Learn from the history whatever could not be loaded. It is no user's rebuild."""
-    store = ledger.store
-    fill_sums(store)
+    """Work out from the history whatever format 1 did not keep. It is no user's rebuild.
+
+    That is each key's sums, the scale-free ones, the quantiles' coverage, and the intervals.
+    """
+    store, learners = ledger.store, ledger.store.learners
+    relearner = Relearner(store, store.settings, migrating=True)
+    _, waiting = relearner.catch_up(store, last=True)
+    roster = relearner.roster
+    if scorer := roster.scorer:
+        take_key_sums(learners, roster, scorer, store)
+        for name in (*SCALED, *("intervals", "covered") * (store.settings.kind == "quantiles")):
+            learners.learning.scores.overall[name] = scorer.learning.scores.overall[name]
+        learners.scores.changed[:], roster.scorer = True, None
     if store.settings.rule in format_1.OUTDATED_RULES:
-        rebuilds = int(store.counts["rebuilds"])
-        swap_in(ledger, Relearner(store, store.settings, any_size=True).pack())
-        store.counts["rebuilds"] = rebuilds
-    elif store.learners.coverage:  # The rule keeps its state, and only the intervals are new.
-        relearner = Relearner(store, store.settings, any_size=True)
-        relearner.catch_up(store)
-        relearner.learners.reserve(store.symbols.series_of_keys, store.symbols.experts)
-        for name, table in store.learners.pooled.tables.items():
-            copy_rows(relearner.learners.pooled.tables[name], table)
+        adopt(store, roster, waiting)
+    elif learners.coverage:
+        roster.copy_into(store, learners, learners.pooled.tables)

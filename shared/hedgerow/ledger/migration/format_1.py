@@ -50,10 +50,15 @@ MARKER, OUTPUTS, LINKED = 1 << 56, 1 << 57, 1 << 58
 FINGERPRINT, ANNOTATION = 2, 2  # Which word tells an annotation from other markers, and how.
 ANNOTATION_LINKS = 2  # Its body begins with these.
 
-# A part has three words and then its forecast. An output has two, and then the same.
-PART_WORDS, PART_RADIUS = 3, 1
-OUTPUT_WORDS, OUTPUT_RADIUS = 2, 0
-DISTANCE_SHIFT, MOST_DISTANCE = 30, 2**33 - 1  # In a part's first word: how long since its issue.
+# A part has three words, then its forecast, predictions and, for actions, weights. With OUTPUTS it
+# goes on with a radius, a correction, the forecast again, and weights.
+PART_WORDS, PART_RADIUS, PART_STEP = 3, 1, 2
+OUTPUT_WORDS, OUTPUT_CORRECTION = 2, 1
+# A part's first word has the key, and then these: whether it was learnt, how many experts joined
+# after its issue, and how long ago that was.
+KEY_BITS, LEARNT_BITS, JOINED_BITS = 22, 2, 6
+UNLEARNT, LEARNT_BEFORE, LEARNT_HERE = range(3)
+TIME_SHIFT = 22  # In a header's second word.
 
 # The counts that hold a position in the history, and what each has added to it.
 POSITIONS = {"noted_to": 0, "last_late": 1, "last_unmatched": 1, "last_rejected": 1}

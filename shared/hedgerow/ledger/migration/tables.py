@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hedgerow.learning.metrics.scores import OVERALL, ExpertSums
 from hedgerow.ledger.migration import format_1 as old
 from hedgerow.ledger.open_rounds import FREE
+from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.ledger.round_id import id_texts
 from hedgerow.ledger.round_time import times_of
 from hedgerow.ledger.store import Store
@@ -19,7 +20,8 @@ from hedgerow.rules.interface import EXTRAS, OUTLIERS
 from hedgerow.schema.arrays import Floats, Ints, Records, as_records
 from hedgerow.schema.context import TIME
 from hedgerow.schema.ids import join_ids
-from hedgerow.storage.row_table import PackedArray, RowTable, enlarged
+from hedgerow.storage.packed_array import PackedArray
+from hedgerow.storage.row_table import RowTable
 
 _Columns: TypeAlias = dict[str, NDArray[Any]]
 _Convert: TypeAlias = Callable[[Store, _Columns, _Columns], None]
@@ -53,8 +55,25 @@ def load_tables(
             table.put(rows, new | stored)
             table.changed[rows] = True
     store.replaced.update(old.TABLES)
+    _note_names(store)
     if "shadows" in tables:
         _time_shadows(store)
+
+
+def _note_names(store: Store) -> None:
+    """Format 1 did not keep how long each had been there, so all count as there from the start."""
+    symbols, learners, turn = store.symbols, store.learners, int(store.statuses.sum())
+    store.counts["turn"], counts, step = (
+        turn,
+        learners.learning.expert_counts,
+        learners.clock["step"],
+    )
+    counts.last_turn[:], counts.heard_step[:] = turn, step
+    series, keys = store.series.columns["series"][: len(symbols.series)], len(symbols.keys)
+    series["hash"], series["first_turn"] = name_hashes(symbols.series), 1
+    series["last_turn"], series["last_step"] = turn, step
+    learners.keys.columns["lanes"]["id"][:keys] = np.arange(keys)  # Its fingerprints used these.
+    store.series.changed[:] = learners.keys.changed[:keys] = True
 
 
 def _read(name: str, segments: dict[int, bytes]) -> tuple[Ints, _Columns]:
@@ -62,7 +81,7 @@ def _read(name: str, segments: dict[int, bytes]) -> tuple[Ints, _Columns]:
     empty = {
         column: np.zeros((0,) * axes, kind) for column, (kind, axes) in old.TABLES[name].items()
     }
-    table = RowTable(empty, old.FILLS)
+    table = RowTable(empty, fills=old.FILLS)
     table.restore(segments)
     rows = table.saved_rows()
     if name == "open":
@@ -100,13 +119,13 @@ def _rounds(_store: Store, stored: _Columns, new: _Columns) -> None:
 def _open_rounds(store: Store, stored: _Columns, new: _Columns) -> None:
     _rounds(store, stored, new)
     _copy_fields(stored.pop("rows"), new["rows"])
+    new["rows"]["issued_ms"] = new["rows"]["opened_ms"]
     ids = id_texts(stored["rounds"])
     new["context"][:, TIME] = times_of(join_ids(ids), len(ids))
     if store.settings.rule in old.OUTDATED_RULES:
         del stored["memo"]
         outliers: Floats = stored.pop("marks")[:, 0]
         if store.learners.rule.finds_outliers:  # A receipt still says who was set aside.
-            new["marks"] = enlarged(new["marks"], (0, 0, outliers.shape[1]))
             new["marks"][:, OUTLIERS, : outliers.shape[1]] = outliers
 
 

@@ -1,50 +1,71 @@
 """Scores the forecasts that were issued under another loss, which a rebuild may bring."""
 
-import math
+import numpy as np
+import polars as pl
 
-from hedgerow.jit import entry, kernel
+from hedgerow.jit import copy, entry
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics import scores, timeline
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
-from hedgerow.learning.rounds import round_at
+from hedgerow.learning.outputs import read_forecast
+from hedgerow.learning.rounds import load_predictions, round_at
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import score_in_step
-from hedgerow.ledger.history import records as log
-from hedgerow.ledger.history.records import History
-from hedgerow.ledger.history.scan import scan
+from hedgerow.ledger.archive.life import versions_of
+from hedgerow.ledger.archive.rows import FORECAST, arrays_of, experts_in, newest
+from hedgerow.ledger.rebuild.roster import Roster
 from hedgerow.ledger.store import Store
-from hedgerow.schema.arrays import Records
+from hedgerow.schema.arrays import Floats, Records
 
 
-def rescore(scorer: Learners, store: Store, start: int, since: int) -> None:
-    """`scorer` has the scores of the history from `start` to `since`. Add the rest."""
-    scorer.keys.reserve(len(store.symbols.keys))  # It needs no learner for each.
-    scorer.reserve((), store.symbols.experts)
-    _advance(scorer.learning, int(store.learners.clock["step"]))
-    for items in scan(store.state.history, since):
-        _rescore(scorer.learning, store.state.history, items, start)
+def rescore(roster: Roster, store: Store, rows: pl.DataFrame, since: int) -> None:
+    """Add rows that were written from `since` on, in place of what they were before it."""
+    if not roster.scorer:
+        return
+    _advance(roster.scorer.learning, int(store.learners.clock["step"]))
+    if since and len(changed := rows.filter(pl.col("settled_position") < since)):
+        earlier = newest(versions_of(store, changed).filter(pl.col("position") < since))
+        _score(roster, roster.scorer, store, earlier.join(changed, FORECAST, "semi"), -1)
+    _score(roster, roster.scorer, store, rows, 1)
 
 
-def take_key_sums(learners: Learners, source: Learners, keys: int) -> None:
-    """Replace the sums of the first `keys`, and leave what those have learnt."""
+def take_key_sums(learners: Learners, roster: Roster, scorer: Learners, store: Store) -> None:
+    """Replace the sums of the task's keys, and leave what those have learnt."""
+    (ours, theirs), keys = roster.key_pairs(store), learners.learning.keys
     for name in KEY_SUMS.names or ():
-        learners.learning.keys[name][:keys] = source.learning.keys[name][:keys]
-    learners.keys.changed[:keys] = True
-    learners.totals["scored_keys"] = source.totals["scored_keys"]
+        keys[name] = 0.0
+        keys[name][theirs] = scorer.learning.keys[name][ours]
+    learners.keys.changed[: len(store.symbols.keys)] = True
+    learners.totals["scored_keys"] = scorer.totals["scored_keys"]
 
 
-def take_scores(learners: Learners, scorer: Learners) -> None:
+def take_scores(learners: Learners, roster: Roster, scorer: Learners, store: Store) -> None:
     """Replace the sums of losses. The timeline keeps the weights that were used."""
-    _advance(learners.learning, int(learners.clock["step"]))
-    for name, column in scorer.scores.columns.items():
-        learners.scores.columns[name][...] = column
-    ours, theirs = learners.learning.timeline, scorer.learning.timeline
+    for each in (learners, scorer):
+        _advance(each.learning, int(learners.clock["step"]))
+    scores.split_shared(scorer.scores, len(scorer.experts))  # The task may have other experts.
+    ids, periods, points = (
+        roster.ids_in(store),
+        *(np.arange(len(t)) for t in (scorer.scores, scorer.timeline)),
+    )
+    learners.scores.put(periods, scorer.scores.columns, ids)
+    learners.timeline.put(points, {"regrets": scorer.timeline.columns["regrets"]}, ids)
     for name in ("rounds", "loss", "mean_loss"):
-        ours.points[name] = theirs.points[name]
-    ours.regrets[...] = theirs.regrets
+        learners.learning.timeline.points[name] = scorer.learning.timeline.points[name]
     learners.scores.changed[:] = learners.timeline.changed[:] = True
     for name in ("rounds", "unscored"):
         learners.totals[name] = scorer.totals[name]
+
+
+def _score(roster: Roster, scorer: Learners, store: Store, rows: pl.DataFrame, sign: int) -> None:
+    rows = rows.drop_nulls("outcome").sort("position", "part")
+    keys, joined = roster.keys_of(rows), roster.symbols.joined
+    roster.symbols.add_experts(experts_in(rows))
+    if roster.symbols.joined > joined:
+        roster.fit()
+    found = arrays_of(rows, store.symbols.names, roster.symbols.experts)
+    found.heads["key"], outcomes = keys, rows["outcome"].to_numpy().copy()
+    _score_rows(scorer.learning, found.heads, found.outputs, found.predictions, outcomes, sign)
 
 
 @entry
@@ -59,22 +80,24 @@ def _advance(learning: Learning, step: int) -> None:
 
 
 @entry
-def _rescore(learning: Learning, history: History, items: Records, start: int) -> None:
-    """Each version of a round replaces the scores of the one before, if that was scored."""
-    for index in range(len(items)):
-        record = items[index].record
-        previous = log.previous_version(history, record)
-        # A version that has been forgotten can no longer be taken back.
-        if items[index].part == 0 and not start <= previous < history.log.tail:
-            if previous >= start:
-                _score_record(learning, history, previous - history.log.base, -1)
-            _score_record(learning, history, record, 1)
-
-
-@kernel
-def _score_record(learning: Learning, history: History, record: int, sign: int) -> None:
-    outcome, round = log.outcome_of(history, record), round_at(learning.spare, 0)
-    for number in range(0 if math.isnan(outcome) else log.part_count(history, record)):
-        part = log.part_at(history, record, number)
-        log.read_part(history, record, part, round)
-        score_in_step(learning, log.key_of(history, part), learning.spare, 0, outcome, sign)
+def _score_rows(
+    learning: Learning,
+    heads: Records,
+    outputs: Floats,
+    predictions: Floats,
+    outcomes: Floats,
+    sign: int,
+) -> None:
+    round = round_at(learning.spare, 0)
+    for row in range(len(heads)):
+        read_forecast(outputs[row], round)
+        load_predictions(predictions[row], round.predictions)
+        round.extras.step = heads[row].step
+        if learning.setup.loss.given:
+            copy(round.predictions[0], learning.revealed)
+            weights = outputs[row, outputs.shape[1] - predictions.shape[1] :]
+            for action in range(len(weights)):
+                round.weights[action] = weights[action] if weights[action] > 0.0 else 0.0
+        score_in_step(
+            learning, int(np.int64(heads[row].key)), learning.spare, 0, outcomes[row], sign
+        )

@@ -7,13 +7,14 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.open_rounds import FREE, OpenTable
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.rescore import take_key_sums, take_scores
+from hedgerow.ledger.rebuild.roster import Roster, copy_rows
+from hedgerow.ledger.shadow_rounds import new_shadow_table
 from hedgerow.ledger.store import Store
 from hedgerow.rules.interface import OUTLIERS
-from hedgerow.schema.arrays import Records
-from hedgerow.storage.row_table import RowTable
+from hedgerow.schema.arrays import Ints
 
 _OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections")
-_OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts", "recent"
+_OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts"
 
 
 def swap_in(ledger: Ledger, document: bytes) -> None:
@@ -22,56 +23,54 @@ def swap_in(ledger: Ledger, document: bytes) -> None:
     store = ledger.store
     relearner = Relearner.unpack(document, store)
     _, waiting = relearner.catch_up(store, last=True)
-    learners = _learners(store, relearner)
-    relearner.shadows.changed[:] = True
-    store.replace(learners, _open_rounds(store, learners, waiting), relearner.shadows)
+    adopt(store, relearner.roster, waiting)
     store.counts["rebuilds"] += 1
+
+
+def adopt(store: Store, roster: Roster, waiting: Ints) -> None:
+    """The roster has made its last pass, and has a shadow for each of these open rows."""
+    learners = _learners(store, roster)
+    shadows, rows = new_shadow_table(learners), np.arange(len(waiting))
+    copy_rows(roster.shadows, shadows, rows, rows, ids=roster.ids_in(store))
+    store.replace(learners, _open_rounds(store, learners, waiting), shadows)
     store.counts["shadowed"] = len(waiting)
 
 
-def _learners(store: Store, relearner: Relearner) -> Learners:
+def _learners(store: Store, roster: Roster) -> Learners:
     """The rebuilt rule, with the task's own scores."""
-    old, rebuilt, symbols = store.learners, relearner.learners, store.symbols
-    new = Learners(relearner.settings, old.labels, store.custom_loss, store.recent_bytes)
-    for learners in (new, rebuilt):
-        learners.context_size = old.context_size
-        learners.reserve(symbols.series_of_keys, symbols.experts)
-    for name, table in new.learnt_tables().items():
-        copy_rows(rebuilt.learnt_tables()[name], table)
-    keys = len(symbols.keys)
-    new.keys.columns["lanes"]["step"][:keys] = old.keys.columns["lanes"]["step"][:keys]
+    old, rebuilt, symbols = store.learners, roster.learners, store.symbols
+    new = Learners(rebuilt.settings, old.labels, store.custom_loss)
+    new.context_size = old.context_size
+    new.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
+    roster.copy_into(store, new, new.learnt_tables().keys() - {"lanes"})
+    keys = np.arange(len(symbols.keys))
+    copy_rows(old.keys, new.keys, keys, keys, ids=old.ids)
     for name in _OF_THE_TASK:
         setattr(new, name, getattr(old, name))
-    new.reserve(symbols.series_of_keys, symbols.experts)
+    new.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
     for name in _OF_THE_RULE:
         new.totals[name] = rebuilt.totals[name]
-    take_key_sums(new, relearner.scorer or old, keys)
-    if relearner.scorer:
-        take_scores(new, relearner.scorer)
+    if roster.scorer:
+        take_key_sums(new, roster, roster.scorer, store)
+        take_scores(new, roster, roster.scorer, store)
+        store.parked_sums = {}
+        store.counts["rescorings"] += 1
     return new
 
 
-def _open_rounds(store: Store, learners: Learners, waiting: Records) -> OpenTable:
+def _open_rounds(store: Store, learners: Learners, waiting: Ints) -> OpenTable:
     """The same rows, shaped for the new rule, each with its shadow."""
     old, new = store.open.open, OpenTable(learners)
     size = len(old.rows)
     new.table.reserve(size)
-    new.reserve(learners.width, old.ids.shape[1])
+    new.reserve(old.ids.shape[1])
     columns = new.table.columns
     for name in ("rows", "rounds", "predictions", "weights", "forecast", "notes"):
         columns[name][:size] = store.open.table.columns[name]
     if learners.rule.finds_outliers and store.learners.rule.finds_outliers:
         new.open.rounds.expert_memo[:size, OUTLIERS] = old.rounds.expert_memo[:, OUTLIERS]
-    columns["rows"]["shadow"][waiting["row"]] = np.arange(1, len(waiting) + 1)
+    columns["rows"]["shadow"][waiting] = np.arange(1, len(waiting) + 1)
     new.table.changed[:] = columns["rows"]["state"] != FREE
     new.relink()
     new.open.unpublished[:size] = old.unpublished
     return new
-
-
-def copy_rows(source: RowTable, target: RowTable) -> None:
-    """Both must have room for the rows in use."""
-    rows = min(len(source), len(target))
-    for name, column in source.columns.items():
-        target.columns[name][:rows] = column[:rows]
-    target.changed[:rows] = True

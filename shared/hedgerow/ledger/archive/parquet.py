@@ -1,0 +1,104 @@
+"""Writes and reads the archive's files."""
+
+from collections.abc import Sequence
+from io import BytesIO
+
+import numpy as np
+import polars as pl
+
+from hedgerow.errors import StateError
+from hedgerow.learning.sampling import draw_actions
+from hedgerow.ledger.archive.rows import arrays_of, note_rows, round_rows
+from hedgerow.ledger.archive.sealed import (
+    NOTES,
+    ROUND_INDEX,
+    ROUNDS,
+    SERIES_INDEX,
+    File,
+    Matches,
+    Sealed,
+)
+from hedgerow.ledger.history.stretch import Stretch
+from hedgerow.ledger.round_hash import name_hashes
+from hedgerow.schema.arrays import Ints
+
+_GROUP_ROWS = 4096  # What one round costs to read.
+_RECORDS_AT_ONCE = 2**14
+
+
+def encode_file(file: File, stretches: Sequence[Stretch], seed: int) -> dict[str, bytes]:
+    """Each of the file's paths, with its content."""
+    rounds, notes = list[pl.DataFrame](), list[pl.DataFrame]()
+    of_rounds, of_notes = list[Ints](), list[Ints]()
+    for stretch in stretches:
+        hashes = stretch.identify(stretch.headers(stretch.records))[0]
+        for start in range(0, len(stretch.records), _RECORDS_AT_ONCE):
+            records = stretch.records[start : start + _RECORDS_AT_ONCE]
+            rounds.append(_with_actions(round_rows(stretch, records), stretch, seed))
+            notes.append(note_rows(stretch, records))
+            for rows, index in ((rounds[-1], of_rounds), (notes[-1], of_notes)):
+                places = rows["position"].to_numpy() - stretch.start
+                index.append(hashes[stretch.records.searchsorted(places)])
+    series = {name for stretch in stretches for name in _series_of(stretch)}
+    contents = {
+        ROUND_INDEX: b"".join(each.tobytes() for each in of_rounds + of_notes),
+        SERIES_INDEX: name_hashes(sorted(series)).tobytes(),
+    }
+    for kind, frames, count in ((ROUNDS, rounds, file.rows), (NOTES, notes, file.notes)):
+        if sum(map(len, frames)) != count:
+            raise StateError(f"{kind.format(file.name)} would not have its {count:,} rows")
+        if count:
+            pl.concat(frames).write_parquet(buffer := BytesIO(), row_group_size=_GROUP_ROWS)
+            contents[kind] = buffer.getvalue()
+    return {kind.format(file.name): content for kind, content in contents.items()}
+
+
+def read_file(
+    sealed: Sealed, file: File, kind: str, rows: Ints | pl.Expr | None = None
+) -> pl.DataFrame:
+    """All of a file's rounds or notes, or those with these numbers, or those that pass a test."""
+    path = kind.format(file.name)
+    try:
+        found = pl.scan_parquet(sealed.read(path)).drop("action", strict=False)
+        if rows is None or isinstance(rows, pl.Expr):
+            return (found if rows is None else found.filter(rows)).collect()
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 2 * _GROUP_ROWS) + 1)
+        return pl.concat(
+            found.slice(int(run[0]), int(run[-1] - run[0]) + 1).collect()[run - run[0]]
+            for run in runs
+        )
+    except pl.exceptions.PolarsError as error:
+        raise StateError(f"{path} in the archive is damaged: {error}") from None
+
+
+def read_matches(sealed: Sealed, matches: Matches) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+    """Rounds and notes, oldest first. Another round may have had the same hash."""
+    rounds, notes = [], []
+    for file, rows in matches.files:
+        if len(own := rows[rows < file.rows]):
+            rounds.append(read_file(sealed, file, ROUNDS, own))
+        if len(own := rows[rows >= file.rows]):
+            notes.append(read_file(sealed, file, NOTES, own - file.rows))
+    for stretch, records in matches.pieces:
+        markers = stretch.headers(records).are_markers
+        rounds += [] if markers.all() else [round_rows(stretch, records)]
+        notes += [note_rows(stretch, records)] if markers.any() else []
+    return rounds, notes
+
+
+def _series_of(stretch: Stretch) -> list[str]:
+    keys = stretch.parts(stretch.headers(stretch.records)).heads["key"]
+    return [stretch.names.keys[key][0] for key in np.unique(keys).tolist()]
+
+
+def _with_actions(rows: pl.DataFrame, stretch: Stretch, seed: int) -> pl.DataFrame:
+    """The ledger can work them out again, but a query cannot."""
+    if (names := stretch.names).kind != "actions":
+        return rows
+    chosen = rows.filter(given := rows["horizon"].is_not_null())
+    chances = arrays_of(chosen, names, names.experts).split().weights
+    drawn = draw_actions(seed, chosen.select("series", "round").rows(), names.experts, chances)
+    actions = pl.Series([None] * len(rows), dtype=pl.String)
+    return rows.with_columns(
+        action=actions.scatter(given.arg_true(), pl.Series(drawn, dtype=pl.String))
+    )

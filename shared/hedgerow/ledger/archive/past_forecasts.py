@@ -1,0 +1,21 @@
+"""Every final forecast that a task has issued, read from its history and not from its stream."""
+
+from collections.abc import Iterator
+
+from hedgerow.ledger.archive.life import life
+from hedgerow.ledger.archive.rows import arrays_of, experts_in, in_narrow_pieces
+from hedgerow.ledger.publishing import as_forecasts
+from hedgerow.ledger.store import Store
+from hedgerow.schema.forecasts import Forecast
+
+_AT_ONCE = 2**14
+
+
+def past_forecasts(store: Store) -> Iterator[list[Forecast]]:
+    """In the order of issue."""
+    for window in life(store):
+        for rows in in_narrow_pieces(window.filter("final"), _AT_ONCE):
+            experts = experts_in(rows)
+            outputs = arrays_of(rows, store.symbols.names, experts).outputs
+            ids, keys = rows["round"].to_list(), rows.select("series", "horizon").rows()
+            yield as_forecasts(store.learners, outputs, ids, keys, final=True, experts=experts)
