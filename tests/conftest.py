@@ -13,9 +13,11 @@ from hedgerow_console.api.server import TOKEN_VARIABLE, listen, make_server
 from hedgerow_console.cli import main
 from hedgerow_console.local.fake_redis import embedded_server
 from hedgerow_console.local.redis_server import find_server, real_server
+from hedgerow_producer.archive import ARCHIVE_VARIABLE
 from hedgerow_producer.transport.connection import URL_VARIABLE, connect, socket_url
 from hedgerow_worker.main import load_kernels
 from support.helpers import SHARED, working
+from support.s3 import s3_endpoint, s3_location  # noqa: F401
 from support.sources import prometheus, site  # noqa: F401
 
 
@@ -48,6 +50,7 @@ def home(monkeypatch):
         monkeypatch.setenv("HEDGEROW_HOME", folder)
         monkeypatch.delenv(URL_VARIABLE, raising=False)
         monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
+        monkeypatch.delenv(ARCHIVE_VARIABLE, raising=False)
         yield Path(folder)
 
 
