@@ -7,6 +7,8 @@ COPY producer producer
 COPY worker worker
 COPY console console
 RUN pip install --no-cache-dir -c requirements.lock . && useradd --create-home hedgerow
+# A new volume takes the owner of the folder that it is mounted on.
+RUN install -d -o hedgerow -g hedgerow -m 700 /archive
 
 USER hedgerow
 WORKDIR /home/hedgerow

@@ -3,8 +3,10 @@ name: hedgerow
 x-hedgerow: &hedgerow
   build: .
   restart: unless-stopped
-  environment:
+  environment: &environment
     HEDGEROW_REDIS_URL: redis://redis:6379
+    HEDGEROW_ARCHIVE: /archive
+  volumes: ["archive:/archive"]
   depends_on:
     redis:
       condition: service_healthy
@@ -36,7 +38,7 @@ services:
     # Unless you set HEDGEROW_TOKEN, `docker compose logs serve` shows the token.
     command: [serve, --host, 0.0.0.0, --port, "8642", --new-token]
     environment:
-      HEDGEROW_REDIS_URL: redis://redis:6379
+      <<: *environment
       HEDGEROW_TOKEN: ${HEDGEROW_TOKEN:-}
     ports: ["127.0.0.1:8642:8642"]
 
@@ -69,5 +71,6 @@ services:
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
 
 volumes:
+  archive:
   redis:
   prometheus:

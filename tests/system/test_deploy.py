@@ -38,6 +38,15 @@ def test_compose_publishes_ports_on_loopback_only_and_keeps_redis_on_a_volume():
     assert services["redis"]["volumes"] == ["redis:/data"]
 
 
+def test_compose_shares_an_archive_that_the_images_user_owns():
+    compose = yaml.safe_load(page("docker-compose.yml"))
+    assert "archive" in compose["volumes"]
+    for name in ("worker", "jobs", "serve"):
+        folder = compose["services"][name]["environment"]["HEDGEROW_ARCHIVE"]
+        assert f"archive:{folder}" in compose["services"][name]["volumes"]
+        assert re.search(rf"install -d -o hedgerow .* {folder}\n", page("Dockerfile"))
+
+
 def test_compose_mounts_files_that_exist():
     services = yaml.safe_load(page("docker-compose.yml"))["services"]
     mounted = [v.split(":")[0] for one in services.values() for v in one.get("volumes", [])]

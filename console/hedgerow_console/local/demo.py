@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from hedgerow.errors import HedgerowError
 from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.default_archive import default_archive
 from hedgerow_console.local.processes import (
     Child,
     check_running,
@@ -40,11 +41,12 @@ _LINGERING_LINE_SECONDS = 15
 
 @contextmanager
 def demo_redis(url: str | None) -> Iterator[str]:
-    """The Redis that was asked for, or else a temporary one."""
+    """The Redis that was asked for, or else a temporary one with a temporary archive."""
     if url:
         yield url
         return
     with TemporaryDirectory(prefix="hedgerow-") as folder, ExitStack() as stack:
+        stack.enter_context(default_archive(Path(folder)))
         socket = Path(folder) / "redis.sock"
         if program := find_server():
             print(f"Starting a temporary {Path(program).name}.", flush=True)

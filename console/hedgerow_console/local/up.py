@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from hedgerow.errors import HedgerowError, InputError
+from hedgerow_console.local.default_archive import default_archive
 from hedgerow_console.local.processes import (
     dashboard_address,
     http_process,
@@ -37,16 +39,18 @@ def run_up(
     for number in range(workers):
         own_port = metrics_port and metrics_port + number
         parts.append(Part(f"worker {number + 1}", partial(worker_process, url, own_port)))
-    with _redis(data, in_memory) as server, running(parts):
+    with _storage(data, in_memory) as (server, archive), running(parts):
         address = dashboard_address(http.process)
         http.start = partial(http_process, url, host, urlsplit(address).port)  # Open pages go on.
+        print(f"The archive is at {archive}")
         print(f"The dashboard is at {address}")
         print(f"Hedgerow is up at {url}. Ctrl-C stops it.", flush=True)
         supervise([*server, *parts])
 
 
 @contextmanager
-def _redis(data: Path | None, in_memory: bool) -> Iterator[list[Part]]:
+def _storage(data: Path | None, in_memory: bool) -> Iterator[tuple[list[Part], str]]:
+    """Redis, if it is a process, and the archive's location."""
     program = find_server()
     if in_memory and data:
         raise InputError("--in-memory keeps nothing, so it cannot go with --data")
@@ -61,18 +65,22 @@ def _redis(data: Path | None, in_memory: bool) -> Iterator[list[Part]]:
     with _locked(home() / "up.lock") as home_lock:
         if program and not in_memory:
             data = (data or home() / "data").absolute()
-            with _locked(data / "data.lock") as data_lock:
+            with _locked(data / "data.lock") as data_lock, default_archive(data) as archive:
                 locks = [home_lock, data_lock]
                 start = partial(real_server, program, home_socket(), data, locks=locks)
                 with Part("Redis", start) as server:
                     print(f"Redis keeps its data in {data}.", flush=True)
-                    yield [server]
+                    yield [server], archive
         else:
             from hedgerow_console.local.fake_redis import embedded_server
 
-            with embedded_server(home_socket()):
+            with (
+                TemporaryDirectory(prefix="hedgerow-") as folder,
+                default_archive(Path(folder)) as archive,
+                embedded_server(home_socket()),
+            ):
                 print("Redis is embedded: everything is lost when this stops.", flush=True)
-                yield []
+                yield [], archive
 
 
 @contextmanager
