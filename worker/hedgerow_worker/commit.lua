@@ -1,7 +1,9 @@
 -- Commits one batch. Nothing rolls back in a script, so every check comes before any change.
+-- Given only a token and a position, it makes the checks alone.
 local task, state, events, backlog, progress, forecasts, forecast_sizes, rejected, rejected_sizes,
     staged = unpack(KEYS)
 local token, expected_position, position, entries, bytes, summary = unpack(ARGV, 1, 6)
+local checks_only = #ARGV == 2
 
 -- The same transaction may have just put large parts of the state at `staged`:1, :2 and so on.
 local staged_count = 0
@@ -14,63 +16,123 @@ local function refuse(reply)
     return reply
 end
 
+-- The remaining arguments are lists, each after its length. Returns the places of the next one.
+local read = 6
+local function take(width)
+    local first = read + 2
+    read = read + 1 + width * (ARGV[read + 1] or 0)
+    return first, read
+end
+
+local damage  -- The first that the checks find.
+local function check(holds, what, must)
+    if not holds then damage = damage or what .. ' must ' .. must end
+end
+
+-- Lua's own tonumber takes much that HINCRBY does not.
+local function whole(text)
+    return (text == '0' or #text < 16 and text:match('^[1-9]%d*$')) and tonumber(text)
+end
+local function count(text, what)
+    check(whole(text), what, 'be a whole number')
+    return whole(text) or 0
+end
+local function counter(field)
+    return count(redis.call('HGET', task, field) or '0', field .. ' in ' .. task)
+end
+
+local function last_id(stream)
+    local info = redis.call('EXISTS', stream) == 1 and redis.call('XINFO', 'STREAM', stream) or {}
+    for place = 1, #info, 2 do
+        if info[place] == 'last-generated-id' then return info[place + 1] end
+    end
+    return '0-0'
+end
+
+-- Returns a function that adds the next list's entries, of `width` arguments each, and drops the
+-- oldest past a limit in bytes. Each is numbered, so that a reader can tell if it has missed any.
+local function plan_append(stream, sizes, name, width)
+    read = read + 1
+    local limit = tonumber(ARGV[read]) or math.huge
+    local first, last = take(width)
+    local total = counter(name .. '_bytes')
+    counter(name .. '_count')
+    counter(name .. '_trimmed')
+    -- XINFO also knows of a deleted entry, but copies two whole ones, too slow for each commit.
+    local end_of_time = '18446744073709551615'
+    check(not redis.call('XRANGE', stream, end_of_time .. '-0', '+', 'COUNT', 1)[1]
+        and not (checks_only and last_id(stream):find(end_of_time .. '-', 1, true)),
+        stream, 'have ids left')
+    if first > last then return function() end end
+
+    local added = {}
+    for start = first, last, width do
+        local size = 0
+        for place = start, start + width - 1 do size = size + #ARGV[place] end
+        added[#added + 1], total = size, total + size
+    end
+    local listed, dropped = redis.call('LLEN', sizes), 0
+    while total > limit and dropped < listed do
+        total = total - count(redis.call('LINDEX', sizes, dropped), 'each item of ' .. sizes)
+        dropped = dropped + 1
+    end
+    return function()
+        -- Someone may have cut the list or the stream short, which must cost no more entries.
+        local kept = math.max(listed, redis.call('XLEN', stream)) - dropped + #added
+        redis.call('LTRIM', sizes, dropped, -1)
+        for place, size in ipairs(added) do
+            local start = first + (place - 1) * width
+            local number = redis.call('HINCRBY', task, name .. '_count', 1)
+            redis.call('XADD', stream, '*', 'number', number, unpack(ARGV, start, start + width - 1))
+            redis.call('RPUSH', sizes, size)
+        end
+        redis.call('HSET', task, name .. '_bytes', string.format('%.0f', math.max(total, 0)))
+        redis.call('HINCRBY', task, name .. '_trimmed', redis.call('XTRIM', stream, 'MAXLEN', kept))
+    end
+end
+
 local stored = redis.call('HMGET', task, 'token', 'position')
-if stored[1] ~= token or stored[2] ~= expected_position then return refuse(false) end
-local kinds = {'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list'}
+if stored[1] ~= token or (stored[2] or '') ~= expected_position then return refuse(false) end
+local kinds = {
+    'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list', false, 'stream'
+}
 for place, kind in ipairs(kinds) do
     local found = redis.call('TYPE', KEYS[place]).ok
-    if found ~= kind and found ~= 'none' then
-        return refuse(redis.error_reply('ERR ' .. KEYS[place] .. ' must be a ' .. kind))
-    end
+    check(not kind or found == kind or found == 'none', KEYS[place], 'be a ' .. tostring(kind))
 end
-local waiting = (tonumber(redis.call('GET', backlog)) or 0) - bytes
+if damage then return refuse(redis.error_reply('ERR ' .. damage)) end
 
--- The remaining arguments are lists, each after its length.
-local read = 6
-local function take()
-    read = read + 1
-    return ARGV[read]
-end
-
--- Adds entries, the first `width` arguments each, then drops the oldest past a limit in bytes.
--- Each is numbered, so that a reader can tell whether it has missed any.
-local function append(stream, sizes, name, width)
-    local limit, count = tonumber(take()), tonumber(take())
-    if count == 0 then return end
-    local added = 0
-    for _ = 1, count do
-        local size = 0
-        for place = read + 1, read + width do size = size + #ARGV[place] end
-        local number = redis.call('HINCRBY', task, name .. '_count', 1)
-        redis.call('XADD', stream, '*', 'number', number, unpack(ARGV, read + 1, read + width))
-        redis.call('RPUSH', sizes, size)
-        read, added = read + width, added + size
-    end
-    local total, kept = redis.call('HINCRBY', task, name .. '_bytes', added), redis.call('LLEN', sizes)
-    while total > limit and kept > count do
-        total = redis.call('HINCRBY', task, name .. '_bytes', -redis.call('LPOP', sizes))
-        kept = kept - 1
-    end
-    redis.call('HINCRBY', task, name .. '_trimmed', redis.call('XTRIM', stream, 'MAXLEN', kept))
-end
+-- Reading from a wrong position would skip events, and this script would then trim them.
+local reached = last_id(progress)
+check(expected_position:match('^%d+%-%d+$'), 'position in ' .. task, 'be an entry id')
+check(reached == expected_position or reached == '0-0', 'position in ' .. task,
+    'be the last id of ' .. progress .. ', ' .. reached)
+check(expected_position == '0-0' or redis.call('EXISTS', state) == 1, state, 'not be missing')
+counter('consumed')
+local first_deleted, last_deleted = take(1)
+local first_part, last_part = take(2)
+local append_forecasts = plan_append(forecasts, forecast_sizes, 'forecasts', 2)
+local append_rejected = plan_append(rejected, rejected_sizes, 'rejected', 6)
+if damage then return refuse(redis.error_reply('ERR ' .. damage)) end
+if checks_only then return 1 end
 
 -- Trimming is the first write because a full Redis then lets the script finish, and so drains.
 redis.call('XTRIM', events, 'MINID', position)
 redis.call('XDEL', events, position)
+local waiting = (whole(redis.call('GET', backlog) or '0') or 0) - bytes
 if waiting > 0 and redis.call('XLEN', events) > 0 then
     redis.call('DECRBY', backlog, bytes)
 else
     redis.call('DEL', backlog)
 end
 
-for _ = 1, tonumber(take()) do
-    local name = take()
+for place = first_deleted, last_deleted do
+    local name = ARGV[place]
     redis.call('HDEL', state, name)
     redis.call('DEL', state .. ':' .. name)
 end
-for _ = 1, tonumber(take()) do
-    local name = take()
-    local part = take()
+for place = first_part, last_part, 2 do
+    local name, part = ARGV[place], ARGV[place + 1]
     local replaces = redis.call('HSET', state, name, part) == 0
     if part == '' then
         redis.call('RENAME', next_staged(), state .. ':' .. name)
@@ -79,8 +141,8 @@ for _ = 1, tonumber(take()) do
         redis.call('DEL', state .. ':' .. name)
     end
 end
-append(forecasts, forecast_sizes, 'forecasts', 2)
-append(rejected, rejected_sizes, 'rejected', 6)
+append_forecasts()
+append_rejected()
 if read < #ARGV then  -- The batch ends with a rebuild.
     local key, verdict, settings = unpack(ARGV, read + 1)
     redis.call('SET', key, verdict, 'EX', 600)

@@ -49,7 +49,7 @@ class Commit:
         forecasts, rejections = ledger.drain()
         changes = checkpoint.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
-        self._keys = [key for key in lease.keys if key != lease.keys.lease]
+        self._keys = _script_keys(lease)
         self._staging = lease.keys.staged
         self._parts = {name: part for name, part in changes.items() if part is not None}
         self._before = [lease.token, *span, msgspec.json.encode(ledger.summary())]
@@ -94,9 +94,19 @@ class Commit:
         return [len(keys), *keys, *self._before, len(parts), *written, *self._after]
 
 
+def check_stored(client: Client, lease: Lease, position: bytes) -> None:
+    """Raise what a commit from this position would, on finding junk in the task's keys."""
+    keys = _script_keys(lease)
+    if not client.eval(_SCRIPT, len(keys), *keys, lease.token, position):
+        raise Fenced
+
+
+def _script_keys(lease: Lease) -> list[str]:
+    return [key for key in lease.keys if key != lease.keys.lease]
+
+
 def read_parts(client: Client, keys: TaskKeys) -> dict[str, bytes]:
     """The stored state. A scan is not atomic, but another writer would have fenced us off."""
-    return {
-        name.decode(): part or client.get(keys.large_part(name.decode())) or b""
-        for name, part in client.hscan_iter(keys.state, count=500)
-    }
+    stored = client.hscan_iter(keys.state, count=500)
+    parts = {name.decode(errors="replace"): part for name, part in stored}
+    return {name: part or client.get(keys.large_part(name)) or b"" for name, part in parts.items()}

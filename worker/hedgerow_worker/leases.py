@@ -25,11 +25,14 @@ from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 
 LEASE_SECONDS = 3.0
 _HEARTBEATS_PER_LEASE = 4
+_LONGEST_LEASE_SECONDS = 60
+_KEEP_BYTES = "surrogateescape"
 _log = logging.getLogger("hedgerow")
 
 # The time goes into the token so that a request which arrives twice cannot bring an old one back.
+# To MGET, a key of the wrong type is no lease.
 _ACQUIRE = """
-local holder = redis.call('GET', KEYS[2])
+local holder = redis.call('MGET', KEYS[2])[1]
 if (holder and holder ~= ARGV[3]) or redis.call('HEXISTS', KEYS[1], 'settings') == 0 then
     return false
 end
@@ -54,12 +57,19 @@ if ARGV[2] ~= '' then redis.call('HSET', KEYS[1], 'error', ARGV[2]) end
 return 1
 """
 
+# No worker wrote a time far ahead, and tasks would wait for ever for such a one to take its share.
 _HEARTBEAT = """
 local now = redis.call('TIME')
 local now_ms = now[1] * 1000 + math.floor(now[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now_ms)
+redis.call('ZREMRANGEBYSCORE', KEYS[1], string.format('%.0f', now_ms + ARGV[3]), '+inf')
 return redis.call('ZADD', KEYS[1], string.format('%.0f', now_ms + ARGV[2]), ARGV[1])
 """
+
+
+def as_name(stored: bytes) -> str:
+    """A task's or worker's name from Redis, where anyone may have put any bytes."""
+    return stored.decode(errors=_KEEP_BYTES)
 
 
 class Lease(NamedTuple):
@@ -90,8 +100,8 @@ class Leases:
         """Take each task, unless it has passed from the holder given to another."""
         line, salt = self._client.pipeline(transaction=False), uuid.uuid4().hex
         for task, holder in tasks.items():
-            keys = TaskKeys.of(task)
-            line.eval(_ACQUIRE, 2, keys.task, keys.lease, salt, self.worker, holder or "")
+            keys, stored = TaskKeys.of(task), (holder or "").encode(errors=_KEEP_BYTES)
+            line.eval(_ACQUIRE, 2, keys.task, keys.lease, salt, self.worker, stored)
         taken = []
         for task, reply in zip(tasks, line.execute(raise_on_error=False), strict=True):
             if isinstance(reply, bytes):
@@ -114,12 +124,14 @@ class Leases:
 
     def set_error(self, lease: Lease, error: str) -> bool:
         """Show in `status` why the task is stopped, or clear that. False if the lease is lost."""
-        return bool(self._client.eval(_SET_ERROR, 1, lease.keys.task, lease.token, error))
+        text = error.encode(errors="backslashreplace")
+        return bool(self._client.eval(_SET_ERROR, 1, lease.keys.task, lease.token, text))
 
     def renew(self) -> None:
         """Say that this worker is alive, which renews all its leases."""
         lease_ms = round(1000 * self._seconds)
-        was_absent = self._client.eval(_HEARTBEAT, 1, WORKERS, self.worker, lease_ms)
+        longest_ms = max(1000 * _LONGEST_LEASE_SECONDS, 2 * lease_ms)
+        was_absent = self._client.eval(_HEARTBEAT, 1, WORKERS, self.worker, lease_ms, longest_ms)
         if was_absent and self._has_joined:
             self._rejoined_at = time.monotonic()
         self._has_joined = True

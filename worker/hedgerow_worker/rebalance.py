@@ -1,18 +1,20 @@
 """Which tasks a worker should give up or take, so that no two differ by more than one."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from hedgerow_producer.admin.status import live_workers
-from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TASKS, TaskKeys
-from hedgerow_worker.leases import Lease, Leases
+from hedgerow.errors import InputError
+from hedgerow_producer.transport.connection import OUTAGES, Client
+from hedgerow_producer.transport.keys import TASKS, WORKERS, TaskKeys
+from hedgerow_worker.leases import Lease, Leases, as_name
 
 _SCAN_SECONDS_PER_TASK = 0.01
 _keys_of = lru_cache(maxsize=100_000)(TaskKeys.of)
+_log = logging.getLogger("hedgerow")
 
 
 class Moves(NamedTuple):
@@ -53,6 +55,7 @@ class Rebalancer:
         self._listed: set[bytes] = set()
         self._workers: set[str] = set()
         self._incomplete: list[str] = []  # Listed, but half made or half deleted.
+        self._passed_over: set[str] = set()  # Each is logged once.
         self._next_scan = 0.0
 
     def request_scan(self) -> None:
@@ -62,7 +65,7 @@ class Rebalancer:
         return (
             time.monotonic() >= self._next_scan
             or self._client.smembers(TASKS) != self._listed
-            or set(live_workers(self._client)) != self._workers
+            or self._live_workers() != self._workers
             or self._missing(self._incomplete) != self._incomplete
         )
 
@@ -71,8 +74,8 @@ class Rebalancer:
         self.request_scan()
         leases.renew()
         self._listed = self._client.smembers(TASKS)
-        self._workers = {me, *live_workers(self._client)}
-        tasks = sorted({name.decode() for name in self._listed} | leases.held.keys())
+        self._workers = {me, *self._live_workers()}
+        tasks = sorted(set(filter(self._is_task, map(as_name, self._listed))) | leases.held.keys())
         holders, stored = self._read(tasks)
         lost = [
             leases.held[task]
@@ -102,16 +105,37 @@ class Rebalancer:
         take = own | {task: holders[task] for task in free[: moves.take]}
         return LeaseScan(lost, positions, moves.give_up, take)
 
+    def _live_workers(self) -> set[str]:
+        reads = self._client.pipeline(transaction=False, shard_hint=WORKERS)
+        workers, (seconds, microseconds) = (
+            reads.zrange(WORKERS, 0, -1, withscores=True).time().execute()
+        )
+        now_ms = 1000 * seconds + microseconds // 1000
+        return {as_name(name) for name, until_ms in workers if until_ms > now_ms}
+
+    def _is_task(self, name: str) -> bool:
+        try:
+            return bool(_keys_of(name))
+        except InputError as error:
+            self._pass_over(name, error)
+            return False
+
+    def _pass_over(self, name: str, error: Exception) -> None:
+        """For junk that leaves no task hash in which to give the reason."""
+        if name not in self._passed_over:
+            self._passed_over.add(name)
+            _log.error("passing over %r in %s: %s", name, TASKS, error)
+
     def _read(self, tasks: list[str]) -> tuple[dict[str, str | None], dict[str, list[bytes]]]:
         """Each task's holder, and the token and position of ours. Leaves out the unreachable."""
         line, held = self._client.pipeline(transaction=False), list(self._leases.held)
         for task in tasks:
-            line.get(_keys_of(task).lease)
+            line.mget(_keys_of(task).lease)  # Unlike GET, it takes a wrong type for nothing.
         for task in held:
             line.hmget(_keys_of(task).task, "token", "position")
         replies = line.execute(raise_on_error=False)
         holders = {
-            task: reply and reply.decode()
+            task: as_name(reply[0]) if reply[0] else None
             for task, reply in zip(tasks, replies, strict=False)
             if not isinstance(reply, Exception)
         }
@@ -122,5 +146,8 @@ class Rebalancer:
         line = self._client.pipeline(transaction=False)
         for task in tasks:
             line.hexists(_keys_of(task).task, "settings")
-        found = line.execute(raise_on_error=False)
-        return [task for task, exists in zip(tasks, found, strict=True) if exists is not True]
+        found = dict(zip(tasks, line.execute(raise_on_error=False), strict=True))
+        for task, reply in found.items():
+            if isinstance(reply, Exception) and not isinstance(reply, OUTAGES):
+                self._pass_over(task, reply)
+        return [task for task, exists in found.items() if exists is not True]

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from itertools import groupby
 
-from hedgerow.errors import StateError
 from hedgerow.ledger import checkpoint
 from hedgerow_producer.streams import Entries
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.commit import Commit, Fenced, Span, read_parts
+from hedgerow_worker.commit import Commit, Fenced, Span, check_stored, read_parts
 from hedgerow_worker.entries import (
     apply_entry,
     apply_rebuild,
@@ -32,14 +31,10 @@ class TaskRunner:
     def __init__(self, client: Client, lease: Lease) -> None:
         self.lease = lease
         stored, position = client.hmget(lease.keys.task, "settings", "position")
-        self.position: bytes = position
+        self.position: bytes = position or b""
         settings = decode_settings(lease.task, stored)
-        for key in (lease.keys.events, lease.keys.questions):
-            if client.type(key) not in (b"stream", b"none"):
-                raise StateError(f"{key} must be a stream")  # It would spoil every read.
+        check_stored(client, lease, self.position)
         parts = read_parts(client, lease.keys)
-        if not parts and position != b"0-0":
-            raise StateError(f"the stored state ({lease.keys.state}) is missing")
         self.ledger = checkpoint.restore(settings, parts, explains=True)
         self.latency = Latency()
         self.questions = PendingQuestions(client, lease)
