@@ -54,8 +54,10 @@ def s3_endpoint():
             "s3.port.iceberg": 0,
         }
         command = [program, "server", "-s3", *(f"-{n}={value}" for n, value in options.items())]
+        # It makes only its first volume at once, and any others 10 s after it starts.
+        env = KEYS | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with (
-            child(command, cwd=folder, env=KEYS, stdout=log, stderr=subprocess.STDOUT) as server,
+            child(command, cwd=folder, env=env, stdout=log, stderr=subprocess.STDOUT) as server,
             httpx.Client(trust_env=False, verify=False, timeout=30) as http,
         ):
             endpoint = f"http://127.0.0.1:{ports['s3.port']}"
@@ -73,6 +75,9 @@ def s3_endpoint():
                 yield endpoint
             finally:
                 server.kill()  # It takes many seconds to stop by itself.
+                for part in parts:  # No option moves these.
+                    left = f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock"
+                    Path(left).unlink(missing_ok=True)
 
 
 @pytest.fixture

@@ -92,7 +92,8 @@ local function plan_append(stream, sizes, name, width)
 end
 
 local stored = redis.call('HMGET', task, 'token', 'position')
-if stored[1] ~= token or (stored[2] or '') ~= expected_position then return refuse(false) end
+local stored_position = stored[2] or ''
+if stored[1] ~= token or stored_position ~= expected_position then return refuse(false) end
 local kinds = {
     'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list', false, 'stream'
 }
@@ -104,10 +105,10 @@ if damage then return refuse(redis.error_reply('ERR ' .. damage)) end
 
 -- Reading from a wrong position would skip events, and this script would then trim them.
 local reached = last_id(progress)
-check(expected_position:match('^%d+%-%d+$'), 'position in ' .. task, 'be an entry id')
-check(reached == expected_position or reached == '0-0', 'position in ' .. task,
+check(stored_position:match('^%d+%-%d+$'), 'position in ' .. task, 'be an entry id')
+check(reached == stored_position or reached == '0-0', 'position in ' .. task,
     'be the last id of ' .. progress .. ', ' .. reached)
-check(expected_position == '0-0' or redis.call('EXISTS', state) == 1, state, 'not be missing')
+check(stored_position == '0-0' or redis.call('EXISTS', state) == 1, state, 'not be missing')
 counter('consumed')
 local first_deleted, last_deleted = take(1)
 local first_part, last_part = take(2)
