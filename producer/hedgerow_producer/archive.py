@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from hedgerow.errors import HedgerowError, InputError
 
@@ -202,6 +202,8 @@ def _sync(folder: Path) -> None:
 class _Bucket:
     """obstore reads the AWS_* variables. Given no keys, it asks for those of the machine's role."""
 
+    _first_user: ClassVar[int | None] = None  # The process that has obstore's threads.
+
     def __init__(self, bucket: str) -> None:
         self._bucket, self.location = bucket, f"s3://{bucket}"
         self._opened: S3Store | None = None
@@ -211,6 +213,9 @@ class _Bucket:
         """Opened late, because obstore's threads do not survive a fork."""
         from obstore.store import S3Store
 
+        _Bucket._first_user = _Bucket._first_user or os.getpid()
+        if _Bucket._first_user != os.getpid():  # obstore would wait for ever.
+            raise OSError("this process was forked from one that had already used S3")
         self._opened = self._opened or S3Store(
             self._bucket,
             client_options={

@@ -76,6 +76,17 @@ def test_a_forked_child_can_use_an_archive_that_its_parent_made(archive):
     assert archive.read("t/child") == b"1"
 
 
+def test_a_child_forked_after_s3_was_used_fails_rather_than_hangs(s3_location):
+    program = (
+        "import os, signal, sys; from hedgerow_producer.archive import Archive\n"
+        "Archive(sys.argv[1]).names()\n"
+        "os.wait() if os.fork() else (signal.alarm(30), Archive(sys.argv[1]).names())"
+    )
+    done = subprocess.run([sys.executable, "-c", program, s3_location], capture_output=True)
+    assert b"ArchiveError" in done.stderr
+    assert b"was forked" in done.stderr
+
+
 def test_no_name_leaves_the_location(tmp_path):
     archive = Archive(str(tmp_path / "archive"))
     archive.write("a", b"")
