@@ -9,6 +9,7 @@ from hedgerow.backtest.engine import replay_in
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.learning.metrics.verdict import compare_losses
+from hedgerow.ledger import migration
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
@@ -247,7 +248,7 @@ def test_the_sums_that_format_1_lacked_come_back_from_the_history():
     for name in (*SCALED, "intervals", "covered"):
         learning.scores.overall[name] = 0
     learning.totals["scored_keys"] = 0
-    fill_sums(ledger.store)
+    migration.relearn(ledger)
     assert (ledger.summary(), Viewer(ledger).by("series")) == before
     assert before[0].scale_free.margin
     assert before[1].groups[0].bias
