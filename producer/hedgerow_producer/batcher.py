@@ -10,9 +10,11 @@ from contextlib import AbstractAsyncContextManager
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.schema import limits
 from hedgerow_producer.sender import Sender, StreamEntry
+from hedgerow_producer.tallies import Marked
 from hedgerow_producer.transport.sync import pause, run
 
 _BATCH_BYTES = 2**19
+ENTRY_EVENTS = 4000  # Each may stand for many numbers, of which an entry holds only so many.
 _LINGER_SECONDS = 0.005
 _RETRY_SECONDS = 0.1
 _UNSENT = "the program is ending with events unsent: %s"
@@ -33,6 +35,7 @@ class Batcher(ABC):
         self._unconfirmed: StreamEntry | None = None
         self._sending = lock
         self._flushing = False
+        sender.marked = Marked()
 
     def offer(self, event: bytes) -> bool:
         """Queue an event without blocking. If this returns False, use `add`."""
@@ -73,6 +76,15 @@ class Batcher(ABC):
             )
             await self._confirm(self.timeout)
 
+    async def seal(self) -> Marked | None:
+        """The oldest entries that nobody has waited for. No later one will share their mark."""
+        async with self._sending:
+            await self._confirm(self.timeout)  # A resend must have the mark that it first had.
+            sender = self.sender
+            if not sender.sealed and sender.marked and sender.marked.last_ids:
+                sender.sealed, sender.marked = [sender.marked], Marked()
+            return next(iter(sender.sealed), None)
+
     @abstractmethod
     def _start_flusher(self) -> None:
         """Run `_keep_flushing` in the background."""
@@ -92,7 +104,7 @@ class Batcher(ABC):
         await self._confirm(timeout)
         left = len(self._events)
         while left:
-            count = left
+            count = min(left, ENTRY_EVENTS)
             while len(payload := b"[%b]" % b",".join(self._events[:count])) > limits.ENTRY_BYTES:
                 count //= 2
             self._unconfirmed = self.sender.entry("json", payload)

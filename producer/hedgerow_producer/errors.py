@@ -23,6 +23,24 @@ class ForecastsTrimmed(HedgerowError):
     """Some of the forecasts after a position are no longer kept."""
 
 
+class EventsRejected(HedgerowError):
+    """The worker rejected `count` of this producer's events. `reasons` has the first few."""
+
+    def __init__(self, task: str, count: int, reasons: list[str]) -> None:
+        super().__init__(task, count, reasons)
+        self.task, self.count, self.reasons = task, count, reasons
+
+    def __str__(self) -> str:
+        return (
+            f"task {self.task!r} rejected {self.count:,} of the events or blocks that were sent;"
+            f" see `hedgerow rejected {self.task}`. First: {'; '.join(self.reasons)}"
+        )
+
+
+class LimitsRefused(HedgerowError):
+    """The worker would not change the limits, as when the task already holds more."""
+
+
 class NoSuchTask(HedgerowError, LookupError):
     """The task was never created, or has been deleted."""
 

@@ -3,23 +3,26 @@
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
+from hedgerow.schema.partitions import partition_of
 from hedgerow.schema.queries import Question, RoundReceipt, ScoresBy
 from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.batcher import Batcher, TaskBatcher, ThreadBatcher
 from hedgerow_producer.consumer import OLDEST, ForecastCursor, PositionedForecast
-from hedgerow_producer.errors import NoForecast
+from hedgerow_producer.errors import BacklogFull, EventsRejected, NoForecast
 from hedgerow_producer.events import EventCalls
+from hedgerow_producer.limits import set_limits
 from hedgerow_producer.queries import ask
 from hedgerow_producer.sender import Sender
-from hedgerow_producer.streams import find_forecast, is_committed, newest_once_committed
+from hedgerow_producer.streams import are_committed, find_forecast, newest_once_committed
+from hedgerow_producer.tallies import Tally, read_tally
 from hedgerow_producer.transport.connection import connect, connect_async, explaining_outages
-from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import blocking, run
 
 if TYPE_CHECKING:
@@ -38,7 +41,7 @@ class _BaseProducer(EventCalls[_Queued]):
     """
 
     def __init__(self, task: str, batcher: Batcher) -> None:
-        self.task, self._keys = task, TaskKeys.of(task)
+        self.task = task
         self._batcher, self._client = batcher, batcher.sender.client
 
     async def _send_block(
@@ -87,11 +90,37 @@ class _BaseProducer(EventCalls[_Queued]):
         await self._batcher.flush()
 
     async def _wait(self, timeout: float) -> bool:
-        """Flush, then say whether a worker commits all of it within `timeout` seconds."""
-        await self._batcher.flush()
-        last = self._batcher.sender.last_id
+        """Flush, then say whether a worker commits all of it within `timeout` seconds.
+
+        Raises EventsRejected if the worker rejected any of it, once for each rejection.
+        """
+        batcher, client, rejected, done = self._batcher, self._client, Tally(), True
+        await batcher.flush()
+        give_up = time.monotonic() + timeout
+        try:
+            with explaining_outages(client):
+                for _ in range(2):  # What an earlier call left waiting, then what came since.
+                    if not (done and (sent := await batcher.seal())):
+                        break
+                    if done := await are_committed(client, self.task, sent.last_ids, give_up):
+                        tally = await read_tally(client, self.task, sent.mark, sent.last_ids)
+                        with suppress(ValueError):  # Another caller was first.
+                            batcher.sender.sealed.remove(sent)
+                            rejected.add(tally)
+        finally:  # No later call would tell of these, so they matter more than any other error.
+            if rejected.count:
+                raise EventsRejected(self.task, rejected.count, rejected.reasons)
+        return done
+
+    async def _set_limits(self, *, timeout: float = 10.0, **limits: int | str | None) -> bool:
+        """Change limits such as `max_series`, and say whether that took effect within `timeout`.
+
+        If not, the change waits its turn in the backlog. Raises LimitsRefused if a worker refuses.
+        """
+        with suppress(BacklogFull):  # More room may be just what this call is for.
+            await self._batcher.flush(0)
         with explaining_outages(self._client):
-            return last is None or await is_committed(self._client, self._keys, last, timeout)
+            return await set_limits(self._client, self.task, limits, timeout)
 
     async def _forecast(
         self,
@@ -109,8 +138,10 @@ class _BaseProducer(EventCalls[_Queued]):
         wanted = key_text(round), key_text(series), key_text(horizon)
         give_up = time.monotonic() + timeout
         await self._batcher.flush(timeout)
-        client, keys, last = self._client, self._keys, self._batcher.sender.last_id
+        client, sender = self._client, self._batcher.sender
         with explaining_outages(client):
+            number = partition_of(wanted[1], await sender.partitions())
+            keys, last = sender.keys_of(number), sender.last_ids.get(number)
             if (newest := await newest_once_committed(client, keys, last, give_up)) is None:
                 raise NoForecast(
                     f"task {self.task!r} has not caught up in {timeout:g} s; is a worker running?"
@@ -138,9 +169,10 @@ class _BaseProducer(EventCalls[_Queued]):
 
     async def _ask(self, question: Question[_Answer], timeout: float) -> _Answer:
         await self._batcher.flush(timeout)
-        last = self._batcher.sender.last_id
+        sender = self._batcher.sender
         with explaining_outages(self._client):
-            return await ask(self._client, self.task, question, timeout, after=last)
+            after, partitions = dict(sender.last_ids), await sender.partitions()
+            return await ask(self._client, self.task, question, timeout, after, partitions)
 
 
 class Producer(_BaseProducer[None]):
@@ -163,6 +195,7 @@ class Producer(_BaseProducer[None]):
     forecast = blocking(_BaseProducer[None]._forecast)
     receipt = blocking(_BaseProducer[None]._receipt)
     by = blocking(_BaseProducer[None]._by)
+    set_limits = blocking(_BaseProducer[None]._set_limits)
 
     def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False
@@ -210,6 +243,7 @@ class AsyncProducer(_BaseProducer[Awaitable[None]]):
     forecast = _BaseProducer[Awaitable[None]]._forecast
     receipt = _BaseProducer[Awaitable[None]]._receipt
     by = _BaseProducer[Awaitable[None]]._by
+    set_limits = _BaseProducer[Awaitable[None]]._set_limits
 
     async def forecasts(
         self, after: str = OLDEST, *, follow: bool = False, final: bool = False

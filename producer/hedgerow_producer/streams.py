@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import TypeAlias
 
 import msgspec
 
 from hedgerow.schema.forecasts import Forecast, decode_entry
+from hedgerow_producer.tasks import count_partitions
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TaskKeys
-from hedgerow_producer.transport.sync import block_ms, blocking, reply, run
+from hedgerow_producer.transport.keys import TaskKeys, partition_names
+from hedgerow_producer.transport.sync import block_ms, blocking, pause, reply, run
 
 Fields: TypeAlias = dict[bytes, bytes]
 Entries: TypeAlias = list[tuple[bytes, Fields]]
 _PAGE = 64
+_POLL_SECONDS = 0.02
 
 
 async def is_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeout: float) -> bool:
@@ -25,6 +27,17 @@ async def is_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeout:
 
 
 wait_until_committed = blocking(is_committed)
+
+
+async def are_committed(
+    client: Client, task: str, entry_ids: Mapping[int, bytes], give_up: float
+) -> bool:
+    """`is_committed`, for an entry of each of some partitions."""
+    for number, entry_id in entry_ids.items():
+        keys = TaskKeys.of_partition(task, number)
+        if not await is_committed(client, keys, entry_id, give_up - time.monotonic()):
+            return False
+    return True
 
 
 def id_parts(entry_id: bytes) -> tuple[int, int]:
@@ -40,18 +53,27 @@ def id_before(entry_id: bytes) -> bytes:
 
 
 def read_forecasts(client: Client, task: str, *, follow: bool = False) -> Iterator[list[Forecast]]:
-    """The kept forecasts, oldest first, an entry at a time. With `follow` it never ends."""
-    stream, position = TaskKeys.of(task).forecasts, b"0-0"
-    newest = client.xrevrange(stream, count=1)
-    end = newest[0][0] if newest else position
-    while follow or position != end:
-        if follow:
-            entries = run(next_entries(client, stream, position, math.inf))
-        elif not (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
-            return  # The rest was trimmed meanwhile.
-        position = entries[-1][0]
-        for _, fields in entries:
-            yield list(decode_entry(fields))
+    """The kept forecasts, an entry at a time, each partition's oldest first.
+
+    With `follow` it never ends.
+    """
+    reached = {}
+    for name in partition_names(task, run(count_partitions(client, task))):
+        reached[TaskKeys.of(name).forecasts] = yield from _kept_forecasts(client, name)
+    while follow:
+        for stream, entries in run(next_of_any(client, reached, math.inf)).items():
+            reached[stream] = entries[-1][0]
+            yield from (list(decode_entry(fields)) for _, fields in entries)
+
+
+def _kept_forecasts(client: Client, partition: str) -> Generator[list[Forecast], None, bytes]:
+    """One partition's past. Returns the id of the last entry that was read."""
+    stream, position = TaskKeys.of(partition).forecasts, b"0-0"
+    for end, _ in client.xrevrange(stream, count=1):
+        while position != end and (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
+            position = entries[-1][0]
+            yield from (list(decode_entry(fields)) for _, fields in entries)
+    return position
 
 
 async def newest_once_committed(
@@ -104,6 +126,25 @@ def _newest_in(newest_first: Entries, wanted: tuple[str, str, str]) -> Forecast 
                 if (forecast.round, forecast.series, forecast.horizon) == wanted:
                     return forecast
     return None
+
+
+async def next_of_any(
+    client: Client, after: Mapping[str, bytes], give_up: float, count: int = _PAGE
+) -> dict[str, Entries]:
+    """`next_entries` of each stream that has any. A cluster cannot block on two, so this polls."""
+    if len(after) == 1:
+        [(stream, entry_id)] = after.items()
+        entries = await next_entries(client, stream, entry_id, give_up, count)
+        return {stream: entries} if entries else {}
+    while True:
+        reads = client.pipeline(transaction=False)
+        for stream, entry_id in after.items():
+            reads.xread({stream: entry_id}, count)
+        replies = zip(after, await reply(reads.execute()), strict=True)
+        found = {stream: list(some[0][1]) for stream, some in replies if some}
+        if found or time.monotonic() >= give_up:
+            return found
+        await pause(client, _POLL_SECONDS)
 
 
 async def next_entries(

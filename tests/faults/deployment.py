@@ -20,13 +20,15 @@ from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE
 from hedgerow_producer.streams import id_parts
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.keys import TaskKeys, partition_names
 from support import topologies
 from support.helpers import HEDGEROW
 
 # Only this task is ever deleted, so that the others answer for every fault of a run.
 DOOMED = "doomed"
-KIND_OF = {kind: kind for kind in KINDS} | {DOOMED: "point"}
+KIND_OF = {kind: kind for kind in KINDS} | {DOOMED: "point", "split": "point"}
+PARTITIONS_OF = dict.fromkeys(KIND_OF, 1) | {"split": 3, "quantiles": 2}
+PARTITIONS = [name for task in KIND_OF for name in partition_names(task, PARTITIONS_OF[task])]
 _PATIENCE_SECONDS = 120
 
 
@@ -49,7 +51,9 @@ class Deployment:
 
     def create(self, task):
         """False if a producer's first send has just made it, with other settings."""
-        self._settings[task] = random_settings(self.rng, KIND_OF[task])
+        self._settings[task] = random_settings(
+            self.rng, KIND_OF[task], partitions=PARTITIONS_OF[task]
+        )
         time.sleep(0.003)  # An earlier task's log and this one's differ in their milliseconds.
         self._created[task] = time.time() - 0.002
         with suppress(InputError):
@@ -57,11 +61,11 @@ class Deployment:
             return True
         return False
 
-    def server_of(self, task):
-        return self.cluster.owner(TaskKeys.of(task).task) if self.cluster else self._server
+    def server_of(self, partition):
+        return self.cluster.owner(TaskKeys.of(partition).task) if self.cluster else self._server
 
     def await_commits(self, of):
-        """Until `any` or `all` of the tasks have moved on."""
+        """Until `any` or `all` of the partitions have moved on."""
         before = self.wait_for("Redis", self._positions)
         self.wait_for("a commit", lambda: of(map(bytes.__ne__, self._positions(), before)))
 
@@ -77,9 +81,10 @@ class Deployment:
             worker.kill()
         logs = read_logs(self._folder)
         for task, since in self._created.items():
-            log = [e for e in logs[TaskKeys.of(task).events] if id_parts(e[0])[0] > 1000 * since]
+            keys = [TaskKeys.of(name).events for name in partition_names(task, PARTITIONS_OF[task])]
+            own = {key: [e for e in logs[key] if id_parts(e[0])[0] > 1000 * since] for key in keys}
             journals = read_journals(self._folder, task, since)
-            yield Witness(task, self._settings[task], log, *journals)
+            yield Witness(task, self._settings[task], own, *journals)
 
     def wait_for(self, what, check):
         give_up = time.monotonic() + _PATIENCE_SECONDS
@@ -102,7 +107,7 @@ class Deployment:
                 part.start()  # It began while Redis was away.
 
     def _positions(self):
-        return [self.client.hget(TaskKeys.of(task).task, "position") for task in KIND_OF]
+        return [self.client.hget(TaskKeys.of(name).task, "position") for name in PARTITIONS]
 
     def _is_idle(self):
         """For long enough that every deadline has passed, and been seen to."""

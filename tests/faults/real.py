@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from faults.deployment import DOOMED, KIND_OF, deployed
+from faults.deployment import DOOMED, KIND_OF, PARTITIONS, deployed
 from faults.verifier import Violation, print_counts, verify
 from faults.workload import random_rule
 from hedgerow_console.local.redis_server import find_server
@@ -79,14 +79,14 @@ class Faults:
             delete_task(self._client, DOOMED)
 
     def _move_slot(self):
-        key = TaskKeys.of(self._a_task()).task
+        key = TaskKeys.of(self._rng.choice(PARTITIONS)).task
         self._service.cluster.move_slot(key, pause=self._rng.choice([0, 0.02, 0.3]))
 
     def _a_task(self):
         return self._rng.choice(list(KIND_OF))
 
     def _a_server(self):
-        return self._service.server_of(self._a_task())
+        return self._service.server_of(self._rng.choice(PARTITIONS))
 
     def _a_producer(self):
         return self._one_of(lambda: self._service.producers)

@@ -18,8 +18,9 @@ from faults.world import World
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.schema.rule_catalog import KINDS
 from hedgerow_producer.sender import Sender
+from hedgerow_producer.tallies import Marked
 from hedgerow_producer.tasks import create_task, delete_task
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.keys import TaskKeys, partition_names, task_and_partition
 from hedgerow_producer.transport.sync import run
 from hedgerow_worker import commit, stream_reader, task_runner
 from hedgerow_worker.leases import LEASE_SECONDS
@@ -35,14 +36,14 @@ class Schedule:
         self.rng = rng = random.Random(seed)
         self.world = World(rng, rng.choice([0, 0.05, 0.15]), self._record)
         self.admin = self.world.network.client
-        self.witnesses, self.workers = {}, {}  # By the events' key, and by process.
+        self.witnesses, self.workers = {}, {}  # By task, and by process.
         self.stormy = True
 
     def run(self):
         rng, world = self.rng, self.world
         with world.installed(), self._sizes(), self._watching():
             for task in ("one", "two")[: rng.choice([1, 1, 1, 2])]:
-                witness = self._create(task, rng.choice(KINDS))
+                witness = self._create(task, rng.choice(KINDS), rng.choice([1, 1, 1, 2, 3]))
                 for _ in range(rng.randint(1, 2)):
                     self._start_producer(witness)
                 if rng.random() < 0.3:
@@ -81,14 +82,15 @@ class Schedule:
         stack.enter_context(patch.object(commit.Fenced, "__init__", count))
         return stack
 
-    def _create(self, task, kind):
-        witness = Witness(task, random_settings(self.rng, kind, tight=True))
-        self.witnesses[TaskKeys.of(task).events] = witness
-        create_task(self.admin, task, witness.settings)
+    def _create(self, task, kind, partitions):
+        settings = random_settings(self.rng, kind, tight=True, partitions=partitions)
+        self.witnesses[task] = witness = Witness(task, settings)
+        create_task(self.admin, task, settings)
         return witness
 
     def _record(self, key, entry):
-        self.witnesses[key].log.append(entry)
+        task, _ = task_and_partition(key.partition("{")[2].partition("}")[0])
+        self.witnesses[task].logs[key].append(entry)
 
     def _strike(self, process):
         """Befalls the process that has just run, which is between two of its requests."""
@@ -102,8 +104,8 @@ class Schedule:
         elif fault == "tasks made again":
             old = rng.choice(list(self.witnesses.values()))
             delete_task(self.admin, old.task)
-            self._create(old.task, old.settings.kind).sent = old.sent
-            self._start_producer(self.witnesses[TaskKeys.of(old.task).events])
+            self._create(old.task, old.settings.kind, old.settings.partitions).sent = old.sent
+            self._start_producer(self.witnesses[old.task])
         elif process is world.network:
             return
         elif fault == "crashes":
@@ -127,14 +129,15 @@ class Schedule:
     def _start_producer(self, witness):
         process = self.world.process()
         sender = Sender(process.client, witness.task, witness.settings)
-        process.start(partial(self._produce, sender, TaskKeys.of(witness.task).events))
+        sender.marked = Marked()
+        process.start(partial(self._produce, sender, witness.task))
 
-    def _produce(self, sender, key):
+    def _produce(self, sender, task):
         rng = self.rng
         for number in range(rng.randint(2, 5)):
             for _ in range(rng.choice([0, 0, 10])):
                 self.world.give_way()
-            witness = self.witnesses[key]
+            witness = self.witnesses[task]
             batch = random_batch(rng, witness.settings.kind, number, rng.randint(1, 6))
             if isinstance(batch, list) and rng.random() < 0.1:
                 batch.append({"type": "nonsense"})
@@ -151,8 +154,9 @@ class Schedule:
             self.world.give_way()
         with suppress(redis.ConnectionError, InputError):  # The job fails.
             options = {"rule": random_rule(self.rng, witness.settings.kind)}
-            entry = rebuild_entry(client, witness.task, options)
-            client.xadd(TaskKeys.of(witness.task).events, entry, nomkstream=True)
+            for name in partition_names(witness.task, witness.settings.partitions):
+                entry = rebuild_entry(client, name, options)
+                client.xadd(TaskKeys.of(name).events, entry, nomkstream=True)
 
     def _start_worker(self):
         process = self.world.process()
@@ -175,6 +179,7 @@ class Schedule:
     def _finish(self, worker):
         """The other workers are gone, and this one still believes whatever it last did."""
         quiet_turns = 0
+        partitions = sum(witness.settings.partitions for witness in self.witnesses.values())
         while quiet_turns < 2:  # Each is longer than any deadline, and shorter than a lease.
             self.world.clock.sleep(LEASE_SECONDS - 0.5)
             quiet_turns += 1
@@ -184,7 +189,7 @@ class Schedule:
                     quiet_turns = 0
             except redis.RedisError:  # From a request that was under way in the storm.
                 quiet_turns = 0
-            quiet_turns *= len(worker.leases.held) == len(self.witnesses)
+            quiet_turns *= len(worker.leases.held) == partitions
 
 
 def _delivered(sender, entry):

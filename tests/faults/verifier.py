@@ -1,8 +1,10 @@
 """Checks a task that has come to rest against its log, and the log against what was sent."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
+from zlib import crc32
 
 import msgspec
 
@@ -12,9 +14,9 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow.schema.forecasts import decode_entry
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
-from hedgerow_producer.admin.status import read_status
-from hedgerow_producer.tasks import task_settings
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.admin.status import read_partition_status, read_status
+from hedgerow_producer.tasks import decode_settings
+from hedgerow_producer.transport.keys import TaskKeys, partition_names
 from hedgerow_worker.commit import read_parts
 from hedgerow_worker.entries import apply_entry, apply_rebuild
 
@@ -29,7 +31,8 @@ class Witness:
 
     task: str
     settings: Settings  # As it was created.
-    log: list = field(default_factory=list)  # Every (id, fields) that its events stream was given.
+    # By the key of each partition's events stream, every (id, fields) that it was given.
+    logs: dict = field(default_factory=lambda: defaultdict(list))
     sent: Counter = field(default_factory=Counter)
     acknowledged: Counter = field(default_factory=Counter)
 
@@ -43,13 +46,30 @@ def logged_entry(arguments, entry_id=None):
 
 def verify(client, witness):
     """Raise Violation, or return counts of what was checked."""
-    keys, status = TaskKeys.of(witness.task), read_status(client, witness.task)
-    _same("error, backlog and lost", [status.error, status.backlog, status.lost], [None, 0, 0])
-    _same("entries read", [int(client.hget(keys.task, "consumed"))], [len(witness.log)])
-
-    ledger, logged, counts = _undisturbed(witness)
+    counts, logged, summaries = Counter(), Counter(), []
+    for number, name in enumerate(partition_names(witness.task, witness.settings.partitions)):
+        log = witness.logs[TaskKeys.of(name).events]
+        ledger, own, met = _undisturbed(witness.settings, number, log)
+        homes = {crc32(json.loads(event).get("series", "").encode()) for event in own}
+        strays = {home % witness.settings.partitions for home in homes} - {number}
+        _same(f"events of other partitions in partition {number}", [*strays], [])
+        logged += own
+        counts += met + _verify_partition(client, name, log, ledger)
+        summaries.append(ledger.summary())
     _same("acknowledged events missing from the log", [*(witness.acknowledged - logged)], [])
     _same("events logged more often than sent", [*(logged - witness.sent)], [])
+    status = read_status(client, witness.task)
+    for name in ("rounds", "loss", "open_rounds", "rejected", "repeats"):
+        whole = sum(getattr(summary, name) for summary in summaries)
+        _same(f"the whole task's {name}", [getattr(status, name)], [whole])
+    checked = {"acknowledged events": witness.acknowledged.total()}
+    return counts + Counter(checked | {"tasks with partitions": len(summaries) > 1})
+
+
+def _verify_partition(client, name, log, ledger):
+    keys, status = TaskKeys.of(name), read_partition_status(client, name)
+    _same("error, backlog and lost", [status.error, status.backlog, status.lost], [None, 0, 0])
+    _same("entries read", [int(client.hget(keys.task, "consumed"))], [len(log)])
 
     forecasts, rejections = ledger.drain()
     summary = ledger.summary()
@@ -64,15 +84,17 @@ def verify(client, witness):
         [(one[b"entry"], one[b"reason"]) for _, one in client.xrange(keys.rejected)],
         [(one.source.encode(), one.reason.encode()) for one in rejections],
     )
-    if witness.log:
-        _same(
-            "settings", [settings := task_settings(client, witness.task)], [ledger.store.settings]
-        )
+    marks = {entry_id.decode(): fields.get(b"mark") for entry_id, fields in log}
+    tallied = Counter(filter(None, (marks[one.source] for one in rejections)))
+    tallies = {mark: json.loads(one)["count"] for mark, one in client.hgetall(keys.tallies).items()}
+    _same("the senders' tallies of rejections", sorted(tallies.items()), sorted(tallied.items()))
+    if log:
+        settings = decode_settings(name, client.hget(keys.task, "settings"))
+        _same("settings", [settings], [ledger.store.settings])
         stored = checkpoint.restore(settings, read_parts(client, keys))
         _same("status", _scores(status), _scores(summary))
         _same("stored state", _scores(stored.summary()), _scores(summary))
-    checked = {"acknowledged events": witness.acknowledged.total(), "final forecasts": len(finals)}
-    return counts + Counter(checked)
+    return Counter({"final forecasts": len(finals), "rejections tallied": tallied.total()})
 
 
 def print_counts(counts):
@@ -80,21 +102,21 @@ def print_counts(counts):
         print(f"{count:>10,}  {name}")
 
 
-def _undisturbed(witness):
+def _undisturbed(settings, partition, log):
     """One ledger takes the whole log. Repeats are found here, and not by the code under test."""
-    ledger, carried, highest, counts = Ledger(witness.settings), {}, {}, Counter()
-    for entry_id, fields in witness.log:
+    ledger, carried, highest, counts = Ledger(settings), {}, {}, Counter()
+    for entry_id, fields in log:
         if b"rebuild" in fields:
             counts["rebuilds swapped in"] += not apply_rebuild(ledger, fields[b"rebuild"])
         elif b"producer" not in fields:
-            apply_entry(ledger, entry_id, fields)
+            apply_entry(ledger, entry_id, fields, partition)
         elif (seq := int(fields[b"seq"])) <= highest.get(producer := fields[b"producer"], -1):
             ledger.count_repeat()
             counts["entries sent again"] += 1
         else:
             name = "json" if b"json" in fields else "block"
             carried[producer, seq] = events_in(name, fields[name.encode()])
-            apply_entry(ledger, entry_id, fields | {b"producer": entry_id})
+            apply_entry(ledger, entry_id, fields | {b"producer": entry_id}, partition)
             if ledger.producers.changes():  # An entry that is rejected whole may be sent again.
                 highest[producer] = seq
     logged = Counter(chain.from_iterable(events.elements() for events in carried.values()))

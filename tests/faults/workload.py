@@ -12,6 +12,7 @@ from hedgerow.schema.settings import make_settings
 from hedgerow_producer.blocks import as_table, packed_blocks
 
 EXPERTS = ("a", "b", "c")
+_SERIES = ("", "", "", "north", "south", "west")  # These cover two partitions, or three.
 _LABELS = {"probabilities": ("H", "D", "A"), "quantiles": ("0.1", "0.5", "0.9")}
 
 
@@ -19,7 +20,7 @@ def random_rule(rng, kind):
     return rng.choice([name for name, listing in RULES.items() if kind in listing.kinds])
 
 
-def random_settings(rng, kind, *, tight=False):
+def random_settings(rng, kind, *, tight=False, partitions=1):
     """With `tight`, the limits may be low enough for a few events to reach."""
     options = {
         "kind": kind,
@@ -29,6 +30,9 @@ def random_settings(rng, kind, *, tight=False):
         "pool": rng.random() < 0.3,
         "backfill": kind != "actions" and rng.random() < 0.3,
     }
+    if partitions > 1:
+        labels = {"classes" if kind == "probabilities" else "levels": _LABELS.get(kind)}
+        options |= {"partitions": partitions, **labels}
     if tight and rng.random() < 0.3:
         options |= {"max_open_rounds": 2, "history_bytes": 1024, "max_experts": 3, "max_series": 3}
     return make_settings(**options)
@@ -62,7 +66,7 @@ def events_in(field, payload):
 
 
 def _event(rng, kind, number):
-    key = {"round": f"r{number}", "series": rng.choice(["", "", "", "north"])}
+    key = {"round": f"r{number}", "series": rng.choice(_SERIES)}
     some = rng.sample(EXPERTS, rng.randint(1, 3)) + [f"new{number % 9}"] * (rng.random() < 0.1)
     revise = rng.random() < 0.4
     if kind == "actions":
@@ -100,7 +104,7 @@ def _block(rng, kind, newest, rows):
         "experts": EXPERTS,
         "predictions": np.array([[_numbers(rng, kind) for _ in EXPERTS] for _ in range(rows + 1)]),
         "outcomes": [rng.choice([0, 1, 2, np.nan]) for _ in range(rows + 1)],
-        "series": rng.choice([None, "north"]),
+        "series": rng.choice([None, "north", rng.choices(_SERIES, k=rows + 1)]),
         "kind": kind,
     }
     if kind == "probabilities":

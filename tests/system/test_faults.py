@@ -15,6 +15,8 @@ def test_simulated_schedules_equal_an_undisturbed_run():
     counts = simulate(range(40))
     for met in ("crashes", "lost replies", "commits fenced off", "entries sent again"):
         assert counts[met], met
+    assert counts["tasks with partitions"]
+    assert counts["rejections tallied"]
 
 
 def test_a_seed_decides_the_whole_schedule():

@@ -47,6 +47,7 @@ class Commit:
         """If a rebuild ends the span, `refusal` is why it was refused, or empty if it was not."""
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
+        self.rejections, self.rejected = rejections, ledger.rejected
         changes = checkpoint.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
         self._keys = [key for key in lease.keys if key != lease.keys.lease]

@@ -9,6 +9,7 @@ from hedgerow.schema import limits
 from hedgerow.schema.blocks import unpack
 from hedgerow.schema.events import decode_event, decode_events, decode_unread
 from hedgerow_producer.streams import Entries, Fields
+from hedgerow_worker.strays import add_own_rows, own_events
 
 _KEPT_OF_OVERSIZED = 4096
 _SHORT_BYTES = 1024
@@ -26,19 +27,21 @@ def is_short_json(entry: tuple[bytes, Fields]) -> bool:
     return len(fields) == 1 and b"json" in fields and len(fields[b"json"]) <= _SHORT_BYTES
 
 
-def apply_short_json(ledger: Ledger, entries: Entries, times_ms: Sequence[int]) -> int:
+def apply_short_json(
+    ledger: Ledger, entries: Entries, times_ms: Sequence[int], partition: int = 0
+) -> int:
     """Has the effect of `apply_entry` on each, in one call to the ledger."""
     payloads = [fields[b"json"] for _, fields in entries]
     try:
-        events = list(map(decode_event, payloads))
+        events = own_events(ledger, partition, list(map(decode_event, payloads)))
     except (ValueError, RecursionError):
-        return sum(apply_entry(ledger, *entry) for entry in entries)
+        return sum(apply_entry(ledger, *entry, partition) for entry in entries)
     sources = [entry_id.decode() for entry_id, _ in entries]
     ledger.add_logged(zip(events, times_ms, sources, strict=True))
     return sum(map(len, payloads))
 
 
-def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
+def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields, partition: int = 0) -> int:
     """Apply, skip or reject the entry. Returns the size of its payload."""
     field = b"block" if b"block" in fields else b"unread" if b"unread" in fields else b"json"
     payload = fields.get(field)
@@ -55,9 +58,11 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields) -> int:
             ledger.count_repeat()
         else:
             if field == b"json":
-                ledger.add_events(decode_events(payload), time_ms, source)
+                ledger.add_events(
+                    own_events(ledger, partition, decode_events(payload)), time_ms, source
+                )
             elif field == b"block":
-                ledger.add_block(unpack(payload), time_ms, source)
+                add_own_rows(ledger, partition, unpack(payload), time_ms, source)
             else:
                 for each in decode_unread(payload):
                     ledger.reject(

@@ -25,6 +25,7 @@ from hedgerow.views.task import Viewer
 from hedgerow_producer.streams import Entries, Fields, id_parts
 from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.leases import Lease
+from hedgerow_worker.partition_views import own_curves, own_groups
 
 _BACKLOG_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600
@@ -52,9 +53,9 @@ def answer(ledger: Ledger, question: AnyQuestion) -> object:
         case ScoresBy():
             return Viewer(ledger).by(question.by, question.limit)
         case TaskGroups():
-            return Viewer(ledger).groups() if len(ledger.store.symbols.keys) <= _POLLED_KEYS else []
+            return own_groups(ledger) if len(ledger.store.symbols.keys) <= _POLLED_KEYS else []
         case TaskCurves():
-            return Viewer(ledger).curves()
+            return own_curves(ledger, question.rivals)
         case SeriesSearch():
             return Viewer(ledger).search(question.text)
         case SeriesTrack():

@@ -10,6 +10,7 @@ from hedgerow.ledger import checkpoint
 from hedgerow_producer.streams import Entries
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.keys import task_and_partition
 from hedgerow_worker.commit import Commit, Fenced, Span, read_parts
 from hedgerow_worker.entries import (
     apply_entry,
@@ -22,6 +23,7 @@ from hedgerow_worker.leases import Lease
 from hedgerow_worker.metrics.latency import Latency
 from hedgerow_worker.queries import PendingQuestions
 from hedgerow_worker.stream_reader import BATCH_BYTES
+from hedgerow_worker.tallies import tally_rejections
 
 _log = logging.getLogger("hedgerow")
 
@@ -30,7 +32,7 @@ class TaskRunner:
     """Holds what was loaded under one lease. After any error it is thrown away."""
 
     def __init__(self, client: Client, lease: Lease) -> None:
-        self.lease = lease
+        self.lease, self._partition = lease, task_and_partition(lease.task)[1]
         stored, position = client.hmget(lease.keys.task, "settings", "position")
         self.position: bytes = position
         settings = decode_settings(lease.task, stored)
@@ -57,21 +59,23 @@ class TaskRunner:
         for run in _runs(entries):
             refusal, (entry_id, fields), place = None, run[-1], place + len(run)
             if len(run) > 1:
-                size += apply_short_json(self.ledger, run, times_ms[place - len(run) : place])
+                size += apply_short_json(
+                    self.ledger, run, times_ms[place - len(run) : place], self._partition
+                )
             elif b"rebuild" in fields:
                 refusal = apply_rebuild(self.ledger, fields[b"rebuild"])
                 _log.info("task %s: %s", self.lease.task, refusal or "a rebuild has taken effect")
             else:
-                size += apply_entry(self.ledger, entry_id, fields)
+                size += apply_entry(self.ledger, entry_id, fields, self._partition)
             if size >= 2 * BATCH_BYTES or place == len(entries) or refusal is not None:
                 span = Span(self.position, entry_id, place - first, size)
                 commit = Commit(self.lease, self.ledger, span, refusal)
                 arrivals_ms = times_ms[first:place]
                 self.confirm()
                 if io_thread:
-                    self._in_flight = io_thread.submit(self._send, commit, arrivals_ms)
+                    self._in_flight = io_thread.submit(self._send, commit, arrivals_ms, entries)
                 else:
-                    self._send(commit, arrivals_ms)
+                    self._send(commit, arrivals_ms, entries)
                 self.position, first, size = entry_id, place, 0
         self._warn_of_rejections()
 
@@ -91,7 +95,8 @@ class TaskRunner:
         if in_flight:
             in_flight.result()
 
-    def _send(self, commit: Commit, arrivals_ms: list[int]) -> None:
+    def _send(self, commit: Commit, arrivals_ms: list[int], entries: Entries) -> None:
+        tally_rejections(self._client, self.lease, entries, commit.rejections, commit.rejected)
         self.latency.observe(commit.send(self._client), arrivals_ms)
 
     def _warn_of_rejections(self) -> None:
@@ -100,7 +105,10 @@ class TaskRunner:
             self._warn_at = 2 * rejected
             task = self.lease.task
             _log.warning(
-                "task %s has rejected %d so far; see `hedgerow status %s`", task, rejected, task
+                "task %s has rejected %d so far; see `hedgerow status %s`",
+                task,
+                rejected,
+                task_and_partition(task)[0],
             )
 
 

@@ -1,6 +1,7 @@
 """Rejected events as a JSON Lines file that a person corrects, and the sending of that file."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,11 +9,11 @@ from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.events import Malformed, check_size, decode_events, parse_leniently
 from hedgerow_console.terminal.rejections import Rejected
+from hedgerow_producer.batcher import ENTRY_EVENTS
 from hedgerow_producer.sender import Sender
-from hedgerow_producer.streams import wait_until_committed
+from hedgerow_producer.streams import are_committed
 from hedgerow_producer.tasks import task_settings
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import run
 
 _ENTRY_BYTES = 2**19
@@ -46,17 +47,17 @@ def read_corrected(path: Path) -> list[bytes]:
     return events
 
 
-def send_events(client: Client, task: str, events: list[bytes]) -> list[str]:
-    """Returns the ids of the entries that they went in."""
+def send_events(client: Client, task: str, events: list[bytes]) -> list[tuple[int, bytes]]:
+    """Returns the partition and id of each entry that they went in."""
     sender = Sender(client, task, task_settings(client, task))
     entries = (sender.entry("json", b"[%b]" % b",".join(some)) for some in _in_batches(events))
-    return [run(sender.deliver(entry, _TIMEOUT_SECONDS)).decode() for entry in entries]
+    delivered = (run(sender.deliver(entry, _TIMEOUT_SECONDS)) for entry in entries)
+    return [each for ids in delivered for each in ids.items()]
 
 
-def are_read(client: Client, task: str, entries: list[str]) -> bool:
-    """Waits a little for a worker to commit them."""
-    keys = TaskKeys.of(task)
-    return not entries or wait_until_committed(client, keys, entries[-1].encode(), _TIMEOUT_SECONDS)
+def are_read(client: Client, task: str, entries: list[tuple[int, bytes]]) -> bool:
+    """Waits a little for the workers to commit them."""
+    return run(are_committed(client, task, dict(entries), time.monotonic() + _TIMEOUT_SECONDS))
 
 
 def _contents(text: str) -> list[dict[str, object]]:
@@ -87,7 +88,7 @@ def _event_of(line: str) -> bytes:
 def _in_batches(events: list[bytes]) -> Iterator[list[bytes]]:
     start = size = 0
     for place, event in enumerate(events):
-        if size and size + len(event) > _ENTRY_BYTES:
+        if size and (size + len(event) > _ENTRY_BYTES or place - start == ENTRY_EVENTS):
             yield events[start:place]
             start, size = place, 0
         size += len(event)

@@ -107,11 +107,10 @@ def feed(
             print(f"Following. See `hedgerow status {task}`; Ctrl-C stops.", file=sys.stderr)
         with suppress(*[KeyboardInterrupt] * follow):
             if is_url:
-                sent = watch(_polled(to, sources[0], read_options, polling, follow=follow))
+                sent = watch(to, _polled(to, sources[0], read_options, polling, follow=follow))
             elif follow:
-                sent = watch(
-                    Follower(to, files[0], next(iter(outcomes or ()), None), read_options).run()
-                )
+                apart = next(iter(outcomes or ()), None)
+                sent = watch(to, Follower(to, files[0], apart, read_options).run())
             else:
                 sent = Sent(send_files(to, files, outcomes, read_options, speed))
             print(report(to, sent, before, wait=wait))

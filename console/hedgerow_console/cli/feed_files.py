@@ -88,9 +88,8 @@ def _send_in_pieces(to: Destination, files: list[Path], read_options: ReadOption
         assert buffer.shape is not None
         whole = replace(buffer.shape, rounds=range(rows))  # type: ignore[arg-type]
         describe(replace(first, table=whole, warnings=list(notes), bad_rows=bad_rows))
-        to.prepare_for(buffer.shape)
-        size = file.tell()
-        _send(to, buffer.payloads(), size)
+        partitions, size = to.prepare_for(buffer.shape).partitions, file.tell()
+        _send(to, buffer.payloads(partitions), size)
     return rows
 
 

@@ -47,13 +47,15 @@ def settings_from(assignments: list[str] | None, **flags: Any) -> "Settings":
     return make_settings(**options_from(assignments, **flags))
 
 
-def options_from(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+def options_from(
+    assignments: list[str] | None, given_as: str = "--set", **flags: Any
+) -> dict[str, Any]:
     """The flags that were given, and each --set."""
     options = {name: value for name, value in flags.items() if value is not None}
     for assignment in assignments or []:
         name, _, value = map(str.strip, assignment.partition("="))
         if not value:
-            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
+            raise InputError(f"{given_as} takes NAME=VALUE, not {assignment!r}")
         if name in options:
             raise InputError(f"{name} is given twice")
         options[name] = value

@@ -59,7 +59,7 @@ def _send(client: "Client", task: str, events: list[bytes]) -> None:
     entries = send_events(client, task, events)
     if not are_read(client, task, entries):
         print(f"Sent {sent}, which no worker has read yet; see `hedgerow status {task}`.")
-    elif again := [one for one in read_rejected(client, task, before) if one.entry in entries]:
+    elif again := [one for one in read_rejected(client, task, before) if one.source in entries]:
         show_newest(again)
         raise HedgerowError(f"sent {sent}, of which {len(again):,} came back; see --after {before}")
     else:

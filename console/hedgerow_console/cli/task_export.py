@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -12,6 +13,8 @@ from hedgerow.errors import HedgerowError, InputError
 from hedgerow_console.cli.options import RedisUrl, Task, connected
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from hedgerow_producer.transport.connection import Client
 
 _TABLES = (".csv", ".parquet")
@@ -36,7 +39,7 @@ def export(
             _write_history(client, task, file, suffix)
             what = f"The history of {task} is in {target}."
         else:
-            unread = len(export_task(client, task, file).backlog)
+            unread = sum(len(each.backlog) for each in export_task(client, task, file).partitions)
             what = f"Task {task} is in {target}"
             what += f", with its unread backlog ({unread:,} in all)." if unread else "."
     print(what)
@@ -60,7 +63,11 @@ def import_(
 
             from hedgerow_worker.jobs.sources import ledger_of
 
-            ledger_of(Snapshot(settings, content.fields, content.parts, []))  # As a worker would.
+            if len(content.partitions) != settings.partitions:
+                raise InputError("it is damaged: it lacks some of its partitions")
+            for each in content.partitions:
+                own = decode_settings(each.task, each.fields.get(b"settings"))
+                ledger_of(Snapshot(own, each.fields, each.parts, []))  # As a worker would.
         except HedgerowError as error:
             raise InputError(f"{source} cannot be imported: {error}") from None
         import_task(client, name or content.task, content)
@@ -68,25 +75,39 @@ def import_(
 
 
 def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> None:
-    from hedgerow_producer.admin.snapshots import SnapshotReader
+    from hedgerow_producer.tasks import partitions_of
 
-    snapshot = SnapshotReader(client, task).take()
+    partitions = partitions_of(client, task)
 
     import polars as pl
 
-    from hedgerow.backtest.from_history import history_table, long_frames
+    from hedgerow.backtest.from_history import long_frames
     from hedgerow_console.terminal.export import safe_texts
-    from hedgerow_worker.jobs.sources import covered_by, ledger_of
+    from hedgerow_worker.jobs.sources import covered_by, load_ledger, table_of
 
-    store = ledger_of(snapshot).store
-    past = history_table(store)
-    print(covered_by(store, past.settled).note, file=sys.stderr)
-    del snapshot, store
+    read = [table_of(load_ledger(client, name).store) for name in partitions]
+    print(covered_by([extent for _, extent in read]).note, file=sys.stderr)
+    pasts = [past for past, _ in read if len(past.table.rounds)] or [read[0][0]]
+    frames = _with_same_columns(
+        [long_frames(past, safe_texts) if suffix == ".csv" else long_frames(past) for past in pasts]
+    )
     if suffix == ".csv":
-        for number, frame in enumerate(long_frames(past, safe_texts)):
+        for number, frame in enumerate(frames):
             frame.write_csv(file, include_header=not number)
     else:
-        pl.concat(long_frames(past), rechunk=False).write_parquet(file)
+        pl.concat(frames, rechunk=False).write_parquet(file)
+
+
+def _with_same_columns(sources: "list[Iterator[pl.DataFrame]]") -> "Iterator[pl.DataFrame]":
+    """One partition may have horizons or context that another lacks."""
+    import polars as pl
+
+    firsts = list(map(next, sources))
+    widest_first = sorted(firsts, key=lambda frame: -frame.width)
+    empty = pl.concat([frame.clear() for frame in widest_first], how="diagonal_relaxed")
+    for first, rest in zip(firsts, sources, strict=True):
+        for frame in chain([first], rest):
+            yield pl.concat([empty, frame], how="diagonal_relaxed")
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from hedgerow_console.cli.options import (
     Rule,
     Task,
     connected,
+    options_from,
     settings_from,
 )
 
@@ -28,7 +29,9 @@ Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most rows that
 ROWS = 20
 _ANSWER_SECONDS = 10
 
-app = typer.Typer(help="Create, show, rebuild, move and delete tasks.", no_args_is_help=True)
+app = typer.Typer(
+    help="Create, show, change, rebuild, move and delete tasks.", no_args_is_help=True
+)
 
 
 @app.command()
@@ -87,6 +90,30 @@ def show(
         print_json(settings)
     else:
         show(settings_view(settings))
+
+
+@app.command("set")
+def set_(
+    context: typer.Context,
+    task: Task,
+    limits: Annotated[
+        list[str], typer.Argument(metavar="NAME=VALUE...", help="Such as max_series=2000000.")
+    ],
+    redis: RedisUrl = None,
+) -> None:
+    """Change a live task's limits."""
+    from hedgerow_producer.limits import set_limits
+    from hedgerow_producer.tasks import task_settings
+    from hedgerow_producer.transport.sync import run
+
+    changes = options_from(limits, given_as="`task set`")
+    with connected(context, redis) as client:
+        if run(set_limits(client, task, changes, _ANSWER_SECONDS)):
+            settings = task_settings(client, task)
+            now = ", ".join(f"{name} {getattr(settings, name):,}" for name in changes)
+            print(f"Task {task} now has {now}.")
+        else:
+            print(f"The change is queued until a worker reaches it; see `hedgerow status {task}`.")
 
 
 app.command()(jobs.rebuild)

@@ -4,14 +4,18 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import redis
+
 from hedgerow.errors import HedgerowError
 from hedgerow.schema.phrases import counted
 from hedgerow.tables import TableFile
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.table_report import describe, list_bad_rows
+from hedgerow_console.terminal.text import printable
 from hedgerow_producer.admin.status import Status, read_status
-from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.errors import EventsRejected, NoSuchTask, Unreachable
 from hedgerow_producer.feeds.sink import Destination
+from hedgerow_producer.tallies import Tally
 
 # Long enough for a new worker to compile its kernels.
 _CHECKS_WITHOUT_WORKER, _CHECK_SECONDS = 45, 2.0
@@ -19,19 +23,26 @@ _CHECKS_WITHOUT_WORKER, _CHECK_SECONDS = 45, 2.0
 
 class Sent(NamedTuple):
     rows: int
-    set_aside: int = 0  # Bad rows, which the task counts as rejected.
+    rejected: Tally | None = None  # Those of them that the worker has been seen to reject.
 
 
-def watch(sources: Iterable[TableFile]) -> Sent:
-    """Describe the first part of a stream, and list every bad row."""
-    rows = set_aside = 0
+def watch(to: Destination, sources: Iterable[TableFile]) -> Sent:
+    """Describe the first part of a stream, and list every bad row and what the worker rejects."""
+    rows, rejected = 0, Tally()
     for source in sources:
         if source.table.rounds and not rows:
             describe(source)
         else:
             list_bad_rows(source.bad_rows)
-        rows, set_aside = rows + len(source.table.rounds), set_aside + len(source.bad_rows)
-    return Sent(rows, set_aside)
+        rows += len(source.table.rounds)
+        try:
+            to.producer.wait(0)
+        except EventsRejected as error:
+            print(printable(f"Warning: {error}"), file=sys.stderr)
+            rejected.add(Tally(error.count, error.reasons))
+        except (Unreachable, redis.RedisError):
+            pass  # A later check will find them.
+    return Sent(rows, rejected)
 
 
 def status_now(to: Destination) -> Status:
@@ -49,25 +60,32 @@ def report(to: Destination, given: Sent, before: Status, *, wait: bool) -> str:
         return f"There was nothing new for {task}."
     if not wait:
         return f"{sent}. See `hedgerow status {task}`."
-    _wait_until_learnt(to)
-    after = read_status(to.client, task)
-    line = f"{sent}: {_difference(before, after)}"
-    if after.rejected > before.rejected + given.set_aside:
-        last = [notice for notice in after.notices if notice.kind == "rejected"][-1]
-        raise HedgerowError(f"{line} ({last.reason}: {last.event})")
+    rejected = given.rejected or Tally()
+    _wait_until_learnt(to, rejected)
+    line = f"{sent}: {_difference(before, read_status(to.client, task))}"
+    if rejected.count:
+        raise HedgerowError(f"{line}; {EventsRejected(task, rejected.count, rejected.reasons)}")
     return f"{line}."
 
 
-def _wait_until_learnt(to: Destination) -> None:
+def _wait_until_learnt(to: Destination, rejected: Tally) -> None:
     producer, unattended, left = to.producer, 0, status_now(to).backlog
+
+    def is_learnt(seconds: float) -> bool:
+        while True:
+            try:
+                return producer.wait(seconds)
+            except EventsRejected as error:
+                rejected.add(Tally(error.count, error.reasons))
+
     with progress("Learning", left) as advance:
-        while not producer.wait(_CHECK_SECONDS):
+        while not is_learnt(_CHECK_SECONDS):
             status = read_status(to.client, producer.task)
             advance(left - status.backlog)
             left, unattended = status.backlog, 0 if status.worker else unattended + 1
             if status.error:
                 raise HedgerowError(f"the rows are queued, but the task is stopped: {status.error}")
-            if not status.backlog and not producer.wait(0):
+            if not status.backlog and not is_learnt(0):
                 raise HedgerowError(
                     "the rows were removed from the events stream before being read"
                 )

@@ -77,7 +77,7 @@ def overview(statuses: "list[Status]") -> RenderableType:
     for status in statuses:
         table.add_row(
             status.task,
-            printable(str(status.settings.get("rule"))),
+            status.settings.get("rule", "-"),
             "stopped" if status.error else "running" if status.worker else "no worker",
             f"{status.rounds:,}",
             *map(number, (status.loss, status.regret)),
@@ -85,12 +85,16 @@ def overview(statuses: "list[Status]") -> RenderableType:
             f"{status.rejected:,}",
         )
     notes = (wording.left_out_words(each.left_out, f"{each.task}: ") for each in statuses)
-    return Group(table, *filter(None, notes))
+    causes = (printable(f"{one.task} is stopped: {one.error}") for one in statuses if one.error)
+    return Group(table, *filter(None, notes), *causes)
 
 
 def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> RenderableType:
     worker = status.worker or "none; start `hedgerow worker`"
     extra = {"worker": worker, "backlog": f"{status.backlog:,} waiting"}
+    if status.partitions:
+        rounds = [each.rounds for each in status.partitions]
+        extra["partitions"] = f"{len(rounds)}, with {min(rounds):,} to {max(rounds):,} rounds each"
     if status.error:
         extra["STOPPED"] = status.error
     if status.lost:
@@ -98,7 +102,9 @@ def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> Rendera
     if status.redis_warning:
         extra["WARNING"] = status.redis_warning
     absences = [f"{each.title}: {each.detail}" for each in findings if each.experts]
-    title = f"Task {status.task}: rule {status.settings['rule']}, {status.settings['loss']} loss"
+    title = f"Task {status.task}"
+    if status.settings:
+        title += f": rule {status.settings['rule']}, {status.settings['loss']} loss"
     return summary_view(title, status, extra, absences)
 
 

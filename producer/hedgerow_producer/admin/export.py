@@ -3,14 +3,16 @@
 import re
 import uuid
 import zlib
+from contextlib import ExitStack
 from typing import BinaryIO
 
 import msgspec
 
-from hedgerow.errors import InputError
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow_producer.admin.snapshots import SnapshotReader
+from hedgerow_producer.tasks import delete_partition, partitions_of
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TASKS, TaskKeys
+from hedgerow_producer.transport.keys import TASKS, TaskKeys, partition_names
 
 FORMAT = 1
 _HEADER = re.compile(rb"hedgerow task, format (\d+), crc32 ([0-9a-f]{8})\n")
@@ -39,23 +41,40 @@ return 'done'
 """
 
 
-class TaskFile(msgspec.Struct):
-    """What follows the header line, as MessagePack."""
+class TaskFile(msgspec.Struct, omit_defaults=True):
+    """What follows the header line, as MessagePack. It is partition 0, and holds any others."""
 
     task: str
     fields: dict[bytes, bytes]
     parts: dict[str, bytes]
     backlog: list[tuple[bytes, dict[bytes, bytes]]]
+    others: list["TaskFile"] = []
+
+    @property
+    def partitions(self) -> list["TaskFile"]:
+        return [self, *self.others]
 
 
 def export_task(client: Client, task: str, file: BinaryIO) -> TaskFile:
-    snapshot = SnapshotReader(client, task).take(with_backlog=True)
-    fields = {name: v for name, v in snapshot.fields.items() if name.startswith(_EXPORTED_FIELDS)}
-    content = TaskFile(task, fields, snapshot.parts, snapshot.backlog)
+    content, *others = (_read_partition(client, name) for name in partitions_of(client, task))
+    content.others = others
+    # Partitions are read one by one, and a feed's position must be true of them all.
+    if others and _feeds(client.hgetall(TaskKeys.of(task).task)) != _feeds(content.fields):
+        raise HedgerowError(f"a feed is sending to task {task!r}; stop it, and export again")
     body = msgspec.msgpack.encode(content)
     file.write(b"hedgerow task, format %d, crc32 %08x\n" % (FORMAT, zlib.crc32(body)))
     file.write(body)
     return content
+
+
+def _read_partition(client: Client, name: str) -> TaskFile:
+    snapshot = SnapshotReader(client, name).take(with_backlog=True)
+    fields = {key: v for key, v in snapshot.fields.items() if key.startswith(_EXPORTED_FIELDS)}
+    return TaskFile(name, fields, snapshot.parts, snapshot.backlog)
+
+
+def _feeds(fields: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    return {name: value for name, value in fields.items() if name.startswith(b"feed:")}
 
 
 def read_task_file(file: BinaryIO) -> TaskFile:
@@ -76,9 +95,24 @@ def read_task_file(file: BinaryIO) -> TaskFile:
 
 def import_task(client: Client, task: str, content: TaskFile) -> None:
     """The task appears whole or not at all, and never in the place of another."""
+    names = partition_names(task, len(content.partitions))
+    if client.exists(TaskKeys.of(task).task):
+        raise _taken(task)
+    with ExitStack() as undo:
+        # Partition 0 decides whether the task exists, so it is the last.
+        for name, partition in reversed(list(zip(names, content.partitions, strict=True))):
+            _import_partition(client, name, partition, _taken(task))
+            undo.callback(delete_partition, client, name, b"0")
+        undo.pop_all()
+
+
+def _taken(task: str) -> InputError:
+    return InputError(f"task {task!r} already exists; delete it, or choose another --name")
+
+
+def _import_partition(client: Client, task: str, content: TaskFile, taken: InputError) -> None:
     keys, position = TaskKeys.of(task), content.fields[b"position"]
     live = keys.task, keys.state, keys.events
-    taken = InputError(f"task {task!r} already exists; delete it, or choose another --name")
     if client.exists(*live):
         raise taken
     staged = [f"{keys.staged}:{uuid.uuid4().hex}" for _ in live]

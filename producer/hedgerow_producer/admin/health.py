@@ -1,17 +1,19 @@
 """What is wrong with a task, if anything, judged from Redis alone so that it needs no worker."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+import redis
 
 from hedgerow.schema.phrases import counted
 from hedgerow.schema.summary import ExpertSummary
 from hedgerow.views.wording import PLAIN_MEAN, left_out_words, verdict_on
-from hedgerow_producer.admin.status import Status
+from hedgerow_producer.admin.status import Status, is_wrong_type
 from hedgerow_producer.streams import id_parts
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import TaskKeys
@@ -45,16 +47,18 @@ class _Senders(msgspec.Struct):
 
 def check_health(client: Client, status: Status, now_ms: int) -> list[Finding]:
     """The worst first."""
-    keys = TaskKeys.of(status.task)
     waited_ms = backlog_age_ms(client, status, now_ms)
-    rejected = _latest_rejected(client, keys) if status.rejected else []
+    streams = status.partition_keys() if status.rejected else []
+    rejected = [each for keys in streams for each in _latest_rejected(client, keys, len(streams))]
     recent = [each for each in rejected if now_ms - each.time_ms < _REJECTION_MATTERS_MS]
+    recent.sort(key=lambda each: -each.time_ms)
     return [*_of_service(status, waited_ms), *_of_events(status, recent), *_of_scores(status)]
 
 
 def backlog_age_ms(client: Client, status: Status, now_ms: int) -> int:
-    oldest = client.xrange(TaskKeys.of(status.task).events, count=1) if status.backlog else []
-    return max(0, now_ms - id_parts(oldest[0][0])[0]) if oldest else 0
+    streams = [keys.events for keys in status.partition_keys()] if status.backlog else []
+    oldest = [each for key in streams for each in _or_nothing(client.xrange, key, count=1)]
+    return max([0, *(now_ms - id_parts(entry_id)[0] for entry_id, _ in oldest)])
 
 
 def redis_time_ms(client: Client) -> int:
@@ -69,7 +73,8 @@ def _of_service(status: Status, waited_ms: int) -> Iterator[Finding]:
         yield Finding("stopped", "bad", "The task is stopped", status.error)
     elif not status.worker:
         detail = f"{waiting}; start one with “hedgerow worker”"
-        yield Finding("no worker", "bad", "No worker has this task", detail)
+        what = "all of this task" if any(each.worker for each in status.partitions) else "this task"
+        yield Finding("no worker", "bad", f"No worker has {what}", detail)
     elif waited_ms > _BEHIND_MS:
         detail = f"{waiting}, the oldest for {waited_ms / 1000:,.0f} s"
         yield Finding("behind", "warn", "The worker is behind", detail)
@@ -139,18 +144,30 @@ def _of_scores(status: Status) -> Iterator[Finding]:
         yield Finding("worse", "warn", title.capitalize(), detail + left_out_words(status.left_out))
 
 
-def _latest_rejected(client: Client, keys: TaskKeys) -> list[_Rejection]:
+def _latest_rejected(client: Client, keys: TaskKeys, partitions: int) -> list[_Rejection]:
     """Newest first. One entry can be megabytes, so their sizes decide how many are read."""
-    sizes = map(int, reversed(client.lrange(keys.rejected_sizes, -_REJECTIONS_READ, -1)))
-    count = max(1, sum(total <= _REJECTION_BYTES for total in accumulate(sizes)))
+    listed = _or_nothing(client.lrange, keys.rejected_sizes, -_REJECTIONS_READ, -1)
+    sizes = (int(size) for size in reversed(listed) if re.fullmatch(rb"\d{1,18}", size))
+    count = max(1, sum(total <= _REJECTION_BYTES // partitions for total in accumulate(sizes)))
     return [
         _Rejection(
             id_parts(fields[b"entry"])[0],
-            fields[b"reason"].decode(errors="replace"),
+            fields.get(b"reason", b"").decode(errors="replace"),
             _senders(fields.get(b"json", b"")),
         )
-        for _, fields in client.xrevrange(keys.rejected, count=count)
+        for _, fields in _or_nothing(client.xrevrange, keys.rejected, count=count)
+        if re.fullmatch(rb"\d{1,20}-\d{1,20}", fields.get(b"entry", b""))
     ]
+
+
+def _or_nothing(read: Callable[..., list[Any]], *arguments: object, **options: object) -> list[Any]:
+    """A key of the wrong type stops its task at the next commit, which names the cause."""
+    try:
+        return read(*arguments, **options)
+    except redis.ResponseError as error:
+        if is_wrong_type(error):
+            return []
+        raise
 
 
 def _senders(event: bytes) -> list[str]:

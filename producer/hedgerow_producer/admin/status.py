@@ -1,18 +1,33 @@
 """How tasks are doing, as Redis has it. This only reads."""
 
-from collections.abc import Iterable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from itertools import chain
+from typing import Any, TypeVar
 
 import msgspec
+import redis
 
+from hedgerow.errors import StateError
 from hedgerow.schema.summary import Summary
 from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.merging.summaries import merge_summaries
+from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client, server_of
 from hedgerow_producer.transport.durability import eviction_risk, read_info, restart_risk
-from hedgerow_producer.transport.keys import WORKERS, TaskKeys
+from hedgerow_producer.transport.keys import WORKERS, TaskKeys, partition_name, partition_names
 
+_Value = TypeVar("_Value")
+_SHOWN = 500  # Characters of a cause, which may quote the junk.
 _FIELDS = ("settings", "summary", "consumed", "error", "forecasts_trimmed", "rejected_trimmed")
+
+
+class Partition(msgspec.Struct):
+    """One partition's share of a task."""
+
+    worker: str | None
+    backlog: int
+    rounds: int
 
 
 class Status(Summary, kw_only=True):
@@ -27,6 +42,10 @@ class Status(Summary, kw_only=True):
     lost: int = 0
     forecasts_trimmed: int = 0
     rejected_trimmed: int = 0
+    partitions: list[Partition] = msgspec.field(default_factory=list)  # If there are several.
+
+    def partition_keys(self) -> list[TaskKeys]:
+        return [TaskKeys.of_partition(self.task, n) for n in range(len(self.partitions) or 1)]
 
 
 def read_status(client: Client, name: str) -> Status:
@@ -36,13 +55,16 @@ def read_status(client: Client, name: str) -> Status:
 
 
 def read_statuses(client: Client, names: Iterable[str]) -> list[Status]:
-    """The status of each of these tasks that exists."""
-    found = [status for name in names if (status := _read(client, name))]
-    alive, warning_of = live_workers(client) if found else [], cache(_warning)
-    for status in found:
-        status.worker = status.worker if status.worker in alive else None
-        status.redis_warning = warning_of(server_of(client, TaskKeys.of(status.task).task))
-    return found
+    """The status of each of these tasks that exists. Junk in a task's keys is its `error`."""
+    found = [parts for name in names if (parts := _read_partitions(client, name))]
+    return list(map(_merged, _with_service(client, found)))
+
+
+def read_partition_status(client: Client, name: str) -> Status:
+    """Of one partition alone, as its worker knows it."""
+    if not (status := _read(client, name)):
+        raise NoSuchTask(name)
+    return _with_service(client, [[status]])[0][0]
 
 
 def live_workers(client: Client) -> list[str]:
@@ -51,12 +73,40 @@ def live_workers(client: Client) -> list[str]:
     reads.zrange(WORKERS, 0, -1, withscores=True).time()
     workers, (seconds, microseconds) = reads.execute()
     now_ms = 1000 * seconds + microseconds // 1000
-    return [name.decode() for name, until_ms in workers if until_ms > now_ms]
+    return [name.decode(errors="replace") for name, until_ms in workers if until_ms > now_ms]
 
 
 def _warning(server: Client) -> str | None:
     info = read_info(server)
     return eviction_risk(info) or restart_risk(info)
+
+
+def _with_service(client: Client, tasks: list[list[Status]]) -> list[list[Status]]:
+    alive, warning_of = live_workers(client) if tasks else [], cache(_warning)
+    for status in chain.from_iterable(tasks):
+        status.worker = status.worker if status.worker in alive else None
+        status.redis_warning = warning_of(server_of(client, TaskKeys.of(status.task).task))
+    return tasks
+
+
+def _merged(parts: list[Status]) -> Status:
+    if len(parts) == 1:
+        return parts[0]
+    whole, workers = merge_summaries(parts), {part.worker or "" for part in parts}
+    errors = (f"partition {n}: {part.error}" for n, part in enumerate(parts) if part.error)
+    whole.error = next(errors, None)
+    whole.worker = ", ".join(sorted(workers)) if all(workers) else None
+    whole.redis_warning = next(filter(None, (part.redis_warning for part in parts)), None)
+    whole.partitions = [Partition(part.worker, part.backlog, part.rounds) for part in parts]
+    return whole
+
+
+def _read_partitions(client: Client, task: str) -> list[Status]:
+    if not (first := _read(client, partition_name(task, 0))):
+        return []
+    names = partition_names(task, first.settings.get("partitions", 1))
+    missing = "it is not in Redis; if the task was just being created, create it again"
+    return [first, *(_read(client, name) or Status(task=name, error=missing) for name in names[1:])]
 
 
 def _read(client: Client, name: str) -> Status | None:
@@ -65,19 +115,62 @@ def _read(client: Client, name: str) -> Status | None:
     # make the backlog look longer and the loss of entries smaller.
     reads = client.pipeline(transaction=False, shard_hint=keys.task)
     reads.xinfo_stream(keys.events).hmget(keys.task, _FIELDS).get(keys.lease)
-    stream, fields, worker = reads.execute(raise_on_error=False)
-    if isinstance(fields, Exception):
-        raise fields
-    settings, summary, consumed, error, forecasts_trimmed, rejected_trimmed = fields
-    if settings is None:
+    stream, values, worker = replies = reads.execute(raise_on_error=False)
+    kinds = {keys.events: "stream", keys.task: "hash", keys.lease: "string"}
+    junk = [
+        f"{key} must be a {kind}"
+        for (key, kind), answer in zip(kinds.items(), replies, strict=True)
+        if is_wrong_type(answer)
+    ]
+    if is_wrong_type(values):
+        return Status(task=name, error=junk[-1])
+    if isinstance(values, Exception):
+        raise values
+    stored = dict(zip(_FIELDS, values, strict=True))
+    if stored["settings"] is None:
         return None
-    status = msgspec.json.decode(summary or b"{}", type=Status)
-    status.task, status.settings = name, msgspec.json.decode(settings)
-    status.worker, status.error = worker and worker.decode(), error and error.decode()
-    status.forecasts_trimmed = int(forecasts_trimmed or 0)
-    status.rejected_trimmed = int(rejected_trimmed or 0)
+
+    def parsed(field: str, parse: Callable[[bytes], _Value], otherwise: _Value) -> _Value:
+        try:
+            return otherwise if stored[field] is None else parse(stored[field])
+        except (ValueError, RecursionError, StateError) as error:
+            junk.append(f"the {field} field of {keys.task} cannot be read: {error}"[:_SHOWN])
+            return otherwise
+
+    status = parsed("summary", _decode_summary, Status())
+    status.task, status.settings = name, parsed("settings", partial(_decode_settings, name), {})
+    status.worker = worker.decode(errors="replace") if isinstance(worker, bytes) else None
+    status.forecasts_trimmed = parsed("forecasts_trimmed", _count, 0)
+    status.rejected_trimmed = parsed("rejected_trimmed", _count, 0)
+    consumed = parsed("consumed", _count, None)
     if not isinstance(stream, Exception):  # Someone may have deleted the stream.
         # A commit removes exactly the entries that it consumed; any others were taken unread.
         status.backlog = stream["length"]
-        status.lost = max(0, stream["entries-added"] - stream["length"] - int(consumed))
+        if consumed is not None:
+            status.lost = max(0, stream["entries-added"] - stream["length"] - consumed)
+    status.error = (stored["error"] or b"").decode(errors="replace") or next(iter(junk), None)
     return status
+
+
+def is_wrong_type(answer: object) -> bool:
+    """Whether Redis refused a command because its key holds some other type."""
+    return isinstance(answer, redis.ResponseError) and "WRONGTYPE" in str(answer)
+
+
+def _count(text: bytes) -> int:
+    if not (text.isdigit() and len(text) < 20):
+        raise ValueError("it is not a whole number")
+    return int(text)
+
+
+def _decode_summary(text: bytes) -> Status:
+    summary = msgspec.json.decode(text, type=Summary)
+    if summary.weights.keys() != summary.experts.keys():
+        raise ValueError("its weights are not those of its experts")
+    return Status(**msgspec.structs.asdict(summary))
+
+
+def _decode_settings(name: str, text: bytes) -> dict[str, Any]:
+    """As stored, but with each value of the type that it should have."""
+    settings = msgspec.json.decode(decode_settings(name, text).as_json())
+    return dict(settings)

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.schema.blocks import pack, unpack
+from hedgerow.schema.partitions import partition_of
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.tables import Cells, ReadOptions, TableFile, check_flagged, interpret
@@ -60,14 +61,16 @@ class BlockBuffer:
             self._write(ahead)
         self.shape = replace(self.shape, experts=list(self._experts))
 
-    def payloads(self) -> Iterator[bytes]:
-        """The first block lists every expert, since some rules depend on how many there are."""
+    def payloads(self, partitions: int = 1) -> Iterator[bytes]:
+        """A partition's first block lists every expert, since some rules depend on their number."""
         self._file.seek(0)
-        first = True
+        unmet = set(range(partitions))
         while size := self._file.read(_SIZE.size):
             payload = self._file.read(_SIZE.unpack(size)[0])
-            yield self._widened(payload) if first else payload
-            first = False
+            series = set(unpack(payload).series or [""]) if unmet else ()
+            met = unmet & {partition_of(name, partitions) for name in series}
+            yield self._widened(payload) if met else payload
+            unmet -= met
 
     def _add(self, table: Table, cells: Cells) -> None:
         if self.shape and list(table.labels) != list(self.shape.labels):

@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, StateError
+from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 from hedgerow.tables import BadRow, settings_for
 from hedgerow.tables.baselines import Baselines, is_bare
@@ -43,14 +44,16 @@ class Destination:
             status = read_status(self.client, self.producer.task)
         except NoSuchTask:
             return {"kind": self.kind}
+        if not status.settings:
+            raise StateError(status.error)
         own = status.settings["kind"]
         if self.kind not in (None, own):
             raise InputError(f"task {status.task!r} is of kind {own}, not {self.kind}")
         return labelled(own, status.labels)
 
-    def prepare_for(self, table: Table) -> None:
+    def prepare_for(self, table: Table) -> Settings:
         """Create the task if need be."""
-        ensure_task(self.client, self.producer.task, settings_for(table, {}))
+        return ensure_task(self.client, self.producer.task, settings_for(table, {}))
 
     def send_once(self, field: str, payload: bytes) -> None:
         """Send an entry whose id is its hash, so that the worker skips it if it comes again."""

@@ -48,7 +48,8 @@ class Labels:
         self._indexes: dict[object, int] = {}
         self._in_order: tuple[object, ...] | None = None  # The labels, as a caller spells them.
         self._setting = "levels" if self.kind == "quantiles" else "classes"
-        if settings.labels or self.kind in ("point", "actions"):
+        # Partitions left to their own first predictions could disagree.
+        if settings.labels or self.kind in ("point", "actions") or settings.partitions > 1:
             self.settle(settings.labels)
 
     @property

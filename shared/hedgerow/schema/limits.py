@@ -9,6 +9,7 @@ HORIZONS = 1_000
 LABELS = 1_000  # Classes, or quantile levels.
 NUMBERS_AT_ONCE = 2**24  # With every class, level or action of the task spelt out.
 REASON_CHARACTERS = 1_000
+PARTITIONS = 64
 PRODUCERS = 100_000
 
 # Rules add up squares of squared errors, which must stay finite.

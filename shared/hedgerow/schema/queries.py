@@ -58,8 +58,10 @@ class DashboardQuestion(Question[msgspec.Raw]):
     answer = msgspec.Raw
 
 
-class TaskCurves(DashboardQuestion):
-    pass
+class TaskCurves(DashboardQuestion, omit_defaults=True):
+    """A partition is told the whole task's best expert, and the one whom it regrets most."""
+
+    rivals: tuple[str, str] | None = None
 
 
 class TaskGroups(DashboardQuestion):

@@ -1,4 +1,4 @@
-"""Which settings of an existing task may change, for a rebuild or a comparison."""
+"""Which settings of an existing task may change, at once or by a rebuild, or for a comparison."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,24 @@ from hedgerow.schema.settings import CUSTOM_LOSS, Settings, make_settings
 _OF_SOME_RULES = tuple(dict.fromkeys(name for rule in RULES.values() for name in rule.settings))
 _OF_EVERY_RULE = ("gradient", "forget", "prior", "pool", "convex", "max_experts", "table_bytes")
 CHANGEABLE = ("rule", "loss", "level", "coverage", *_OF_SOME_RULES, *_OF_EVERY_RULE)
+LIMITS = (
+    *("max_experts", "max_series", "max_open_rounds", "table_bytes"),
+    *("history_bytes", "backlog_bytes", "forecast_bytes", "rejected_bytes"),
+)
+
+
+def with_limits(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """The settings with some of their `LIMITS` changed. None or "default" restores a default."""
+    if not isinstance(changes, Mapping) or not changes:
+        raise InputError(f"give a new value for at least one of {', '.join(LIMITS)}")
+    for name, value in changes.items():
+        if name not in LIMITS:
+            how = "; a rebuild changes it" if name in CHANGEABLE else ""
+            raise InputError(f"{name} is not a limit{how}. The limits are {', '.join(LIMITS)}")
+        if isinstance(value, list | tuple | dict):
+            raise InputError(f"{name} takes a whole number")
+    options = msgspec.structs.asdict(settings) | dict(changes)
+    return make_settings(**{k: v for k, v in options.items() if v not in (None, (), "default")})
 
 
 def changed_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:

@@ -60,6 +60,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     experts: tuple[Name, ...] = ()
     deadline: Annotated[float, Meta(ge=0.001, le=1e9)] | None = None
     backfill: bool = False
+    partitions: Annotated[int, Meta(ge=1, le=limits.PARTITIONS)] = 1
 
     max_experts: Annotated[int, Meta(ge=1, le=limits.EXPERTS)] = 2_000
     max_series: Annotated[int, Meta(ge=1, le=4_000_000)] = 1_000_000
@@ -77,7 +78,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def as_json(self) -> bytes:
         """Unset ones are left out, since an older client refuses a name that it does not know."""
-        given = msgspec.structs.asdict(self).items()
+        unset = {"partitions": None} if self.partitions == 1 else {}
+        given = (msgspec.structs.asdict(self) | unset).items()
         return msgspec.json.encode({name: value for name, value in given if value is not None})
 
     def check_experts(self, experts: Collection[str]) -> None:
@@ -182,6 +184,8 @@ def _check_together(settings: Settings) -> None:
         raise InputError(f"too many experts: max_experts is {settings.max_experts:,}")
     if settings.kind == "actions" and settings.backfill:
         raise InputError("backfill does not suit kind actions: a choice cannot follow its losses")
+    if settings.partitions > 1 and settings.kind == "quantiles" and not settings.levels:
+        raise InputError("a task with partitions must declare its levels, so that they all agree")
     if settings.experts:
         settings.check_experts(settings.experts)
     else:

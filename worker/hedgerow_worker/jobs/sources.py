@@ -1,6 +1,8 @@
 """A task's stored past, as a job reads it."""
 
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, NamedTuple
 
 from hedgerow.errors import InputError, StateError
 from hedgerow.ledger import checkpoint
@@ -8,10 +10,24 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Records
 from hedgerow.schema.phrases import counted
+from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 from hedgerow_producer.admin.snapshots import Snapshot, SnapshotReader
 from hedgerow_producer.jobs import Covered
+from hedgerow_producer.tasks import partitions_of
+from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.jobs.running import JobContext
+
+if TYPE_CHECKING:
+    from hedgerow.backtest.from_history import HistoryTable
+
+
+class Extent(NamedTuple):
+    """How much of one partition's past there was to read."""
+
+    rounds: int
+    times_ms: list[int]  # When the first and the last of them were settled.
+    trimmed_at: int  # Its history_bytes if older rounds are gone, or else 0.
 
 
 def ledger_of(snapshot: Snapshot) -> Ledger:
@@ -20,35 +36,54 @@ def ledger_of(snapshot: Snapshot) -> Ledger:
     return checkpoint.restore(snapshot.settings, snapshot.parts)
 
 
-def read_ledger(context: JobContext) -> Ledger:
-    context.progress(0.02, "reading the history")
-    return ledger_of(SnapshotReader(context.client, context.task).take())
+def load_ledger(client: Client, partition: str) -> Ledger:
+    """One partition as it stands."""
+    return ledger_of(SnapshotReader(client, partition).take())
 
 
-def covered_table(context: JobContext, store: Store) -> Table:
-    """The corrected history. The job's record says what that covers."""
+def table_of(store: Store) -> tuple["HistoryTable", Extent]:
+    """One partition's corrected history."""
     from hedgerow.backtest.from_history import history_table  # Loads polars.
 
     past = history_table(store)
-    if not len(past.settled):
+    return past, extent_of(store, past.settled)
+
+
+def settled_tables(context: JobContext) -> Iterator[tuple[Settings, Table]]:
+    """The history of each partition that has any. The job's record says what they cover."""
+    extents: list[Extent] = []
+    context.progress(0.02, "reading the history")
+    for partition in partitions_of(context.client, context.task):
+        store = load_ledger(context.client, partition).store
+        (past, extent), settings = table_of(store), store.settings
+        del store
+        extents.append(extent)
+        if extent.rounds:
+            context.record_covered(covered_by(extents))
+            yield settings, past.table
+    if not any(extent.rounds for extent in extents):
         raise InputError(f"task {context.task!r} has no settled round in its history")
-    context.record_covered(covered_by(store, past.settled))
-    return past.table
 
 
-def covered_by(store: Store, settled: Records) -> Covered:
-    count, trimmed = len(settled), bool(store.history.log["forgotten"])
-    first, last = settled["settled_ms"][[0, -1]].tolist() if count else (None, None)
+def extent_of(store: Store, settled: Records) -> Extent:
+    times_ms = settled["settled_ms"][[0, -1]].tolist() if len(settled) else []
+    trimmed_at = store.settings.history_bytes if store.history.log["forgotten"] else 0
+    return Extent(len(settled), times_ms, trimmed_at)
+
+
+def covered_by(extents: Sequence[Extent]) -> Covered:
+    count, limit = sum(one.rounds for one in extents), max(one.trimmed_at for one in extents)
+    times_ms = [time_ms for one in extents for time_ms in one.times_ms]
+    first, last = min(times_ms, default=None), max(times_ms, default=None)
     note = counted(count, "settled round")
     if first and last:
         start, end = _moment(first), _moment(last)
         note += f", at {end} UTC" if start == end else f", from {start} to {end} UTC"
-    if trimmed:
-        limit = store.settings.history_bytes
+    if limit:
         note = f"only the latest {note}. Older ones are gone: history_bytes is {limit:,}"
     else:
         note = f"the whole history: {note}"
-    return Covered(count, first, last, trimmed, f"This covers {note}.")
+    return Covered(count, first, last, bool(limit), f"This covers {note}.")
 
 
 def _moment(time_ms: int) -> str:

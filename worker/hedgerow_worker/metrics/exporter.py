@@ -1,5 +1,6 @@
 """Serves the metrics. They are read from Redis at each scrape, so they agree with `status`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import redis
@@ -16,9 +17,9 @@ from hedgerow.errors import HedgerowError
 from hedgerow_producer.admin.health import backlog_age_ms, check_health, redis_time_ms
 from hedgerow_producer.admin.status import live_workers, read_statuses
 from hedgerow_producer.jobs import JobCounts, job_counts
-from hedgerow_producer.tasks import list_tasks
+from hedgerow_producer.tasks import list_partitions
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.keys import TaskKeys, is_task_name, task_and_partition
 from hedgerow_worker.metrics.definitions import LATENCY, METRICS, Definition, Scrape
 from hedgerow_worker.metrics.latency import BOUNDS_SECONDS, Latency
 from hedgerow_worker.worker import Worker
@@ -27,7 +28,7 @@ DEFAULT_PORT = 9464
 
 
 class TaskCollector(Collector):
-    """Reports the tasks that one worker holds."""
+    """Reports the tasks whose partition 0 this worker holds, so that each is reported once."""
 
     def __init__(self, client: Client, worker: Worker) -> None:
         self._client, self._worker = client, worker
@@ -43,13 +44,13 @@ class TaskCollector(Collector):
 
     def _scrape(self) -> Scrape:
         client, held = self._client, list(self._worker.leases.held)
-        statuses, now_ms = read_statuses(client, held), redis_time_ms(client)
+        statuses, now_ms = read_statuses(client, filter(is_task_name, held)), redis_time_ms(client)
         return Scrape(
             True,
             statuses,
             {status.task: check_health(client, status, now_ms) for status in statuses},
             {status.task: backlog_age_ms(client, status, now_ms) for status in statuses},
-            _unowned(client, list(set(list_tasks(client)).difference(held))),
+            _unowned(client, list(set(list_partitions(client)).difference(held))),
             _job_counts(client),
         )
 
@@ -68,12 +69,13 @@ def serve_metrics(client: Client, worker: Worker, host: str, port: int | None) -
     return server.server_port
 
 
-def _unowned(client: Client, tasks: list[str]) -> list[str]:
+def _unowned(client: Client, partitions: list[str]) -> list[str]:
     alive = {name.encode() for name in live_workers(client)}
     leases = client.pipeline(transaction=False)
-    for task in tasks:
-        leases.get(TaskKeys.of(task).lease)
-    return [task for task, held in zip(tasks, leases.execute(), strict=True) if held not in alive]
+    for name in partitions:
+        leases.get(TaskKeys.of(name).lease)
+    holders = zip(partitions, leases.execute(raise_on_error=False), strict=True)
+    return sorted({task_and_partition(name)[0] for name, held in holders if held not in alive})
 
 
 def _job_counts(client: Client) -> JobCounts | None:
@@ -95,8 +97,12 @@ def _family(metric: Definition, scrape: Scrape) -> Metric:
 
 def _histogram(latencies: Mapping[str, Latency]) -> Metric:
     family = HistogramMetricFamily(*LATENCY, labels=["task"])
-    for task, latency in latencies.items():
-        within, seconds = latency.totals
+    by_task = defaultdict(list)
+    for name, latency in latencies.items():
+        by_task[task_and_partition(name)[0]].append(latency.totals)
+    for task, totals in by_task.items():
+        within = map(sum, zip(*(counts for counts, _ in totals), strict=True))
+        seconds = sum(waited for _, waited in totals)
         bounds = [*map(str, BOUNDS_SECONDS), "+Inf"]
         family.add_metric([task], list(zip(bounds, within, strict=True)), seconds)
     return family

@@ -28,8 +28,9 @@ from hedgerow_console.api.routing import Handler, OfTask, Operation, Parameters,
 from hedgerow_console.web.page import live_page
 from hedgerow_producer.admin.health import check_health, redis_time_ms
 from hedgerow_producer.admin.status import read_status, read_statuses
+from hedgerow_producer.merging.curves import rivals_in
 from hedgerow_producer.queries import ask
-from hedgerow_producer.tasks import list_tasks
+from hedgerow_producer.tasks import count_partitions, list_tasks
 from hedgerow_producer.transport.connection import Client
 
 # The page names its own scripts in a meta element, which cannot forbid framing.
@@ -37,6 +38,7 @@ PAGE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'"}
 _TIMEOUT_SECONDS = 5
 _AT_ONCE = b"0-0"  # A chart need not wait for the backlog.
 _NOTES_OF_A_KIND = 10
+_SETTINGS_SHOWN = ("kind", "rule", "loss", "partitions")
 _IN_OVERVIEW = (
     *("task", "rounds", "left_out", "open_rounds", "backlog"),
     *("against_mean", "against_best", "scale_free"),
@@ -73,7 +75,10 @@ async def _task(service: Service, _request: Request, given: OfTask) -> object:
 
 
 async def _curves(service: Service, _request: Request, given: OfTask) -> object:
-    return await _ask(service, given, TaskCurves())
+    rivals = None
+    if await count_partitions(service.client, given.task) > 1:
+        rivals = rivals_in(await service.call(read_status, given.task))
+    return await _ask(service, given, TaskCurves(rivals))
 
 
 async def _groups(service: Service, _request: Request, given: OfTask) -> object:
@@ -115,7 +120,7 @@ def _read_overview(client: Client) -> object:
     rows = [
         {name: getattr(status, name) for name in _IN_OVERVIEW}
         | {
-            "settings": {name: status.settings.get(name) for name in ("kind", "rule", "loss")},
+            "settings": {name: status.settings.get(name) for name in _SETTINGS_SHOWN},
             "experts": len(status.experts),
             "favourite": most_trusted(status),
             "last_seen_ms": max((each.last_seen_ms for each in status.experts.values()), default=0),

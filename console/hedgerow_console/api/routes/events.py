@@ -15,7 +15,7 @@ from hedgerow.schema.receipts import Receipt
 from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout, read_body
 from hedgerow_console.api.validation import EventsBody, PredictBody, checked
-from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.errors import BacklogFull, NoSuchTask
 from hedgerow_producer.queries import ask
 from hedgerow_producer.sender import Sender, StreamEntry
 from hedgerow_producer.streams import id_parts
@@ -31,7 +31,7 @@ _HEADERS = {
 
 
 class Accepted(msgspec.Struct):
-    """How many events Redis has taken, and the id of their entry in the task's stream."""
+    """How many events Redis has taken, and the id of their entry in each stream they went to."""
 
     accepted: int
     entry: str
@@ -53,8 +53,8 @@ async def post_events(service: Service, request: Request, given: OfTask) -> Acce
     The reply comes once Redis has them all. If any is malformed, none is stored. What only the
     worker can judge, such as a second outcome, shows in the round's receipt.
     """
-    entry_id, events = await _store(service, request, given.task, EventsBody)
-    return Accepted(len(events) if isinstance(events, list) else 1, entry_id.decode())
+    ids, events, _ = await _store(service, request, given.task, EventsBody)
+    return Accepted(len(events) if isinstance(events, list) else 1, b" ".join(ids).decode())
 
 
 async def predict(service: Service, request: Request, given: _Waiting) -> Reply:
@@ -62,9 +62,9 @@ async def predict(service: Service, request: Request, given: _Waiting) -> Reply:
 
     The body is one event. After a 504 it is stored all the same, and may be posted again.
     """
-    entry_id, event = await _store(service, request, given.task, PredictBody)
+    [entry_id], event, partitions = await _store(service, request, given.task, PredictBody)
     question = RoundReceipt(key_text(event.round), key_text(event.series))
-    receipt = await ask(service.client, given.task, question, given.timeout, after=entry_id)
+    receipt = await ask(service.client, given.task, question, given.timeout, entry_id, partitions)
     if receipt is None:
         raise ApiError(409, f"there is no forecast: {_NO_TRACE}")
     return _reply_from(receipt, event, id_parts(entry_id)[0])
@@ -95,7 +95,10 @@ def _reply_from(receipt: Receipt, event: Prediction | Predictions | Choose, sent
     return Reply(*msgspec.structs.astuple(blend.forecast), late=reason is not None)
 
 
-async def _store(service: Service, request: Request, task: str, shape: Any) -> tuple[bytes, Any]:
+async def _store(
+    service: Service, request: Request, task: str, shape: Any
+) -> tuple[list[bytes], Any, int]:
+    """Returns the ids of the entries, the events, and the task's number of partitions."""
     body = await read_body(request)
     try:
         settings = await task_settings_async(service.client, task)
@@ -109,7 +112,14 @@ async def _store(service: Service, request: Request, task: str, shape: Any) -> t
         # With the body in it, a key that is used again by mistake cannot swallow new events.
         digest = blake2b(key.encode() + b"\0" + body, digest_size=16).hexdigest()
         entry = StreamEntry("json", payload, digest, 1)
-    return await Sender(service.client, task, settings).deliver(entry, timeout=0), events
+    sender = Sender(service.client, task, settings)
+    try:
+        ids = await sender.deliver(entry, timeout=0)
+    except BacklogFull as error:
+        if sender.last_ids:  # A 429 says that nothing was stored.
+            raise ApiError(503, f"only some partitions took their events: {error}") from None
+        raise
+    return list(ids.values()), events, await sender.partitions()
 
 
 _PREDICTIONS = {"type": "predictions", "round": "r1", "values": {"gam": 41.2, "gbm": 43.0}}

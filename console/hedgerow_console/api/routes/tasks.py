@@ -1,5 +1,6 @@
-"""Creating, listing, showing and deleting tasks."""
+"""Creating, listing, showing, changing and deleting tasks."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any, Literal, get_type_hints
 
@@ -12,30 +13,38 @@ from hedgerow.errors import InputError
 from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
 from hedgerow.schema.queries import ScoresBy
 from hedgerow.schema.rule_catalog import KINDS, RULES
+from hedgerow.schema.setting_changes import LIMITS
 from hedgerow.schema.settings import LOSSES, Settings, make_settings
 from hedgerow_console.api.errors import ApiError, json_reply, with_choices
 from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, Timeout, read_body
 from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
 from hedgerow_producer.admin.status import Status, read_status
-from hedgerow_producer.errors import NoSuchTask
+from hedgerow_producer.errors import LimitsRefused, NoSuchTask
+from hedgerow_producer.limits import set_limits
 from hedgerow_producer.queries import ask
+from hedgerow_producer.transport.keys import is_task_name
 
 _Duration = Annotated[str, Meta(pattern=r"^[0-9]*\.?[0-9]+ ?(ms|s|m|h|d)?$")]
 
 
-def _optional_settings() -> Any:
-    """Every setting, with no default: what one defaults to depends on the others."""
+def _optional_settings(title: str, names: Iterable[str]) -> Any:
+    """These settings, with no default: what one defaults to depends on the others."""
     kinds = get_type_hints(Settings, include_extras=True)
     losses = dict.fromkeys(sum(LOSSES.values(), ()))
     for name, choices in (("kind", KINDS), ("rule", RULES), ("loss", losses)):
         kinds[name] = Literal[tuple(choices)]
     kinds["deadline"] |= _Duration
-    fields = [(name, kinds[name] | UnsetType, UNSET) for name in Settings.__struct_fields__]
-    return msgspec.defstruct("NewTask", fields, forbid_unknown_fields=True)
+    fields = [(name, kinds[name] | UnsetType, UNSET) for name in names]
+    return msgspec.defstruct(title, fields, forbid_unknown_fields=True)
 
 
-_NewTask = _optional_settings()
+_NewTask = _optional_settings("NewTask", Settings.__struct_fields__)
+_Limits = _optional_settings("Limits", LIMITS)
+
+
+class _Waiting(OfTask):
+    timeout: Timeout = 10
 
 
 class _Scores(OfTask):
@@ -54,21 +63,42 @@ async def create_task(service: Service, request: Request, given: OfTask) -> Resp
 
     The body holds any settings, and `{}` takes the defaults. Repeating it is harmless.
     """
-    body = await read_body(request)
-    try:
-        options = msgspec.convert(with_integers(msgspec.json.decode(body)), _NewTask)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"bad settings: {with_choices(error, _NewTask)}") from None
-    status = 201
+    options, status = await _read_settings(request, _NewTask), 201
     with suppress(NoSuchTask):
         await tasks.task_settings_async(service.client, given.task)
         status = 200
     try:
-        settings = make_settings(**msgspec.to_builtins(options))
+        settings = make_settings(**options)
         await service.call(tasks.create_task, given.task, settings)
     except InputError as error:
         raise ApiError(409, str(error)) from None
     return json_reply(settings, status)
+
+
+async def change_limits(service: Service, request: Request, given: _Waiting) -> Response:
+    """Change a live task's limits.
+
+    The reply is the task's settings as they stand. After a 202 the change is stored, and takes
+    effect when a worker reaches it in the backlog.
+    """
+    changes = await _read_settings(request, _Limits)
+    try:
+        in_effect = await set_limits(service.client, given.task, changes, given.timeout)
+    except (InputError, LimitsRefused) as error:
+        if not is_task_name(given.task):
+            raise
+        raise ApiError(409, str(error)) from None
+    settings = await tasks.task_settings_async(service.client, given.task)
+    return json_reply(settings, 200 if in_effect else 202)
+
+
+async def _read_settings(request: Request, shape: Any) -> dict[str, Any]:
+    body = await read_body(request)
+    try:
+        options = msgspec.convert(with_integers(msgspec.json.decode(body)), shape)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"bad settings: {with_choices(error, shape)}") from None
+    return dict(msgspec.to_builtins(options))
 
 
 async def show_task(service: Service, _request: Request, given: OfTask) -> Status:
@@ -97,6 +127,15 @@ ROUTES = [
         errors=(409, 429),
         body=_NewTask,
         example={"experts": ["gam", "gbm"], "deadline": "5s"},
+    ),
+    Operation(
+        "PATCH",
+        "/tasks/{task}",
+        change_limits,
+        {200: Settings, 202: Settings},
+        errors=(409, 429),
+        body=_Limits,
+        example={"max_series": 2_000_000},
     ),
     Operation("GET", "/tasks/{task}", show_task, {200: Status}),
     Operation("GET", "/tasks/{task}/scores", show_scores, {200: Groups}, (504,)),

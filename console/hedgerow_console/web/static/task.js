@@ -1,9 +1,15 @@
 // A task's page, the same live and in a report. `update` takes {title, settings, summary, curves, ...}.
 
-function settingsFacts({ kind, rule, loss }, experts) {
+function settingsFacts({ kind, rule, loss, partitions }, experts) {
+  if (!rule) return []; // The stored settings cannot be read.
   const scored =
     kind === "actions" ? [] : [lossName(loss), kind === "point" ? "point forecasts" : kind];
-  return [`rule ${rule}`, ...scored, experts > 0 && counted(experts, expertNoun({ kind }))];
+  return [
+    `rule ${rule}`,
+    ...scored,
+    experts > 0 && counted(experts, expertNoun({ kind })),
+    partitions > 1 && counted(partitions, "partition"),
+  ];
 }
 
 function taskPage(source) {
