@@ -10,7 +10,7 @@ import redis
 from hedgerow.schema.setting_changes import with_limits
 from hedgerow_producer.errors import LimitsRefused, NoSuchTask
 from hedgerow_producer.streams import is_committed
-from hedgerow_producer.tasks import ensure_task_async
+from hedgerow_producer.tasks import task_settings_async
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.durability import acknowledged
 from hedgerow_producer.transport.keys import TaskKeys, partition_names
@@ -25,7 +25,7 @@ return redis.call('XADD', KEYS[1], 'NOMKSTREAM', '*', 'limits', ARGV[1])
 
 async def set_limits(client: Client, task: str, changes: Mapping[str, Any], timeout: float) -> bool:
     """Whether they take effect within `timeout` seconds. If not, they wait in the task's log."""
-    settings = with_limits(await ensure_task_async(client, task, None), changes)
+    settings = with_limits(await task_settings_async(client, task), changes)
     document = msgspec.json.encode({name: getattr(settings, name) for name in changes})
     sent = []
     for keys in map(TaskKeys.of, partition_names(task, settings.partitions)):

@@ -12,7 +12,7 @@ from hedgerow.schema.settings import make_settings
 from hedgerow_producer.blocks import as_table, packed_blocks
 
 EXPERTS = ("a", "b", "c")
-_SERIES = ("", "", "", "north", "south", "west")  # These cover two partitions, or three.
+_SERIES = ("", "", "", "north", "south", "lake")  # These cover two partitions, or three.
 _LABELS = {"probabilities": ("H", "D", "A"), "quantiles": ("0.1", "0.5", "0.9")}
 
 

@@ -161,7 +161,7 @@ def _latest_rejected(client: Client, keys: TaskKeys, partitions: int) -> list[_R
 
 
 def _or_nothing(read: Callable[..., list[Any]], *arguments: object, **options: object) -> list[Any]:
-    """A key of the wrong type stops its task at the next commit, which names the cause."""
+    """The status already names a key of the wrong type as the task's error."""
     try:
         return read(*arguments, **options)
     except redis.ResponseError as error:

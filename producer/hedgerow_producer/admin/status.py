@@ -19,6 +19,17 @@ from hedgerow_producer.transport.keys import WORKERS, TaskKeys, partition_name, 
 
 _Value = TypeVar("_Value")
 _SHOWN = 500  # Characters of a cause, which may quote the junk.
+_TYPES = {
+    **dict.fromkeys(("task", "state"), "hash"),
+    **dict.fromkeys(("events", "forecasts", "rejected", "progress"), "stream"),
+    **dict.fromkeys(("forecast_sizes", "rejected_sizes"), "list"),
+    **dict.fromkeys(("lease", "backlog"), "string"),
+}
+_READ_TYPES = """
+local types = {}
+for place, key in ipairs(KEYS) do types[place] = redis.call('TYPE', key).ok end
+return types
+"""
 _FIELDS = ("settings", "summary", "consumed", "error", "forecasts_trimmed", "rejected_trimmed")
 
 
@@ -115,15 +126,18 @@ def _read(client: Client, name: str) -> Status | None:
     # make the backlog look longer and the loss of entries smaller.
     reads = client.pipeline(transaction=False, shard_hint=keys.task)
     reads.xinfo_stream(keys.events).hmget(keys.task, _FIELDS).get(keys.lease)
-    stream, values, worker = replies = reads.execute(raise_on_error=False)
-    kinds = {keys.events: "stream", keys.task: "hash", keys.lease: "string"}
+    typed = [getattr(keys, part) for part in _TYPES]
+    reads.eval(_READ_TYPES, len(typed), *typed)
+    stream, values, worker, types = reads.execute(raise_on_error=False)
+    if isinstance(types, Exception):
+        raise types
     junk = [
-        f"{key} must be a {kind}"
-        for (key, kind), answer in zip(kinds.items(), replies, strict=True)
-        if is_wrong_type(answer)
+        f"{key} must be a {wanted}"
+        for key, wanted, found in zip(typed, _TYPES.values(), types, strict=True)
+        if found.decode() not in (wanted, "none")
     ]
     if is_wrong_type(values):
-        return Status(task=name, error=junk[-1])
+        return Status(task=name, error=next(iter(junk), str(values)))
     if isinstance(values, Exception):
         raise values
     stored = dict(zip(_FIELDS, values, strict=True))
@@ -171,6 +185,6 @@ def _decode_summary(text: bytes) -> Status:
 
 
 def _decode_settings(name: str, text: bytes) -> dict[str, Any]:
-    """As stored, but with each value of the type that it should have."""
-    settings = msgspec.json.decode(decode_settings(name, text).as_json())
-    return dict(settings)
+    """Those that were stored, each as the type that it should have."""
+    checked = msgspec.json.decode(msgspec.json.encode(decode_settings(name, text)))
+    return {key: checked[key] for key in ("kind", "rule", "loss", *msgspec.json.decode(text))}

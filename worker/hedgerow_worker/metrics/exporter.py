@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from hedgerow.errors import HedgerowError
 from hedgerow_producer.admin.health import backlog_age_ms, check_health, redis_time_ms
-from hedgerow_producer.admin.status import live_workers, read_statuses
+from hedgerow_producer.admin.status import is_wrong_type, live_workers, read_statuses
 from hedgerow_producer.jobs import JobCounts, job_counts
 from hedgerow_producer.tasks import list_partitions
 from hedgerow_producer.transport.connection import Client
@@ -74,7 +74,11 @@ def _unowned(client: Client, partitions: list[str]) -> list[str]:
     leases = client.pipeline(transaction=False)
     for name in partitions:
         leases.get(TaskKeys.of(name).lease)
-    holders = zip(partitions, leases.execute(raise_on_error=False), strict=True)
+    replies = leases.execute(raise_on_error=False)
+    for each in replies:
+        if isinstance(each, Exception) and not is_wrong_type(each):
+            raise each
+    holders = zip(partitions, replies, strict=True)
     return sorted({task_and_partition(name)[0] for name, held in holders if held not in alive})
 
 
