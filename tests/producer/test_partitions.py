@@ -11,15 +11,20 @@ import pytest
 import redis
 from prometheus_client import CollectorRegistry
 
-from hedgerow.errors import InputError
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow.schema.partitions import partition_of
 from hedgerow.schema.settings import make_settings
+from hedgerow.schema.summary import Gain
 from hedgerow.tables import ReadOptions
+from hedgerow_console.cli import feed_files
 from hedgerow_producer import AsyncProducer, ForecastsTrimmed, NoSuchTask, Producer, sender, tasks
+from hedgerow_producer.admin import export
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.blocks import as_table, packed_blocks
 from hedgerow_producer.feeds import follow
 from hedgerow_producer.jobs import read_job, start_task_job
+from hedgerow_producer.merging.summaries import merge_gains
+from hedgerow_producer.routing import split_entry
 from hedgerow_producer.streams import read_forecasts
 from hedgerow_producer.tasks import create_task, delete_task, list_tasks
 from hedgerow_producer.transport.connection import connect
@@ -70,6 +75,13 @@ def both(client, url, worker):
 
 def by_key(client, task):
     return {(f.series, f.horizon, f.round): f for f in final_forecasts(client, task)}
+
+
+def test_a_young_partition_holds_back_the_verdict_only_while_it_matters():
+    judged, young = Gain(0.5, 0.1, "better"), Gain(0.0, None, "too early")
+    assert merge_gains([(judged, 50, 100), (young, 1, 1)]).verdict == "better"
+    assert merge_gains([(judged, 50, 100), (young, 100, 100)]) == Gain(0.25, None, "too early")
+    assert merge_gains([(judged, 50, 100), (None, 70, 0)]).verdict == "no better"
 
 
 def test_the_hash_is_as_documented():
@@ -330,6 +342,50 @@ def test_a_feed_that_dies_between_partitions_loses_and_doubles_nothing(
     assert [part.backlog for part in read_status(client, "t").partitions] == [1, 0, 0]
     follow.Follower(destination(client, url), log, None, ReadOptions()).step()
     assert assert_as_replayed(client, table_of(tmp_path, header, lines), rule="mlpol").repeats == 1
+
+
+def test_a_file_read_in_pieces_gives_each_partition_every_expert_at_once(
+    client, live, tmp_path, monkeypatch
+):
+    """One series, and one expert, first appear long after the first piece."""
+    header = "round,series,expert,value,outcome\n"
+    lines = [
+        f"r{t},{name},{expert},{(t * 7 + ord(expert)) % 5},{t % 3}\n"
+        for t in range(60)
+        for name in ("north", "south")[: 1 + (t >= 20)]
+        for expert in "abc"[: 2 + (t >= 40)]
+    ]
+    table = table_of(tmp_path, header, lines)
+    for name in ("READ_WHOLE_BYTES", "PIECE_BYTES"):
+        monkeypatch.setattr(feed_files, name, 400)
+    create_task(client, "t", make_settings(rule="mlewa", partitions=3))
+    live("feed", "t", tmp_path / "whole.txt")
+    assert read_status(client, "t").backlog > 5
+    assert_as_replayed(client, table, rule="mlewa")
+
+
+def test_odd_json_is_routed_and_what_cannot_be_read_is_kept():
+    text = b'[{"type":"tick"},{"series":"lake","value":NaN},5]'
+    assert split_entry("json", text, 3) == {
+        0: b'[{"type":"tick"},5]',
+        1: b'[{"type":"tick"}]',
+        2: b'[{"type":"tick"},{"series":"lake","value":NaN}]',
+    }
+    for field in ("json", "block", "unread"):
+        assert split_entry(field, b"[{", 3) == {0: b"[{"}
+
+
+def test_an_export_is_refused_if_a_feed_moves_meanwhile(client, monkeypatch):
+    create_task(client, "t", make_settings(partitions=2))
+    read = export._read_partition
+
+    def feeding(client, name):
+        client.hset(TaskKeys.of("t").task, "feed:x", name)
+        return read(client, name)
+
+    monkeypatch.setattr(export, "_read_partition", feeding)
+    with pytest.raises(HedgerowError, match="stop it"):
+        export.export_task(client, "t", io.BytesIO())
 
 
 def test_undeclared_classes_are_rejected_rather_than_settled_apart(client, url):
