@@ -163,6 +163,9 @@ class _Folder:
                 path.unlink(missing_ok=True)
             with suppress(FileNotFoundError):
                 _sync(path.parent)
+        if prefix and folder.parent != self._root:
+            with suppress(OSError):  # It has other folders.
+                folder.parent.rmdir()
 
     def _path(self, key: str) -> Path:
         path = self._root / key

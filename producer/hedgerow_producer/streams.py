@@ -2,19 +2,23 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from typing import TypeAlias
 
 import msgspec
 
 from hedgerow.schema.forecasts import Forecast, decode_entry
+from hedgerow_producer.tasks import count_partitions
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TaskKeys
-from hedgerow_producer.transport.sync import block_ms, blocking, reply, run
+from hedgerow_producer.transport.keys import TaskKeys, partition_names
+from hedgerow_producer.transport.sync import block_ms, blocking, pause, reply, run
 
 Fields: TypeAlias = dict[bytes, bytes]
 Entries: TypeAlias = list[tuple[bytes, Fields]]
+# Gives a partition's forecasts so far, and returns the id of the stream's entry that they end with.
+Past: TypeAlias = Callable[[Client, str], Generator[list[Forecast], None, bytes]]
 _PAGE = 64
+_POLL_SECONDS = 0.02
 
 
 async def is_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeout: float) -> bool:
@@ -25,6 +29,17 @@ async def is_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeout:
 
 
 wait_until_committed = blocking(is_committed)
+
+
+async def are_committed(
+    client: Client, task: str, entry_ids: Mapping[int, bytes], give_up: float
+) -> bool:
+    """`is_committed`, for an entry of each of some partitions."""
+    for number, entry_id in entry_ids.items():
+        keys = TaskKeys.of_partition(task, number)
+        if not await is_committed(client, keys, entry_id, give_up - time.monotonic()):
+            return False
+    return True
 
 
 def id_parts(entry_id: bytes) -> tuple[int, int]:
@@ -39,19 +54,38 @@ def id_before(entry_id: bytes) -> bytes:
     return b"%d-%d" % (milliseconds - 1, 2**63 - 1) if milliseconds else entry_id
 
 
-def read_forecasts(client: Client, task: str, *, follow: bool = False) -> Iterator[list[Forecast]]:
-    """The kept forecasts, oldest first, an entry at a time. With `follow` it never ends."""
-    stream, position = TaskKeys.of(task).forecasts, b"0-0"
-    newest = client.xrevrange(stream, count=1)
-    end = newest[0][0] if newest else position
-    while follow or position != end:
-        if follow:
-            entries = run(next_entries(client, stream, position, math.inf))
-        elif not (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
-            return  # The rest was trimmed meanwhile.
-        position = entries[-1][0]
-        for _, fields in entries:
-            yield list(decode_entry(fields))
+def read_forecasts(
+    client: Client, task: str, *, follow: bool = False, past: Past | None = None
+) -> Iterator[list[Forecast]]:
+    """Each partition's `past`, by default what its stream keeps. With `follow` it never ends."""
+    reached = {}
+    for name in partition_names(task, run(count_partitions(client, task))):
+        reached[TaskKeys.of(name).forecasts] = yield from (past or kept_forecasts)(client, name)
+    while follow:
+        for stream, entries in run(next_of_any(client, reached, math.inf)).items():
+            reached[stream] = entries[-1][0]
+            yield from (list(decode_entry(fields)) for _, fields in entries)
+
+
+def kept_forecasts(client: Client, partition: str) -> Generator[list[Forecast], None, bytes]:
+    """Oldest first, an entry at a time."""
+    stream, position = TaskKeys.of(partition).forecasts, b"0-0"
+    for end, _ in client.xrevrange(stream, count=1):
+        while position != end and (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
+            position = entries[-1][0]
+            yield from (list(decode_entry(fields)) for _, fields in entries)
+    return position
+
+
+def entry_numbered(client: Client, keys: TaskKeys, number: int) -> bytes:
+    """The id of a recent entry of the forecasts stream, or one before all that are kept."""
+    before = b"+"
+    while entries := client.xrevrange(keys.forecasts, before, count=1):
+        [(entry_id, fields)] = entries
+        if int(fields[b"number"]) <= number:
+            return bytes(entry_id)
+        before = b"(" + entry_id
+    return b"0-0"
 
 
 async def newest_once_committed(
@@ -76,18 +110,23 @@ async def find_forecast(
     wanted: tuple[str, str, str],
     final: bool,
     give_up: float,
+    look_up: Callable[[], Awaitable[Forecast | None]],
 ) -> Forecast | None:
     """The newest forecast for a (round, series, horizon), waiting for one until `give_up`.
 
-    The search starts from the `entries` that `newest_once_committed` gave.
+    The search starts from the `entries` that `newest_once_committed` gave. If the stream no
+    longer begins at the beginning, or is too long to go through, `look_up` asks the worker.
     """
     newest = entries[0][0] if entries else b"0-0"
-    found = None
+    found, halfway, is_whole = None, (time.monotonic() + give_up) / 2, True
     while entries and not (found := _newest_in(entries, wanted)):
-        if time.monotonic() > give_up:
-            return None
+        is_whole = entries[-1][1].get(b"number") == b"1"
+        if is_whole or time.monotonic() > halfway:
+            break
         before, count = b"(" + entries[-1][0], min(_PAGE, 4 * len(entries))
         entries = await reply(client.xrevrange(keys.forecasts, before, count=count))
+    if found is None and (not is_whole or await reply(client.hexists(keys.task, "imported"))):
+        found = await look_up()
     while found is None or (final and not found.final):
         if not (entries := await next_entries(client, keys.forecasts, newest, give_up)):
             return None
@@ -104,6 +143,25 @@ def _newest_in(newest_first: Entries, wanted: tuple[str, str, str]) -> Forecast 
                 if (forecast.round, forecast.series, forecast.horizon) == wanted:
                     return forecast
     return None
+
+
+async def next_of_any(
+    client: Client, after: Mapping[str, bytes], give_up: float, count: int = _PAGE
+) -> dict[str, Entries]:
+    """`next_entries` of each stream that has any. A cluster cannot block on two, so this polls."""
+    if len(after) == 1:
+        [(stream, entry_id)] = after.items()
+        entries = await next_entries(client, stream, entry_id, give_up, count)
+        return {stream: entries} if entries else {}
+    while True:
+        reads = client.pipeline(transaction=False)
+        for stream, entry_id in after.items():
+            reads.xread({stream: entry_id}, count)
+        replies = zip(after, await reply(reads.execute()), strict=True)
+        found = {stream: list(some[0][1]) for stream, some in replies if some}
+        if found or time.monotonic() >= give_up:
+            return found
+        await pause(client, _POLL_SECONDS)
 
 
 async def next_entries(

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from faults.workload import as_entry, events_in, random_batch
+from faults.workload import as_entry, events_in, passing, random_batch
 from hedgerow_producer import Producer
 
 _PATIENCE_SECONDS = 120
@@ -24,9 +24,11 @@ def produce(url, task, kind, folder):
         print("ready", flush=True)
         while os.getppid() == parent and not journal.with_name("enough").exists():
             newest = int(time.time() * _BATCHES_A_SECOND / 2)
+            newest -= rng.randrange(300) * (rng.random() < 0.05)  # By now it may be archived.
             batch = random_batch(
                 rng, kind, newest, rng.choices([1, 8, 40, 900], [9, 9, 4, 0.15])[0]
             )
+            batch = passing(batch, 3)
             print(json.dumps([time.time(), events_in(*as_entry(batch))]), file=file, flush=True)
             if isinstance(batch, dict):
                 producer.send_block(**batch)

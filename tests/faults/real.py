@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from faults.deployment import DOOMED, KIND_OF, deployed
+from faults.deployment import DOOMED, KIND_OF, PARTITIONS, deployed
 from faults.verifier import Violation, print_counts, verify
 from faults.workload import random_rule
 from hedgerow_console.local.redis_server import find_server
@@ -38,6 +38,7 @@ class Faults:
             "dropped connections": self._drop_connections,
             "flushed scripts": lambda: self._a_server().client.script_flush(),
             "maxmemory": self._fill_memory,
+            "unwritable archive": self._block_archive,
             "task made again": self._make_task_again,
         }
         if service.cluster:
@@ -73,20 +74,38 @@ class Faults:
         self._service.sleep(self._rng.uniform(0.3, 1.5))
         client.config_set("maxmemory", 0)
 
+    def _block_archive(self):
+        """A file takes the place of the folder, which stops even root from writing."""
+        folder = Path(self._service.archive.location)
+        folder.mkdir(exist_ok=True)
+        paused = [each for each in self._service.workers if not each.paused_until]
+
+        def swap(change):  # Nobody may make a new folder meanwhile.
+            for worker in paused:
+                worker.pause(60)
+            change()
+            for worker in paused:
+                worker.resume()
+
+        aside = folder.with_name("aside")
+        swap(lambda: (folder.rename(aside), folder.touch()))
+        self._service.sleep(self._rng.uniform(1, 4))
+        swap(lambda: (folder.unlink(), aside.rename(folder)))
+
     def _make_task_again(self):
         delete_task(self._client, DOOMED)
         while not self._service.create(DOOMED):
             delete_task(self._client, DOOMED)
 
     def _move_slot(self):
-        key = TaskKeys.of(self._a_task()).task
+        key = TaskKeys.of(self._rng.choice(PARTITIONS)).task
         self._service.cluster.move_slot(key, pause=self._rng.choice([0, 0.02, 0.3]))
 
     def _a_task(self):
         return self._rng.choice(list(KIND_OF))
 
     def _a_server(self):
-        return self._service.server_of(self._a_task())
+        return self._service.server_of(self._rng.choice(PARTITIONS))
 
     def _a_producer(self):
         return self._one_of(lambda: self._service.producers)
@@ -135,7 +154,10 @@ def _disturb(service, count, first):
         counts.update(["faults", name])
         service.sleep(rng.uniform(0, 0.4))
         service.await_commits(any if turn else all)
-    return sum((verify(service.client, witness) for witness in service.come_to_rest()), counts)
+    return sum(
+        (verify(service.client, witness, service.archive) for witness in service.come_to_rest()),
+        counts,
+    )
 
 
 def run_faults(program, count, seed, *, clustered=False, first=()):

@@ -1,6 +1,7 @@
 """Seeded schedules of workers, producers and faults. Run it as `make simulate`."""
 
 import argparse
+import json
 import logging
 import random
 from collections import Counter
@@ -11,21 +12,26 @@ from unittest.mock import patch
 
 import redis
 
+from faults.disk import Disk
 from faults.rebuilding import rebuild_entry
 from faults.verifier import Violation, Witness, print_counts, verify
-from faults.workload import as_entry, events_in, random_batch, random_rule, random_settings
+from faults.workload import as_entry, events_in, passing, random_batch, random_rule, random_settings
 from faults.world import World
-from hedgerow.errors import HedgerowError, InputError
+from hedgerow.errors import HedgerowError
+from hedgerow.ledger import retiring
 from hedgerow.schema.rule_catalog import KINDS
+from hedgerow_producer import archive
 from hedgerow_producer.sender import Sender
+from hedgerow_producer.tallies import Marked
 from hedgerow_producer.tasks import create_task, delete_task
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.keys import TASKS, TaskKeys, partition_names, task_and_partition
 from hedgerow_producer.transport.sync import run
-from hedgerow_worker import commit, stream_reader, task_runner
+from hedgerow_worker import commit, purging, stream_reader, task_runner
 from hedgerow_worker.leases import LEASE_SECONDS
 from hedgerow_worker.worker import Worker
 
-_MOST_STEPS = 20_000
+_MOST_STEPS = 40_000
+_HASTY = {"_SILENT_TURNS": 2, "_SERIES_SILENT_TURNS": 2, "_SILENT_STEPS": 1, "_FEWEST_SERIES": 3}
 
 
 class Schedule:
@@ -35,14 +41,18 @@ class Schedule:
         self.rng = rng = random.Random(seed)
         self.world = World(rng, rng.choice([0, 0.05, 0.15]), self._record)
         self.admin = self.world.network.client
-        self.witnesses, self.workers = {}, {}  # By the events' key, and by process.
+        self.witnesses, self.workers = {}, {}  # By task, and by process.
         self.stormy = True
+        # A task that is pressed has little room, and names that come and go.
+        self.pressed, self.disk, self.archive = rng.random() < 0.4, Disk(self.world), None
 
     def run(self):
         rng, world = self.rng, self.world
         with world.installed(), self._sizes(), self._watching():
+            if rng.random() < (0.8 if self.pressed else 0.2):
+                self.archive = archive.Archive(self.disk.location)
             for task in ("one", "two")[: rng.choice([1, 1, 1, 2])]:
-                witness = self._create(task, rng.choice(KINDS))
+                witness = self._create(task, rng.choice(KINDS), rng.choice([1, 1, 1, 2, 3]))
                 for _ in range(rng.randint(1, 2)):
                     self._start_producer(witness)
                 if rng.random() < 0.3:
@@ -51,7 +61,7 @@ class Schedule:
             for _ in range(rng.randint(1, 2)):
                 self._start_worker()
 
-            for _ in range(rng.randint(40, 130)):
+            for _ in range(rng.randint(40, 130) * (1 + 2 * self.pressed)):
                 process = world.step()
                 if rng.random() < (0.2 if b":rejected_sizes" in process.request else 0.04):
                     self._strike(process)  # Most often just as it is about to commit.
@@ -62,7 +72,8 @@ class Schedule:
             survivor = rng.choice(list(self.workers))
             survivor.start(partial(self._finish, self.workers[survivor]))
             self._run_out()
-            checked = [verify(self.admin, witness) for witness in self.witnesses.values()]
+            checked = [verify(self.admin, one, self.archive) for one in self.witnesses.values()]
+            self._check_deleted()
         return sum(checked, world.faults)
 
     def _sizes(self):
@@ -71,24 +82,37 @@ class Schedule:
         for module in (stream_reader, task_runner):
             stack.enter_context(patch.object(module, "BATCH_BYTES", batch_bytes))
         stack.enter_context(patch.object(commit, "_LARGE_BYTES", self.rng.choice([1, 2**16])))
+        stack.enter_context(patch.object(archive, "_Folder", lambda _: self.disk))
+        for name, value in _HASTY.items():
+            stack.enter_context(patch.object(retiring, name, value))
         return stack
 
     def _watching(self):
-        """A task that stops is a failure, even if it would be tried again."""
+        """A task that stops is a failure, even if it would be tried again, unless it had to."""
         stack = ExitStack()
         stack.enter_context(patch.object(logging.Logger, "error", _stopped))
         count = partial(self.world.faults.update, ["commits fenced off"])
         stack.enter_context(patch.object(commit.Fenced, "__init__", count))
         return stack
 
-    def _create(self, task, kind):
-        witness = Witness(task, random_settings(self.rng, kind, tight=True))
-        self.witnesses[TaskKeys.of(task).events] = witness
-        create_task(self.admin, task, witness.settings)
+    def _create(self, task, kind, partitions):
+        limits = {"history_bytes": self.rng.choice([2048, 8192]), "max_experts": 4, "max_series": 4}
+        limits = limits if self.pressed else {}
+        settings = random_settings(self.rng, kind, tight=True, partitions=partitions, **limits)
+        self.witnesses[task] = witness = Witness(task, settings)
+        create_task(self.admin, task, settings)
         return witness
 
+    def _check_deleted(self):
+        """No file is left but those of the tasks that exist."""
+        tasks = (TaskKeys.of(name.decode()).task for name in self.admin.smembers(TASKS))
+        folders = [self.admin.hget(key, "archive") or b"none" for key in tasks]
+        if left := [key for key in self.disk.files if not key.encode().startswith(tuple(folders))]:
+            raise Violation(f"a deleted task left {left[0]} in the archive")
+
     def _record(self, key, entry):
-        self.witnesses[key].log.append(entry)
+        task, _ = task_and_partition(key.partition("{")[2].partition("}")[0])
+        self.witnesses[task].logs[key].append(entry)
 
     def _strike(self, process):
         """Befalls the process that has just run, which is between two of its requests."""
@@ -102,8 +126,8 @@ class Schedule:
         elif fault == "tasks made again":
             old = rng.choice(list(self.witnesses.values()))
             delete_task(self.admin, old.task)
-            self._create(old.task, old.settings.kind).sent = old.sent
-            self._start_producer(self.witnesses[TaskKeys.of(old.task).events])
+            self._create(old.task, old.settings.kind, old.settings.partitions).sent = old.sent
+            self._start_producer(self.witnesses[old.task])
         elif process is world.network:
             return
         elif fault == "crashes":
@@ -127,15 +151,17 @@ class Schedule:
     def _start_producer(self, witness):
         process = self.world.process()
         sender = Sender(process.client, witness.task, witness.settings)
-        process.start(partial(self._produce, sender, TaskKeys.of(witness.task).events))
+        sender.marked = Marked()
+        process.start(partial(self._produce, sender, witness.task))
 
-    def _produce(self, sender, key):
+    def _produce(self, sender, task):
         rng = self.rng
-        for number in range(rng.randint(2, 5)):
+        for number in range(rng.randint(2, 5) + 2 * self.pressed):
             for _ in range(rng.choice([0, 0, 10])):
                 self.world.give_way()
-            witness = self.witnesses[key]
+            witness = self.witnesses[task]
             batch = random_batch(rng, witness.settings.kind, number, rng.randint(1, 6))
+            batch = passing(batch, 1) if self.pressed else batch
             if isinstance(batch, list) and rng.random() < 0.1:
                 batch.append({"type": "nonsense"})
             field, payload = as_entry(batch)
@@ -149,14 +175,16 @@ class Schedule:
     def _rebuild(self, client, witness):
         for _ in range(self.rng.randrange(40)):
             self.world.give_way()
-        with suppress(redis.ConnectionError, InputError):  # The job fails.
+        with suppress(redis.ConnectionError, HedgerowError):  # The job fails.
+            limits = {"limits": json.dumps({"max_open_rounds": 1, "history_bytes": 4096})}
             options = {"rule": random_rule(self.rng, witness.settings.kind)}
-            entry = rebuild_entry(client, witness.task, options)
-            client.xadd(TaskKeys.of(witness.task).events, entry, nomkstream=True)
+            for name in partition_names(witness.task, witness.settings.partitions):
+                entry = limits if self.rng.random() < 0.3 else rebuild_entry(client, name, options)
+                client.xadd(TaskKeys.of(name).events, entry, nomkstream=True)
 
     def _start_worker(self):
         process = self.world.process()
-        self.workers[process] = worker = Worker(process.client)
+        self.workers[process] = worker = Worker(process.client, archive=self.archive)
         worker.leases.worker = f"{self.rng.getrandbits(32):x}"  # Names decide who takes what.
         process.start(partial(self._work, worker))
 
@@ -168,6 +196,8 @@ class Schedule:
                 if not busy or self.rng.random() < 0.2:
                     worker.rebalance(loaders)
                 busy = worker.work(0)
+                if worker.purger and self.rng.random() < 0.1:
+                    worker.purger.step()
             for _ in range(1 if busy else 6):
                 self.world.give_way()
             self.world.clock.sleep(0 if busy else self.rng.choice([0.01, LEASE_SECONDS / 4]))
@@ -175,6 +205,7 @@ class Schedule:
     def _finish(self, worker):
         """The other workers are gone, and this one still believes whatever it last did."""
         quiet_turns = 0
+        partitions = sum(witness.settings.partitions for witness in self.witnesses.values())
         while quiet_turns < 2:  # Each is longer than any deadline, and shorter than a lease.
             self.world.clock.sleep(LEASE_SECONDS - 0.5)
             quiet_turns += 1
@@ -184,7 +215,10 @@ class Schedule:
                     quiet_turns = 0
             except redis.RedisError:  # From a request that was under way in the storm.
                 quiet_turns = 0
-            quiet_turns *= len(worker.leases.held) == len(self.witnesses)
+            quiet_turns *= len(worker._running) == partitions and not worker._unfinished
+        if worker.purger:  # As it will be when the deleted tasks come off their list.
+            self.world.clock.sleep(purging._LISTED_SECONDS + 1)
+            worker.purger._purge()
 
 
 def _delivered(sender, entry):
@@ -194,7 +228,8 @@ def _delivered(sender, entry):
 
 
 def _stopped(_logger, message, *arguments, **_options):
-    raise Violation(message % arguments)
+    if "the simulated archive failed" not in message % arguments:
+        raise Violation(message % arguments)
 
 
 def simulate(seeds):

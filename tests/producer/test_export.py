@@ -101,9 +101,9 @@ def test_a_bad_file_or_a_taken_name_changes_nothing(client, url, tmp_path):
         with pytest.raises(InputError, match=reason):
             hedgerow(url, "task", "import", tmp_path / "bad", "--name=new")
     with pytest.raises(InputError, match="already exists"):
-        import_task(client, "t", content)
+        import_task(client, "t", content, io.BytesIO())
     assert set(client.keys("*{*")) - {KEYS.lease.encode()} == keys
-    import_task(client, "new", read_task_file(io.BytesIO(whole)))
+    import_task(client, "new", read_task_file(rest := io.BytesIO(whole)), rest)
     assert read_status(client, "new").weights == read_status(client, "t").weights
 
 

@@ -118,8 +118,8 @@ def final_forecasts(client, task):
 
 
 @contextmanager
-def working(url):
-    worker = Worker(connect(url))
+def working(url, archive=None):
+    worker = Worker(connect(url), archive=archive)
     thread = threading.Thread(target=worker.run)
     thread.start()
     try:

@@ -144,7 +144,7 @@ for place = first_part, last_part, 2 do
 end
 append_forecasts()
 append_rejected()
-if read < #ARGV then  -- The batch ends with a rebuild.
+if read < #ARGV then  -- The batch ends with a rebuild, or with new limits.
     local key, verdict, settings = unpack(ARGV, read + 1)
     redis.call('SET', key, verdict, 'EX', 600)
     redis.call('HSET', task, 'settings', settings)

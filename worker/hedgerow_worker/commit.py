@@ -11,6 +11,7 @@ import redis
 
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.events import Tick, encode
 from hedgerow_producer.transport.connection import Client, zero_copy
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import Lease
@@ -18,11 +19,16 @@ from hedgerow_worker.leases import Lease
 _SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
 _SCRIPT_ID = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 
-# Lua copies and hashes each argument, which for a block costs more than learning it. A chunk of
-# history or of rows this large is therefore staged beside the script, which renames it into place.
+# Lua copies and hashes each argument, which for a block costs more than learning it. A part
+# this large is therefore staged beside the script, which renames it into place.
 _LARGE_BYTES = 2**16
-_STAGED_GROUPS = ("history:", "learners:", "lanes:", "open:", "shadows:")
 _STAGED_SECONDS = 600  # Should the script never run.
+
+# At maxmemory Redis checks only a script's first write, and the commit may be what frees it.
+_ADD_TICK = """
+redis.call('XDEL', KEYS[1], '0-0')
+redis.call('XADD', KEYS[1], 'NOMKSTREAM', '*', 'json', ARGV[1])
+"""
 
 
 class Fenced(Exception):
@@ -44,9 +50,10 @@ class Commit:
     def __init__(
         self, lease: Lease, ledger: Ledger, span: Span, refusal: str | None = None
     ) -> None:
-        """If a rebuild ends the span, `refusal` is why it was refused, or empty if it was not."""
+        """If a rebuild or new limits end the span, `refusal` is why they failed, or empty."""
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
+        self.rejections, self.rejected = rejections, ledger.rejected
         changes = checkpoint.changes(ledger)
         deleted = [name for name, part in changes.items() if part is None]
         self._keys = _script_keys(lease)
@@ -73,11 +80,7 @@ class Commit:
         return int(now[0]) * 1000 + int(now[1]) / 1000
 
     def _run(self, client: Client, command: str, script: str | bytes) -> Any:
-        large = [
-            name
-            for name, part in self._parts.items()
-            if len(part) >= _LARGE_BYTES and name.startswith(_STAGED_GROUPS)
-        ]
+        large = [name for name, part in self._parts.items() if len(part) >= _LARGE_BYTES]
         if large:
             # A full Redis refuses the whole transaction, but still runs the script alone.
             with suppress(redis.OutOfMemoryError):
@@ -92,6 +95,11 @@ class Commit:
     def _arguments(self, parts: dict[str, bytes]) -> list[object]:
         keys, written = self._keys, chain.from_iterable(parts.items())
         return [len(keys), *keys, *self._before, len(parts), *written, *self._after]
+
+
+def add_tick(client: Client, events: str) -> None:
+    """An entry that only moves the log's time on, and so leads to a commit."""
+    client.eval(_ADD_TICK, 1, events, encode(Tick()))
 
 
 def check_stored(client: Client, lease: Lease, position: bytes) -> None:

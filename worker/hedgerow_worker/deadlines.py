@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import redis
 
-from hedgerow.schema.events import Tick, encode
 from hedgerow_producer.transport.connection import Client
+from hedgerow_worker.commit import add_tick
 from hedgerow_worker.task_runner import TaskRunner
 
 _RECHECK_SECONDS = 0.05
@@ -46,5 +46,5 @@ class Deadlines:
         (seconds, microseconds), waiting = reads.time().xlen(events).execute()
         wait_ms = due_ms - 1000 * seconds - microseconds // 1000
         if wait_ms <= 0 and not waiting:
-            self._client.xadd(events, {"json": encode(Tick())}, nomkstream=True)
+            add_tick(self._client, events)
         return float(wait_ms / 1000)

@@ -17,6 +17,7 @@ from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.events import Malformed, Outcome, Prediction
 from hedgerow.schema.settings import make_settings
 from hedgerow.views.task import Viewer
+from hedgerow_producer.archive import ARCHIVE_VARIABLE, archive_from_environment
 from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.metrics.exporter import serve_metrics
 from hedgerow_worker.server_checks import check_server
@@ -29,7 +30,9 @@ _log = logging.getLogger("hedgerow")
 def run_worker(client: Client, metrics_host: str, metrics_port: int | None) -> None:
     """Work until SIGTERM or Ctrl-C, then finish the batch and hand the tasks back."""
     check_server(client)
-    worker = Worker(client)
+    worker = Worker(client, archive=(archive := archive_from_environment()))
+    if archive is None:
+        _log.warning("%s is not set, so tasks forget their oldest rounds", ARCHIVE_VARIABLE)
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))  # Nothing is held while compiling.
     port = serve_metrics(client, worker, metrics_host, metrics_port)

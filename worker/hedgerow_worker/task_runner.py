@@ -6,12 +6,17 @@ from concurrent.futures import Executor, Future
 from itertools import groupby
 
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.archive.files import Upload
+from hedgerow_producer.archive import Archive
 from hedgerow_producer.streams import Entries
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.commit import Commit, Fenced, Span, check_stored, read_parts
+from hedgerow_producer.transport.keys import task_and_partition
+from hedgerow_worker.archiver import Archiver, open_folder, publish
+from hedgerow_worker.commit import Commit, Fenced, Span, add_tick, check_stored, read_parts
 from hedgerow_worker.entries import (
     apply_entry,
+    apply_limits,
     apply_rebuild,
     apply_short_json,
     entry_time_ms,
@@ -21,21 +26,32 @@ from hedgerow_worker.leases import Lease
 from hedgerow_worker.metrics.latency import Latency
 from hedgerow_worker.queries import PendingQuestions
 from hedgerow_worker.stream_reader import BATCH_BYTES
+from hedgerow_worker.tallies import tally_rejections
 
+_MOST_NUMBERS = 2**21  # A commit is due once its rounds may come to this many.
 _log = logging.getLogger("hedgerow")
 
 
 class TaskRunner:
     """Holds what was loaded under one lease. After any error it is thrown away."""
 
-    def __init__(self, client: Client, lease: Lease) -> None:
-        self.lease = lease
+    def __init__(
+        self, client: Client, lease: Lease, archive: Archive | None, archiving: Executor
+    ) -> None:
+        self.lease, self._partition = lease, task_and_partition(lease.task)[1]
         stored, position = client.hmget(lease.keys.task, "settings", "position")
         self.position: bytes = position or b""
         settings = decode_settings(lease.task, stored)
         check_stored(client, lease, self.position)
         parts = read_parts(client, lease.keys)
-        self.ledger = checkpoint.restore(settings, parts)
+        folder = open_folder(client, lease, archive, parts)
+        files = archive.within(folder) if archive and folder else None
+        self.ledger = checkpoint.restore(settings, parts, archive=files)
+        self._archiver, self._is_unsaved = None, False
+        if archive and folder:
+            publish(client, archive)
+            self._archiver = Archiver(client, lease, self.ledger, archive, folder, archiving)
+            self._is_unsaved = self._archiver.make_room(here=True)
         self.latency = Latency()
         self.questions = PendingQuestions(client, lease)
         self._client = client
@@ -50,25 +66,40 @@ class TaskRunner:
         first = size = place = 0
         times_ms = [entry_time_ms(entry_id) for entry_id, _ in entries]
         for run in _runs(entries):
+            if first == place:
+                self._archive()
             refusal, (entry_id, fields), place = None, run[-1], place + len(run)
             if len(run) > 1:
-                size += apply_short_json(self.ledger, run, times_ms[place - len(run) : place])
+                size += apply_short_json(
+                    self.ledger, run, times_ms[place - len(run) : place], self._partition
+                )
             elif b"rebuild" in fields:
                 refusal = apply_rebuild(self.ledger, fields[b"rebuild"])
                 _log.info("task %s: %s", self.lease.task, refusal or "a rebuild has taken effect")
+            elif b"limits" in fields:
+                refusal = apply_limits(self.ledger, fields[b"limits"])
             else:
-                size += apply_entry(self.ledger, entry_id, fields)
-            if size >= 2 * BATCH_BYTES or place == len(entries) or refusal is not None:
+                size += apply_entry(self.ledger, entry_id, fields, self._partition)
+            is_full = size >= 2 * BATCH_BYTES or self.ledger.numbers_undrained >= _MOST_NUMBERS
+            if is_full or place == len(entries) or refusal is not None:
                 span = Span(self.position, entry_id, place - first, size)
                 commit = Commit(self.lease, self.ledger, span, refusal)
-                arrivals_ms = times_ms[first:place]
+                sent = commit, times_ms[first:place], entries, self.ledger.store.uploads()
                 self.confirm()
                 if io_thread:
-                    self._in_flight = io_thread.submit(self._send, commit, arrivals_ms)
+                    self._in_flight = io_thread.submit(self._send, *sent)
                 else:
-                    self._send(commit, arrivals_ms)
+                    self._send(*sent)
                 self.position, first, size = entry_id, place, 0
+                self._is_unsaved = False
         self._warn_of_rejections()
+
+    def rest(self) -> None:
+        """While no entries come. A commit needs one, so what the archive has taken gets a tick."""
+        self.confirm()
+        if (self._archiver and self._archiver.step()) or self._is_unsaved:
+            add_tick(self._client, self.lease.keys.events)
+            self._is_unsaved = False
 
     def answer_questions(self, *, behind: bool) -> None:
         if due := self.questions.take_due(self.position, behind=behind):
@@ -77,8 +108,10 @@ class TaskRunner:
                 raise Fenced
 
     @property
-    def is_committing(self) -> bool:
-        return self._in_flight is not None
+    def is_busy(self) -> bool:
+        """Whether it has more to do, even if no entry comes."""
+        archiving = self._is_unsaved or (self._archiver and self._archiver.has_work)
+        return bool(self._in_flight or self.questions.waiting or archiving)
 
     def confirm(self) -> None:
         """Wait for the commit that is on its way, and raise what it raised."""
@@ -86,8 +119,20 @@ class TaskRunner:
         if in_flight:
             in_flight.result()
 
-    def _send(self, commit: Commit, arrivals_ms: list[int]) -> None:
+    def _archive(self) -> None:
+        if self._archiver:
+            self._archiver.step()
+            if self.ledger.store.holds_too_much:
+                self.confirm()
+                self._archiver.make_room()
+
+    def _send(
+        self, commit: Commit, arrivals_ms: list[int], entries: Entries, due: list[Upload]
+    ) -> None:
+        tally_rejections(self._client, self.lease, entries, commit.rejections, commit.rejected)
         self.latency.observe(commit.send(self._client), arrivals_ms)
+        if self._archiver:
+            self._archiver.committed = due
 
     def _warn_of_rejections(self) -> None:
         """Loud at first, then at each doubling, so that a bad producer cannot flood the log."""
@@ -95,7 +140,10 @@ class TaskRunner:
             self._warn_at = 2 * rejected
             task = self.lease.task
             _log.warning(
-                "task %s has rejected %d so far; see `hedgerow status %s`", task, rejected, task
+                "task %s has rejected %d so far; see `hedgerow status %s`",
+                task,
+                rejected,
+                task_and_partition(task)[0],
             )
 
 

@@ -10,11 +10,13 @@ from functools import partial
 import redis
 
 from hedgerow.errors import HedgerowError
+from hedgerow_producer.archive import Archive
 from hedgerow_producer.transport.connection import OUTAGES, Client, address, reason
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.deadlines import Deadlines
 from hedgerow_worker.leases import LEASE_SECONDS, Lease, Leases
 from hedgerow_worker.metrics.latency import Latency
+from hedgerow_worker.purging import Purger
 from hedgerow_worker.rebalance import Rebalancer
 from hedgerow_worker.stream_reader import ReadBatch, ReadCursor, StreamReader
 from hedgerow_worker.task_runner import TaskRunner
@@ -30,7 +32,9 @@ _log = logging.getLogger("hedgerow")
 class Worker:
     """`run` works until `stop` is called. Any number of workers can share one Redis."""
 
-    def __init__(self, client: Client, lease_seconds: float = LEASE_SECONDS) -> None:
+    def __init__(
+        self, client: Client, lease_seconds: float = LEASE_SECONDS, archive: Archive | None = None
+    ) -> None:
         self._stopping = False
         self.leases = Leases(client, lease_seconds)
         self._client = client
@@ -40,10 +44,12 @@ class Worker:
         self._loading: dict[Lease, Future[TaskRunner]] = {}
         self._running: dict[str, tuple[TaskRunner, ReadCursor]] = {}
         self._retry_at: dict[Lease, float] = {}
-        self._unfinished: set[str] = set()  # With a commit on its way, or a question waiting.
+        self._unfinished: set[str] = set()  # Those that are busy without a new entry.
         # Under a backlog, one thread does the reads and commits while this one learns.
         self._io_thread = ThreadPoolExecutor(1, "hedgerow-io")
         self._reader = StreamReader(client, self._io_thread)
+        self._archive, self._archiving = archive, ThreadPoolExecutor(1, "hedgerow-archive")
+        self.purger = archive and Purger(client, archive, self._archiving)
 
     def run(self) -> None:
         loaders = ThreadPoolExecutor(_LOADERS, "hedgerow-loader")
@@ -51,7 +57,8 @@ class Worker:
             with self.leases.kept_alive(), self._io_thread:
                 self._loop(loaders)
         finally:
-            loaders.shutdown(wait=False, cancel_futures=True)
+            for threads in (loaders, self._archiving):
+                threads.shutdown(wait=False, cancel_futures=True)
             self._reader.close()
 
     def stop(self) -> None:
@@ -74,6 +81,8 @@ class Worker:
                         _log.warning("cannot use Redis at %s; retrying: %s", where, reason(error))
                     self._rebalancer.request_scan()
                     in_outage = True
+                if self.purger:
+                    self.purger.step()
                 next_rebalance = time.monotonic() + _POLL_SECONDS
             try:
                 self.work(max(0.001, next_rebalance - time.monotonic()))
@@ -150,10 +159,10 @@ class Worker:
             batch.cursor.took(len(batch.events), time.perf_counter() - began)
             self._deadlines.watch(runner)
         else:
-            runner.confirm()
+            runner.rest()
         if runner.questions.waiting:
             runner.answer_questions(behind=self._running[task][1].has_more)
-        if runner.is_committing or runner.questions.waiting:
+        if runner.is_busy:
             self._unfinished.add(task)
         else:
             self._unfinished.discard(task)
@@ -164,7 +173,7 @@ class Worker:
                 runner.confirm()
 
     def _load(self, lease: Lease) -> TaskRunner:
-        runner = TaskRunner(self._client, lease)
+        runner = TaskRunner(self._client, lease, self._archive, self._archiving)
         self.leases.set_error(lease, "")
         return runner
 
@@ -175,6 +184,8 @@ class Worker:
                 cursor = ReadCursor(lease.task, lease.keys, runner.position)
                 self._running[lease.task] = runner, cursor
                 self._reader.add(cursor)
+                if runner.is_busy:
+                    self._unfinished.add(lease.task)
                 self._deadlines.watch(runner)
 
     @contextmanager

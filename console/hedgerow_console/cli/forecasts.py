@@ -1,12 +1,17 @@
 """`forecasts`."""
 
 import sys
-from typing import Annotated
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hedgerow_console.cli.options import RedisUrl, Task, connected
 from hedgerow_console.cli.outputs import Out
+
+if TYPE_CHECKING:
+    from hedgerow.schema.forecasts import Forecast
+    from hedgerow_producer.transport.connection import Client
 
 
 def forecasts(
@@ -20,10 +25,32 @@ def forecasts(
     from hedgerow_console.terminal.export import write_forecasts
     from hedgerow_producer.admin.status import read_status
     from hedgerow_producer.streams import read_forecasts
+    from hedgerow_producer.tasks import task_settings
 
     with connected(context, redis) as client:
         status = read_status(client, task)
-        if status.forecasts_trimmed:
-            print("The oldest forecasts are gone: the task keeps forecast_bytes.", file=sys.stderr)
-        entries = read_forecasts(client, task, follow=follow)
-        write_forecasts(out, status.settings["kind"], status.labels, entries)
+        entries = read_forecasts(client, task, follow=follow, past=_whole_past)
+        write_forecasts(out, task_settings(client, task).kind, status.labels, entries)
+
+
+def _whole_past(client: "Client", partition: str) -> "Generator[list[Forecast], None, bytes]":
+    """From the stream while that has them all, and otherwise from the history and the archive."""
+    from hedgerow_producer.admin.snapshots import SnapshotReader
+    from hedgerow_producer.admin.status import read_partition_status
+    from hedgerow_producer.streams import entry_numbered, kept_forecasts
+    from hedgerow_producer.transport.keys import TaskKeys
+
+    status, keys = read_partition_status(client, partition), TaskKeys.of(partition)
+    if status.forecasts_trimmed and status.forgotten:
+        print("The oldest forecasts are gone: the task had no archive.", file=sys.stderr)
+    elif status.forecasts_trimmed or client.hexists(keys.task, "imported"):
+        from hedgerow.ledger.archive.past_forecasts import past_forecasts
+        from hedgerow_worker.jobs.sources import read_ledger
+
+        snapshot = SnapshotReader(client, partition).take()
+        reached = entry_numbered(client, keys, int(snapshot.fields.get(b"forecasts_count", 0)))
+        store = read_ledger(client, snapshot).store
+        del snapshot
+        yield from past_forecasts(store)
+        return reached
+    return (yield from kept_forecasts(client, partition))

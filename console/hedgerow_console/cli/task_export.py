@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
@@ -12,6 +15,8 @@ from hedgerow.errors import HedgerowError, InputError
 from hedgerow_console.cli.options import RedisUrl, Task, connected
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from hedgerow_producer.transport.connection import Client
 
 _TABLES = (".csv", ".parquet")
@@ -36,7 +41,7 @@ def export(
             _write_history(client, task, file, suffix)
             what = f"The history of {task} is in {target}."
         else:
-            unread = len(export_task(client, task, file).backlog)
+            unread = sum(len(each.backlog) for each in export_task(client, task, file).partitions)
             what = f"Task {task} is in {target}"
             what += f", with its unread backlog ({unread:,} in all)." if unread else "."
     print(what)
@@ -60,33 +65,57 @@ def import_(
 
             from hedgerow_worker.jobs.sources import ledger_of
 
-            ledger_of(Snapshot(settings, content.fields, content.parts, []))  # As a worker would.
+            if len(content.partitions) != settings.partitions:
+                raise InputError("it is damaged: it lacks some of its partitions")
+            for each in content.partitions:
+                own = decode_settings(each.task, each.fields.get(b"settings"))
+                ledger_of(Snapshot(own, each.fields, each.parts, []), None)  # As a worker would.
         except HedgerowError as error:
             raise InputError(f"{source} cannot be imported: {error}") from None
-        import_task(client, name or content.task, content)
+        import_task(client, name or content.task, content, file)
     print(f"Task {name or content.task} is ready: rule {settings.rule}, {settings.loss} loss.")
 
 
 def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> None:
-    from hedgerow_producer.admin.snapshots import SnapshotReader
+    from hedgerow_producer.tasks import partitions_of
 
-    snapshot = SnapshotReader(client, task).take()
+    partitions = partitions_of(client, task)
 
     import polars as pl
 
-    from hedgerow.backtest.from_history import history_table, long_frames
+    from hedgerow.backtest.from_history import HistoryTables, long_frames
     from hedgerow_console.terminal.export import safe_texts
-    from hedgerow_worker.jobs.sources import covered_by, ledger_of
+    from hedgerow_worker.jobs.sources import covered_by, extent_of, load_ledger
 
-    store = ledger_of(snapshot).store
-    past = history_table(store)
-    print(covered_by(store, past.settled).note, file=sys.stderr)
-    del snapshot, store
+    stores = [load_ledger(client, name).store for name in partitions]
+    pasts = list(map(HistoryTables, stores))
+    extents = [extent_of(store, past.settled) for store, past in zip(stores, pasts, strict=True)]
+    print(covered_by(extents).note, file=sys.stderr)
+    lines = partial(long_frames, shown=safe_texts) if suffix == ".csv" else long_frames
+    pasts = [past for past in pasts if past.rows] or pasts[:1]
+    frames = _with_same_columns([chain.from_iterable(map(lines, past.pieces())) for past in pasts])
     if suffix == ".csv":
-        for number, frame in enumerate(long_frames(past, safe_texts)):
+        for number, frame in enumerate(frames):
             frame.write_csv(file, include_header=not number)
-    else:
-        pl.concat(long_frames(past), rechunk=False).write_parquet(file)
+        return
+    with TemporaryDirectory() as folder:  # A whole life may not fit in memory.
+        pieces = []
+        for number, frame in enumerate(frames):
+            pieces.append(Path(folder, f"{number}.parquet"))
+            frame.write_parquet(pieces[-1], compression="lz4")
+        pl.scan_parquet(pieces, glob=False).sink_parquet(file)
+
+
+def _with_same_columns(sources: "list[Iterator[pl.DataFrame]]") -> "Iterator[pl.DataFrame]":
+    """One partition may have horizons or context that another lacks."""
+    import polars as pl
+
+    firsts = list(map(next, sources))
+    widest_first = sorted(firsts, key=lambda frame: -frame.width)
+    empty = pl.concat([frame.clear() for frame in widest_first], how="diagonal_relaxed")
+    for first, rest in zip(firsts, sources, strict=True):
+        for frame in chain([first], rest):
+            yield pl.concat([empty, frame], how="diagonal_relaxed")
 
 
 @contextmanager
@@ -97,12 +126,12 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
 
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise InputError(f"{target} is not a file in a folder that exists")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    unfinished = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
+        with unfinished.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        unfinished.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)

@@ -2,11 +2,12 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import typer
 
-from hedgerow.errors import InputError
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow_console.cli import jobs, task_export
 from hedgerow_console.cli.options import (
     AsJson,
@@ -17,6 +18,7 @@ from hedgerow_console.cli.options import (
     Rule,
     Task,
     connected,
+    options_from,
     settings_from,
 )
 
@@ -28,7 +30,9 @@ Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most rows that
 ROWS = 20
 _ANSWER_SECONDS = 10
 
-app = typer.Typer(help="Create, show, rebuild, move and delete tasks.", no_args_is_help=True)
+app = typer.Typer(
+    help="Create, show, change, rebuild, move and delete tasks.", no_args_is_help=True
+)
 
 
 @app.command()
@@ -89,6 +93,30 @@ def show(
         show(settings_view(settings))
 
 
+@app.command("set")
+def set_(
+    context: typer.Context,
+    task: Task,
+    limits: Annotated[
+        list[str], typer.Argument(metavar="NAME=VALUE...", help="Such as max_series=2000000.")
+    ],
+    redis: RedisUrl = None,
+) -> None:
+    """Change a live task's limits."""
+    from hedgerow_producer.limits import set_limits
+    from hedgerow_producer.tasks import task_settings
+    from hedgerow_producer.transport.sync import run
+
+    changes = options_from(limits, given_as="`task set`")
+    with connected(context, redis) as client:
+        if run(set_limits(client, task, changes, _ANSWER_SECONDS)):
+            settings = task_settings(client, task)
+            now = ", ".join(f"{name} {getattr(settings, name):,}" for name in changes)
+            print(f"Task {task} now has {now}.")
+        else:
+            print(f"The change is queued until a worker reaches it; see `hedgerow status {task}`.")
+
+
 app.command()(jobs.rebuild)
 app.command()(jobs.report)
 app.command("jobs")(jobs.list_)
@@ -103,7 +131,8 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
     redis: RedisUrl = None,
 ) -> None:
-    """Delete a task with its events, forecasts and all that it has learnt."""
+    """Delete a task with its events, forecasts, archive and all that it has learnt."""
+    from hedgerow_producer.admin.archives import purge_task
     from hedgerow_producer.jobs import forget_jobs
     from hedgerow_producer.tasks import delete_task
 
@@ -112,6 +141,8 @@ def delete(
             typer.confirm(f"Delete task {task} and all that it has learnt?", abort=True)
         delete_task(client, task)
         forget_jobs(client, task)
+        with suppress(HedgerowError):  # A worker will see to it.
+            purge_task(client, task)
     print(f"Task {task} is deleted.")
 
 

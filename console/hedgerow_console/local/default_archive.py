@@ -12,6 +12,8 @@ from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive
 def default_archive(data: Path) -> Iterator[str]:
     """Yields the archive's location, which processes started in the block inherit."""
     given = os.environ.get(ARCHIVE_VARIABLE)
+    if not given:
+        (data / "archive").mkdir(mode=0o700, exist_ok=True)
     location = os.environ[ARCHIVE_VARIABLE] = Archive(given or str(data / "archive")).location
     try:
         yield location

@@ -34,13 +34,13 @@ class HistoryTables:
 
     def __init__(self, store: Store) -> None:
         """This goes through the history once, so that every table has the same columns."""
-        self._store, self.settled, self._rows = store, Settled(), 0
+        self._store, self.settled, self.rows = store, Settled(), 0
         self._experts, self._categories = dict.fromkeys(store.symbols.experts), set[str]()
         self._keys, known = set[str](), [np.zeros(0, np.int64)]
         for rows in self._windows():
-            self.settled, self._rows = (
+            self.settled, self.rows = (
                 self.settled.adding(settled := rows.filter(IS_SETTLED)),
-                self._rows + len(rows),
+                self.rows + len(rows),
             )
             known.append(settled["settled_position"].unique().to_numpy())
             self._experts |= dict.fromkeys(experts_in(rows))
@@ -50,14 +50,14 @@ class HistoryTables:
         self._known = np.unique(np.concatenate(known))
 
     def whole(self) -> HistoryTable:
-        shape = self._rows, len(self._experts), self._store.learners.components
+        shape = self.rows, len(self._experts), self._store.learners.components
         if 8 * np.prod(shape) > _MOST_BYTES:
             raise InputError(f"{shape[0]:,} rounds by {shape[1]:,} experts would take over 4 GiB")
         return self._table(pl.concat(self._windows()), list(self._experts))
 
     def pieces(self) -> Iterator[HistoryTable]:
         """In order, each with only its own experts. There is at least one."""
-        if not self._rows:
+        if not self.rows:
             yield self.whole()
         order = {name: place for place, name in enumerate(self._experts)}
         for window in self._windows():

@@ -83,9 +83,10 @@ class Store:
             self.sealed.uploads() + self.parked.uploads() if self.sealed.archive is not None else []
         )
 
-    def paths(self, *, due: bool = False) -> list[str]:
-        """The task's files in the archive, and with `due` those that may be there already."""
-        return self.sealed.paths(due=due) + self.parked.paths(due=due)
+    @property
+    def holds_too_much(self) -> bool:
+        """Whether what waits for the archive has passed `history_bytes`."""
+        return self.sealed.is_full or self.parked.held_bytes > self.settings.history_bytes
 
     @contextmanager
     def changing_names(self) -> Iterator[Symbols]:

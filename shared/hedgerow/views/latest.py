@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.ledger.archive.life import IS_OPEN, as_filed, open_rows
+from hedgerow.ledger.archive.manifest import ROUNDS
 from hedgerow.ledger.archive.parquet import read_file
 from hedgerow.ledger.archive.rows import newest, round_rows
-from hedgerow.ledger.archive.sealed import ROUNDS
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import FREE
 from hedgerow.ledger.round_hash import name_hashes

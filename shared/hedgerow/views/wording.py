@@ -124,6 +124,9 @@ def facts_of(summary: Summary) -> dict[str, str]:
     events = ((label, getattr(summary, field)) for field, label in _COUNTS.items())
     if counts := [f"{label} {count:,}" for label, count in events if count]:
         facts["events"] = ", ".join(counts)
+    gone = [f"{counted(summary.retired_experts, 'expert')} retired"] * bool(summary.retired_experts)
+    if gone := gone + [f"{summary.parked_series:,} series parked"] * bool(summary.parked_series):
+        facts["gone"] = ", ".join(gone)
     return facts
 
 

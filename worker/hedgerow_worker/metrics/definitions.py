@@ -188,6 +188,21 @@ METRICS = (
         _by_task(lambda s: s.expired),
     ),
     Definition(
+        "hedgerow_archived_total",
+        "Forecasts that have moved to the archive.",
+        _by_task(lambda s: s.archived),
+    ),
+    Definition(
+        "hedgerow_forgotten_total",
+        "Forecasts whose detail is gone, for want of an archive.",
+        _by_task(lambda s: s.forgotten),
+    ),
+    Definition(
+        "hedgerow_archive_failing",
+        "1 while the task cannot write to its archive.",
+        _by_task(lambda s: s.archive_error is not None),
+    ),
+    Definition(
         "hedgerow_lost_entries",
         "Entries that someone removed before they were read.",
         _by_task(lambda s: s.lost),

@@ -42,7 +42,7 @@ async def read_round(service: Service, _request: Request, given: _Round) -> Rece
         raise ApiError(
             404,
             f"series {given.series!r} has no round {given.round!r}: it was never sent,"
-            " is still in the backlog, or has left the history",
+            " is still in the backlog, or was forgotten for want of an archive",
         )
     return receipt
 

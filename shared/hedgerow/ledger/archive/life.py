@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from hedgerow.ledger.archive.manifest import ROUNDS
 from hedgerow.ledger.archive.parquet import read_file, read_matches
 from hedgerow.ledger.archive.rows import newest, round_rows
-from hedgerow.ledger.archive.sealed import ROUNDS
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import CLOSED
 from hedgerow.ledger.reading import find_sealed, open_stretch

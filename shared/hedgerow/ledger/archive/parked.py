@@ -11,10 +11,9 @@ from zlib_ng import zlib_ng
 from hedgerow.errors import StateError
 from hedgerow.ledger.archive.files import Readable, Upload, new_name, read
 from hedgerow.ledger.archive.index import FileIndex
+from hedgerow.ledger.archive.manifest import LOT, LOT_INDEX, StoredLot
 from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.schema.arrays import Ints
-
-_STATE, _INDEX = "series/{}.state", "index/{}.parked"
 
 
 class Lot(msgspec.Struct):
@@ -28,19 +27,12 @@ class Lot(msgspec.Struct):
     rescorings: int
 
 
-class _Entry(msgspec.Struct):
-    name: str
-    size: int  # Before it was compressed, which depends only on the log.
-    hashes: bytes  # Both are empty once they are in the archive.
-    content: bytes
-
-
 class Parked:
     """A series that was parked twice is in two lots, and the later one counts."""
 
     def __init__(self, archive: Readable | None) -> None:
         self._archive = archive
-        self._entries: dict[int, _Entry] = {}
+        self._entries: dict[int, StoredLot] = {}
         self._numbers: list[int] = []
         self._held: list[int] = []
         self._unsaved: set[int] = set()
@@ -55,7 +47,7 @@ class Parked:
         """With no archive, the oldest lots are forgotten once all take over `most_bytes`."""
         number, packed = max(self._entries, default=0) + 1, msgspec.msgpack.encode(lot)
         hashes, content = name_hashes(lot.series).tobytes(), zlib_ng.compress(packed, 1)
-        self._enter(number, _Entry(new_name(number), len(packed), hashes, content))
+        self._enter(number, StoredLot(new_name(number), len(packed), hashes, content))
         self._unsaved.add(number)
         while self._archive is None and len(self._held) > 1 and self.held_bytes > most_bytes:
             self._unsaved.add(oldest := self._held.pop(0))
@@ -82,15 +74,11 @@ class Parked:
         for number in self._held:
             entry = self._entries[number]
             files = {
-                _STATE.format(entry.name): entry.content,
-                _INDEX.format(entry.name): entry.hashes,
+                LOT.format(entry.name): entry.content,
+                LOT_INDEX.format(entry.name): entry.hashes,
             }
             uploads.append(Upload(entry.name, files.copy, partial(self._stored, number)))
         return uploads
-
-    def paths(self, *, due: bool = False) -> list[str]:
-        names = (entry.name for entry in self._entries.values() if due or not entry.content)
-        return [kind.format(name) for name in names for kind in (_STATE, _INDEX)]
 
     def changes(self) -> dict[int, bytes | None]:
         unsaved, self._unsaved = self._unsaved, set()
@@ -101,9 +89,9 @@ class Parked:
 
     def restore(self, parts: Mapping[int, bytes]) -> None:
         for number in sorted(parts):
-            self._enter(number, msgspec.msgpack.decode(parts[number], type=_Entry))
+            self._enter(number, msgspec.msgpack.decode(parts[number], type=StoredLot))
 
-    def _enter(self, number: int, entry: _Entry) -> None:
+    def _enter(self, number: int, entry: StoredLot) -> None:
         self._entries[number] = entry
         self._numbers.append(number)
         self._held += [number] if entry.content else []
@@ -115,14 +103,16 @@ class Parked:
 
     def _hashes_of(self, place: int) -> Ints:
         entry = self._entries[self._numbers[place]]
-        return np.frombuffer(entry.hashes or read(self._archive, _INDEX.format(entry.name)), "<i8")
+        return np.frombuffer(
+            entry.hashes or read(self._archive, LOT_INDEX.format(entry.name)), "<i8"
+        )
 
     def _read(self, number: int) -> Lot:
         entry = self._entries[number]
-        content = entry.content or read(self._archive, _STATE.format(entry.name))
+        content = entry.content or read(self._archive, LOT.format(entry.name))
         try:
             return msgspec.msgpack.decode(zlib.decompress(content), type=Lot)
         except (ValueError, zlib.error) as error:
             raise StateError(
-                f"{_STATE.format(entry.name)} in the archive is damaged: {error}"
+                f"{LOT.format(entry.name)} in the archive is damaged: {error}"
             ) from None

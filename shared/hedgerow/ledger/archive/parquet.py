@@ -8,16 +8,9 @@ import polars as pl
 
 from hedgerow.errors import StateError
 from hedgerow.learning.sampling import draw_actions
+from hedgerow.ledger.archive.manifest import NOTES, ROUND_INDEX, ROUNDS, SERIES_INDEX, File
 from hedgerow.ledger.archive.rows import arrays_of, note_rows, round_rows
-from hedgerow.ledger.archive.sealed import (
-    NOTES,
-    ROUND_INDEX,
-    ROUNDS,
-    SERIES_INDEX,
-    File,
-    Matches,
-    Sealed,
-)
+from hedgerow.ledger.archive.sealed import Matches, Sealed
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.schema.arrays import Ints

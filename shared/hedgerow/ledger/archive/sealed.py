@@ -16,6 +16,7 @@ import numpy as np
 from hedgerow.ledger.archive.files import Readable, Upload, new_name, read
 from hedgerow.ledger.archive.forgotten import WITHDRAWN, Forgotten
 from hedgerow.ledger.archive.index import FileIndex, Run
+from hedgerow.ledger.archive.manifest import ROUND_INDEX, SERIES_INDEX, File, Span
 from hedgerow.ledger.archive.sieve import MOST_WORDS, ROUNDS_IN_WORD, add_hashes, new_sieve
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.segments import HistoryBuffer, join_chunks
@@ -28,35 +29,7 @@ _MOST_PIECE_WORDS = 2**21
 _LOOKUP_COST = 2000  # That of a search with nothing to find, in hashes added to a filter,
 _HASH_COST = 20  # and that of each hash in it.
 
-# Where each of a file's parts is in the archive.
-ROUNDS, NOTES = "rounds/{}.parquet", "notes/{}.parquet"
-ROUND_INDEX, SERIES_INDEX = "index/{}.rounds", "index/{}.series"
-
 NUMBERS = np.dtype([(name, "<i8") for name in ("forgotten", "forgotten_to", "extra_words")])
-
-
-class Span(msgspec.Struct, kw_only=True):
-    """What is known of a piece or a file without reading it."""
-
-    start: int  # Positions in the history.
-    stop: int
-    began_ms: int
-    lowest: float  # Ranks.
-    highest: float
-    first_issued: int
-    forecasts: int  # Those that are in no earlier one.
-    rows: int
-    notes: int
-
-
-class File(Span, kw_only=True):
-    name: str
-    stored: bool = False
-
-    @property
-    def paths(self) -> list[str]:
-        kinds = [ROUNDS] * bool(self.rows) + [NOTES] * bool(self.notes)
-        return [kind.format(self.name) for kind in (*kinds, ROUND_INDEX, SERIES_INDEX)]
 
 
 class _StoredPiece(Span, kw_only=True):
@@ -152,10 +125,6 @@ class Sealed:
             Upload(file.name, self._maker(file), partial(self._stored, file)) for file in self._due
         ]
 
-    def paths(self, *, due: bool = False) -> list[str]:
-        """Those that are stored, and also those that are `due`."""
-        return [path for file in self.files + self._due * due for path in file.paths]
-
     def find(self, hashes: Ints, ranks: Floats) -> Matches:
         ranks = np.sort(ranks)
 
@@ -205,6 +174,8 @@ class Sealed:
                 self.files.append(file)
                 self.archived += file.forecasts
                 self._count_in(file)
+            elif self.archive is None:  # Its pieces are still here, and may now be forgotten.
+                self._unsaved[name] = None
             else:
                 self._due.append(file)
         self._rounds += sum(len(run.hashes) for run in self.forgotten.runs.values())

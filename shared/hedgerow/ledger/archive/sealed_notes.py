@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import msgspec
 import polars as pl
 
+from hedgerow.ledger.archive.manifest import NOTES
 from hedgerow.ledger.archive.parquet import read_file
-from hedgerow.ledger.archive.sealed import NOTES, Sealed
+from hedgerow.ledger.archive.sealed import Sealed
 from hedgerow.ledger.history.note_reading import read_notes
 from hedgerow.ledger.history.records import ANNOTATION, BODY, KEY_SHIFT, OUTCOME
 from hedgerow.ledger.statuses import CONFLICT, LATE, REFUSED, UNMATCHED
