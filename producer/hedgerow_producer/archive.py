@@ -157,10 +157,10 @@ class _Folder:
         # The root stays, since it may be a mount point.
         doomed = [folder] if prefix else [Path(entry) for entry in _entries(folder)]
         for path in doomed:
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+            while path.is_dir() and not path.is_symlink():
+                with suppress(FileNotFoundError):  # Another process is deleting it too.
+                    shutil.rmtree(path)
+            path.unlink(missing_ok=True)
             with suppress(FileNotFoundError):
                 _sync(path.parent)
         if prefix and folder.parent != self._root:

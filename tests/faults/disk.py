@@ -4,7 +4,7 @@ from greenlet import getcurrent
 
 
 class Disk:
-    """Stands in for the folder behind an `Archive`. A call may fail before or after it has effect."""
+    """Stands in for the folder behind an `Archive`. A call may fail before or after its effect."""
 
     location = "/simulated"
 
@@ -40,6 +40,6 @@ class Disk:
     def _turn(self):
         world = self._world
         world.give_way()
-        if getcurrent() is not world.scheduler and world.rng.random() < world.mishap / 4:
+        if getcurrent() is not world.scheduler and world.rng.random() < world.mishap:
             world.faults["failures of the archive"] += 1
             raise OSError("the simulated archive failed")

@@ -1,5 +1,6 @@
 """Short runs of the harness in `faults`, and proof that it can fail."""
 
+import re
 from hashlib import sha1
 
 import pytest
@@ -9,11 +10,14 @@ from faults.simulation import _delivered, simulate
 from faults.verifier import Violation
 from hedgerow.ledger.producers import Producers
 from hedgerow_worker import commit
+from hedgerow_worker.archiver import Archiver
 
 
 def test_simulated_schedules_equal_an_undisturbed_run():
     counts = simulate(range(40))
     for met in ("crashes", "lost replies", "commits fenced off", "entries sent again"):
+        assert counts[met], met
+    for met in ("forecasts archived", "experts retired", "series parked at the end"):
         assert counts[met], met
     assert counts["tasks with partitions"]
     assert counts["rejections tallied"]
@@ -28,8 +32,13 @@ def test_the_harness_fails_without_the_fencing_check(monkeypatch):
     script = commit._SCRIPT.replace(fence, b"")
     monkeypatch.setattr(commit, "_SCRIPT", script)
     monkeypatch.setattr(commit, "_SCRIPT_ID", sha1(script).hexdigest())
-    with pytest.raises(Violation, match=r"seed \d+ failed.*(final forecasts|damaged)"):
-        simulate(range(200))
+    for seed in range(200):  # A stale commit can show in several ways. These are the worst.
+        try:
+            simulate([seed])
+        except Violation as error:
+            if re.search("final forecasts|damaged", str(error)):
+                return
+    pytest.fail("no schedule doubled a forecast or damaged the state")
 
 
 def test_the_harness_fails_without_the_repeat_check(monkeypatch):
@@ -41,6 +50,13 @@ def test_the_harness_fails_without_the_repeat_check(monkeypatch):
 def test_the_harness_fails_if_a_producer_takes_silence_for_success(monkeypatch):
     monkeypatch.setattr("faults.simulation._delivered", lambda *given: _delivered(*given) or True)
     with pytest.raises(Violation, match="acknowledged events missing"):
+        simulate(range(200))
+
+
+def test_the_harness_fails_if_rounds_leave_redis_before_their_file_is_written(monkeypatch):
+    write = Archiver._write
+    monkeypatch.setattr(Archiver, "_write", lambda self, due: (due, write(self, due)[1]))
+    with pytest.raises(Violation, match="archive"):
         simulate(range(200))
 
 

@@ -30,7 +30,9 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.experts = _experts(parts, whole.rounds)
     whole.weights = _weights(parts, whole.experts)
     whole.notices = _notices(parts)
-    whole.archive_error = next(filter(None, (part.archive_error for part in parts)), None)
+    for name in ("archive_error", "coverage_asked", "labels"):  # An idle partition has none.
+        given = (getattr(part, name) for part in parts)
+        setattr(whole, name, next(filter(None, given), getattr(whole, name)))
     if scored:
         _judge(whole, scored)
     return whole
