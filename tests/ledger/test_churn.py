@@ -199,6 +199,14 @@ def test_at_a_limit_those_who_are_gone_make_way():
     assert summary.parked_series >= 80
 
 
+def test_a_task_whose_every_scored_expert_has_retired_still_has_a_summary(hasty):
+    bench = Bench(max_experts=2, rule="ewa")
+    bench.send(predictions(0, BOTH), outcome(0, 1), *(outcome(n, 1) for n in range(1, 20)))
+    summary = bench.send(predictions(20, {"c": 1, "d": 2}))
+    assert (summary.rounds, list(summary.experts), summary.regret_bound) == (1, ["c", "d"], None)
+    assert Viewer(bench.ledger).curves().loss == [1]
+
+
 def test_a_mixture_retires_experts_too(hasty):
     mix, bench, forecasts = Mixture("ewa"), Bench(rule="ewa"), []
     for event in passing_experts(60):

@@ -56,7 +56,7 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
             )
 
     scored = [record for record in records.values() if record.rounds]
-    summary.regret = max(record.regret for record in scored)
+    summary.regret = max((record.regret for record in scored), default=0.0)
     bound = _regret_bound(learners, scored, restated)
     summary.regret_bound = None if isinstance(bound, str) else bound
     summary.no_bound_because = bound if isinstance(bound, str) else None
@@ -121,6 +121,8 @@ def _ranking(sums: ExpertSums, *, wild: bool) -> tuple[list[float | None], list[
 def _regret_bound(learners: Learners, scored: list[ExpertSummary], restated: bool) -> float | str:
     if learners.rule.regret_bound is None:
         return f"rule {learners.settings.rule} does not compute one"
+    if not scored or learners.ids[-1] >= len(learners.ids):
+        return "an expert has retired"
     totals = learners.totals
     inputs = BoundInputs(
         best_loss=min(record.loss for record in scored),
