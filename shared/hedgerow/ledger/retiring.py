@@ -18,9 +18,9 @@ from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Flags, Ints
 
 _SMALL_WIDTH = 32  # No expert retires from a task this small, unless it is at a limit.
-_FEWEST_SERIES, _MOST_GROWTH = 8192, 2**17  # That a review waits for.
+_FEWEST_SERIES, _MOST_GROWTH = 4096, 2**17  # That a review waits for.
 _SILENT_TURNS, _SERIES_SILENT_TURNS = 100, 2**14
-_SILENT_STEPS = 64
+_SILENT_STEPS = 32
 
 
 def retire_experts(store: Store, wanted: Collection[str], new: int, *, at_limit: bool) -> None:
