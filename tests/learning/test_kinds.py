@@ -8,7 +8,7 @@ import pytest
 
 from hedgerow import InputError, Mixture, replay
 from hedgerow.schema.settings import make_settings
-from hedgerow_producer import Producer
+from hedgerow_producer import EventsRejected, Producer
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
 from support.helpers import Bench, final_forecasts, outcome, prediction, predictions, void
@@ -214,6 +214,8 @@ def test_a_blocks_labels_may_come_in_any_order(url, client, worker):
         producer.send_block([2], ["a"], [[[0.9, 0.1]]], ["x"], classes=["y", "x"])
         producer.send_block([3], ["a"], [[[0.9, 0.1]]], ["x"], classes=["z", "x"])
         producer.send_block([4], ["a"], [[0.5]], kind="actions")
+        with pytest.raises(EventsRejected, match="rejected 2 of"):
+            producer.wait(60)
         assert producer.wait(60)
     status = read_status(client, "t")
     assert [each.value["x"] for each in final_forecasts(client, "t")] == pytest.approx([0.2, 0.1])

@@ -38,7 +38,8 @@ def test_the_change_gets_into_every_partition_though_the_backlog_is_full(client,
     create_task(client, "t", make_settings(partitions=2, backlog_bytes=1024))
     producer = Producer("t", url, timeout=0)
     producer.send_entry("json", b"[%b]" % (b" " * 2000), "p", 1)
-    producer.void("r")
+    with pytest.raises(BacklogFull):
+        producer.send_entry("json", b"[]", "p", 2)
     assert not producer.set_limits(backlog_bytes="4096", timeout=0)
     for name in ("t", "t@1"):
         [(_, fields)] = client.xrevrange(TaskKeys.of(name).events, count=1)

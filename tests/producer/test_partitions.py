@@ -303,10 +303,8 @@ def test_a_creation_or_deletion_that_died_half_way_leaves_nothing_wrong(client, 
     assert (status.error, status.rounds, status.backlog) == (None, 0, 1)
 
     tasks.delete_partition(client, "three@2")  # A lost partition must not come back empty.
-    producer = Producer("three", url, timeout=0)
-    producer.outcome("s", 1, series="lake")
-    with pytest.raises(NoSuchTask):
-        producer.close()
+    with pytest.raises(NoSuchTask, match="three@2"):
+        Producer("three", url, timeout=0).send_block("s", "a", [[1.0]], series="lake")
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1), (2, 3)])

@@ -95,7 +95,8 @@ local stored = redis.call('HMGET', task, 'token', 'position')
 local stored_position = stored[2] or ''
 if stored[1] ~= token or stored_position ~= expected_position then return refuse(false) end
 local kinds = {
-    'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list', false, 'stream'
+    'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list', false, 'stream',
+    'hash', 'zset'
 }
 for place, kind in ipairs(kinds) do
     local found = redis.call('TYPE', KEYS[place]).ok

@@ -20,10 +20,11 @@ from hedgerow_producer.transport.keys import WORKERS, TaskKeys, partition_name, 
 _Value = TypeVar("_Value")
 _SHOWN = 500  # Characters of a cause, which may quote the junk.
 _TYPES = {
-    **dict.fromkeys(("task", "state"), "hash"),
+    **dict.fromkeys(("task", "state", "tallies"), "hash"),
     **dict.fromkeys(("events", "forecasts", "rejected", "progress"), "stream"),
     **dict.fromkeys(("forecast_sizes", "rejected_sizes"), "list"),
     **dict.fromkeys(("lease", "backlog"), "string"),
+    "tally_order": "zset",
 }
 _READ_TYPES = """
 local types = {}
