@@ -87,7 +87,9 @@ def test_an_archived_round_acts_and_reads_as_it_would_have_in_memory(seed):
     def named(forecasts):
         return sorted((one.series, one.horizon, one.round, str(one.value)) for one in forecasts)
 
-    past = [one for some in past_forecasts(small.ledger.store) for one in some]
+    stored = checkpoint.restore_past(small.settings, small.parts, small.archive)
+    past = [one for some in past_forecasts(stored) for one in some]
+    assert past == [one for some in past_forecasts(small.ledger.store) for one in some]
     assert named(past) == named(small.finals)
     first = rows_in(small).filter(~pl.col("revision"))
     assert len(first) == first.n_unique(["series", "horizon", "round"]) == small.send().archived

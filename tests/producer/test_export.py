@@ -74,7 +74,7 @@ def test_snapshots_are_whole_while_a_worker_commits_and_trims(client, url, worke
     snapshots, rounds = SnapshotReader(client, "t"), 0
     while rounds < 15 * 1150:
         snapshot = snapshots.take(with_backlog=True)
-        rounds = ledger_of(snapshot).summary().rounds
+        rounds = ledger_of(snapshot, None).summary().rounds
         consumed = int(snapshot.fields[b"consumed"])
         assert rounds == consumed // 2 * 1150 + consumed % 2 * 1000
         numbers = [int(fields[b"seq"]) for _, fields in snapshot.backlog]

@@ -45,12 +45,10 @@ def _whole_past(client: "Client", partition: str) -> "Generator[list[Forecast], 
         print("The oldest forecasts are gone: the task had no archive.", file=sys.stderr)
     elif status.forecasts_trimmed or client.hexists(keys.task, "imported"):
         from hedgerow.ledger.archive.past_forecasts import past_forecasts
-        from hedgerow_worker.jobs.sources import read_ledger
+        from hedgerow_worker.jobs.sources import read_past
 
         snapshot = SnapshotReader(client, partition).take()
         reached = entry_numbered(client, keys, int(snapshot.fields.get(b"forecasts_count", 0)))
-        store = read_ledger(client, snapshot).store
-        del snapshot
-        yield from past_forecasts(store)
+        yield from past_forecasts(read_past(client, snapshot))
         return reached
     return (yield from kept_forecasts(client, partition))

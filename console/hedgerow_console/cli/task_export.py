@@ -85,9 +85,9 @@ def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> 
 
     from hedgerow.backtest.from_history import HistoryTables, long_frames
     from hedgerow_console.terminal.export import safe_texts
-    from hedgerow_worker.jobs.sources import covered_by, extent_of, load_ledger
+    from hedgerow_worker.jobs.sources import covered_by, extent_of, load_past
 
-    stores = [load_ledger(client, name).store for name in partitions]
+    stores = [load_past(client, name) for name in partitions]
     pasts = list(map(HistoryTables, stores))
     extents = [extent_of(store, past.settled) for store, past in zip(stores, pasts, strict=True)]
     print(covered_by(extents).note, file=sys.stderr)

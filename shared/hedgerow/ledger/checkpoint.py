@@ -4,7 +4,8 @@ The names in quotes here, and the names and order of each table's columns, are p
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import msgspec
@@ -96,15 +97,30 @@ def restore(
     """
     ledger = Ledger(settings, custom_loss, archive=archive, remembers=remembers)
     if parts:
-        try:
+        with _damage_explained():
             _load(ledger, parts)
-        except (KeyError, ValueError) as error:
-            raise StateError(f"the stored state is damaged: {error}") from error
         if format_of(parts["head"]) < FORMAT:
             from hedgerow.ledger import migration  # Loads polars.
 
             migration.relearn(ledger)
     return ledger
+
+
+def restore_past(settings: Settings, parts: Mapping[str, bytes], archive: Readable | None) -> Store:
+    """A store that is fit only for `life`, in little memory however many rounds are open."""
+    with _damage_explained():
+        if parts and format_of(parts["head"]) == FORMAT:
+            _load(ledger := Ledger(settings, archive=archive), parts, tables=False)
+            return ledger.store
+    return restore(settings, parts, archive=archive).store
+
+
+@contextmanager
+def _damage_explained() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, ValueError) as error:
+        raise StateError(f"the stored state is damaged: {error}") from error
 
 
 def _record(ledger: Ledger, changed: Mapping[str, bytes | None]) -> None:
@@ -132,7 +148,7 @@ def _checked_head(ledger: Ledger, parts: Mapping[str, bytes]) -> _Head:
     return head
 
 
-def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
+def _load(ledger: Ledger, parts: Mapping[str, bytes], *, tables: bool = True) -> None:
     head = _checked_head(ledger, parts)
     groups: dict[str, dict[str, bytes]] = defaultdict(dict)
     for name, part in parts.items():
@@ -158,8 +174,9 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes]) -> None:
             record[name] = head.numbers[name]
         for name, array in _arrays(store).items():
             array[...] = head.arrays[name].array(array.dtype)
-        for name, table in _tables(store).items():
+        for name, table in _tables(store).items() if tables else ():
             table.restore(numbered(name))
+        store.open.unloaded = {} if tables else numbered("open")
         store.history.restore(chunks := numbered("history"))
         store.sealed.forgotten.restore(numbered("forgotten"))
         store.sealed.restore(groups["sealed"], chunks)

@@ -4,6 +4,7 @@ Rows are found through hash buckets, and are also queued by their first predicti
 order in which deadlines pass and in which they expire.
 """
 
+from collections.abc import Iterator, Mapping
 from typing import Final
 
 import numpy as np
@@ -65,6 +66,7 @@ class OpenTable:
         )
         learners.fit_rounds(self.table)
         self.queue = new_record(_QUEUE)
+        self.unloaded: Mapping[int, bytes] = {}  # Stored segments, for `in_turns` alone.
         self._unpublished = np.zeros(0, np.bool_)
         self.relink()
 
@@ -80,6 +82,23 @@ class OpenTable:
         """The rows in use, oldest first."""
         rows = np.flatnonzero(self.open.rows["state"] != FREE)
         return rows[np.argsort(self.open.rows["order"][rows])]
+
+    def in_turns(self, most: int) -> Iterator[Ints]:
+        """The rows in use, some at a time. Those that are `unloaded` take the table in turns."""
+        if not self.unloaded:
+            rows = self.in_order()
+            yield from (rows[start : start + most] for start in range(0, len(rows), most))
+        replaced = np.zeros(0, np.bool_)
+        for number in sorted(self.unloaded, reverse=True):
+            rows, columns, experts = self.table.unpack(self.unloaded[number])
+            replaced = enlarged(replaced, (int(rows.max()) + 1,))
+            current = np.flatnonzero(~replaced[rows] & (columns["rows"]["state"] != FREE))
+            replaced[rows] = True
+            for start in range(0, len(current), most):
+                some = {name: one[current[start : start + most]] for name, one in columns.items()}
+                self.table.put(places := np.arange(len(some["rows"])), some, experts)
+                self._bind(self.open.links, self.open.buckets)
+                yield places
 
     def relink(self) -> None:
         """Work out the links and buckets from the rows."""

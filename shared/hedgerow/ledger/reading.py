@@ -40,6 +40,8 @@ def find_sealed(store: Store, series: list[str], rounds: list[str]) -> Matches:
 def open_stretch(store: Store, rows: Ints) -> Stretch:
     """Some open rounds as records with one part each, so that they read as the history does."""
     symbols, state = store.symbols, store.state
+    if state.open is not store.open.open:
+        state = replace(state, open=store.open.open)
     part = log.part_fields(store.learners.components, len(symbols.experts), len(symbols.context))
     words = np.empty(
         len(rows) * (log.HEADER_WORDS + state.open.ids.shape[1] + size_of(part)), np.int64

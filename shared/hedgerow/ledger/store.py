@@ -180,7 +180,9 @@ class Store:
         for table in (self.open.table, self.shadows):
             learners.fit_rounds(table)
         self.open.reserve(int(self.cursor["id_words"]))
-        room = max(len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 2 * horizons)
+        room = max(
+            len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 4 + 2 * horizons
+        )
         self._outbox = new_outbox(self.open.open, room, output_size)
         self.state = LedgerState(
             policy=Policy(

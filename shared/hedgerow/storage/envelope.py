@@ -3,6 +3,8 @@
 Kernels follow the positions in their arrays without checking them, so damage has to be caught here.
 """
 
+from collections.abc import Mapping
+
 import msgspec
 from zlib_ng.zlib_ng import crc32  # Over ten times as fast as zlib's.
 
@@ -18,6 +20,10 @@ class _Version(msgspec.Struct):
 class _Sealed(_Version):
     checksum: int
     body: memoryview
+
+
+class _Summed(msgspec.Struct):
+    checksum: int
 
 
 def seal(body: bytes) -> bytes:
@@ -45,6 +51,17 @@ def unseal(document: bytes) -> memoryview:
 
 def checksum_of(name: str, part: bytes) -> int:
     return crc32(part, crc32(name.encode()))
+
+
+def belong_together(parts: Mapping[str, bytes]) -> bool:
+    """Whether a ledger's parts are those that its head was saved with."""
+    try:
+        expected = msgspec.msgpack.decode(unseal(parts["head"]), type=_Summed).checksum
+    except (KeyError, ValueError, StateError):
+        return False
+    return expected == sum(
+        checksum_of(name, part) for name, part in parts.items() if name != "head"
+    )
 
 
 def _checksum(format: int, body: bytes | memoryview) -> int:

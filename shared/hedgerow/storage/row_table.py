@@ -1,7 +1,7 @@
 """Tables that remember which rows changed, so that saving one follows the batch, not the table."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -45,6 +45,13 @@ def _rearranged(array: NDArray[Any], columns: list[int], width: int, axes: int) 
         target = aligned_zeros((*array.shape[:axis], width, *array.shape[axis + 1 :]), array.dtype)
         array = array.take(index, axis, target, "wrap")  # With "raise" it would take a copy.
     return array
+
+
+@lru_cache(maxsize=8)  # All of a task's tables ask in turn.
+def _runs_in(packed: bytes) -> list[tuple[int, int]]:
+    ids = np.frombuffer(packed, np.int64)
+    firsts, lasts = ids[np.diff(ids, prepend=-2) > 1], ids[np.diff(ids, append=2**62) > 1]
+    return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
 
 class RowTable:
@@ -96,9 +103,9 @@ class RowTable:
     def set_experts(self, ids: Ints, width: int) -> None:
         """Give columns to exactly these ids, which rise. A new one starts as the spare column."""
         before, self._experts = self._experts, ids
-        if self._by_expert and ids is not before:
-            firsts, lasts = ids[np.diff(ids, prepend=-2) > 1], ids[np.diff(ids, append=2**62) > 1]
-            self._runs = list(zip(firsts.tolist(), lasts.tolist(), strict=True))
+        if not self._by_expert or ids is before:
+            return
+        self._runs = _runs_in(ids.tobytes())
         for name, axes in self._by_expert.items():
             self.columns[name] = self._for_experts(self.columns[name], before, width, axes)
 
@@ -181,7 +188,7 @@ class RowTable:
     def _for_experts(self, array: NDArray[Any], ids: Ints, width: int, axes: int) -> NDArray[Any]:
         """An array with columns for these ids, as one for the table's."""
         ours = self._experts
-        if array.shape[-1] == width and (ids is ours or np.array_equal(ids, ours[: len(ids)])):
+        if array.shape[-1] == width and ours.tobytes().startswith(ids.tobytes()):
             return array
         places = {expert: place for place, expert in enumerate(ids.tolist())}
         columns = [places.get(expert, -1) for expert in ours.tolist()]
@@ -193,7 +200,8 @@ class RowTable:
     def _rehome(self, rows: Ints, number: int) -> list[int]:
         """Record that these rows are now in a new segment. Returns the segments left empty."""
         emptied = []
-        for old, moved in Counter(self._home[rows].tolist()).items():
+        homes, counts = np.unique(self._home[rows], return_counts=True)
+        for old, moved in zip(homes.tolist(), counts.tolist(), strict=True):
             if old:
                 self._live[old] -= moved
                 if not self._live[old]:

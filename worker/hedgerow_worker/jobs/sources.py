@@ -31,9 +31,7 @@ class Extent(NamedTuple):
 
 
 def ledger_of(snapshot: Snapshot, archive: Archive | None) -> Ledger:
-    if not snapshot.parts and snapshot.fields[b"position"] != b"0-0":
-        raise StateError("the task's stored state is missing")
-    return checkpoint.restore(snapshot.settings, snapshot.parts, archive=archive)
+    return checkpoint.restore(snapshot.settings, _parts_of(snapshot), archive=archive)
 
 
 def read_ledger(client: Client, snapshot: Snapshot) -> Ledger:
@@ -45,12 +43,22 @@ def load_ledger(client: Client, partition: str) -> Ledger:
     return read_ledger(client, SnapshotReader(client, partition).take())
 
 
+def read_past(client: Client, snapshot: Snapshot) -> Store:
+    """For reading one partition's rounds, and nothing else."""
+    archive = archive_of(client, snapshot.fields)
+    return checkpoint.restore_past(snapshot.settings, _parts_of(snapshot), archive)
+
+
+def load_past(client: Client, partition: str) -> Store:
+    return read_past(client, SnapshotReader(client, partition).take())
+
+
 def settled_tables(context: JobContext) -> Iterator[tuple[Settings, Table]]:
     """The history of each partition that has any. The job's record says what they cover."""
     extents: list[Extent] = []
     context.progress(0.02, "reading the history")
     for partition in partitions_of(context.client, context.task):
-        store = load_ledger(context.client, partition).store
+        store = load_past(context.client, partition)
         past, settings = history_table(store), store.settings
         extent = extent_of(store, past.settled)
         del store
@@ -82,6 +90,12 @@ def covered_by(extents: Sequence[Extent]) -> Covered:
     else:
         note = f"the whole history: {note}"
     return Covered(count, first, last, bool(limit), f"This covers {note}.")
+
+
+def _parts_of(snapshot: Snapshot) -> dict[str, bytes]:
+    if not snapshot.parts and snapshot.fields[b"position"] != b"0-0":
+        raise StateError("the task's stored state is missing")
+    return snapshot.parts
 
 
 def _moment(time_ms: int) -> str:

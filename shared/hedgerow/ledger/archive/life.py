@@ -90,13 +90,13 @@ def settled_in(store: Store) -> Settled:
     return reduce(Settled.adding, (rows.filter(IS_SETTLED) for rows in life(store)), Settled())
 
 
-def open_rows(store: Store, rows: Ints, before: int = 0) -> pl.DataFrame:
-    """Their `position` only orders them: after the history, and after this many others."""
+def open_rows(store: Store, rows: Ints) -> pl.DataFrame:
+    """Their `position` only orders them: after the history, by when each was opened."""
     stretch = open_stretch(store, rows)
     return round_rows(stretch, stretch.records).with_columns(
-        position=stretch.start + before + np.arange(len(rows)),
+        position=stretch.start + store.open.open.rows["order"][rows],
         row=rows,
-        final=store.state.open.rows["state"][rows] == CLOSED,
+        final=store.open.open.rows["state"][rows] == CLOSED,
     )
 
 
@@ -135,7 +135,5 @@ def _read(stretch: Stretch, since: int, test: pl.Expr) -> pl.DataFrame:
 
 
 def _open_frames(store: Store) -> Iterator[pl.DataFrame]:
-    rows = store.open.in_order()
-    step = max(1, _OPEN_NUMBERS // (store.learners.width * store.learners.components))
-    for start in range(0, len(rows), step):
-        yield open_rows(store, rows[start : start + step], start)
+    most = max(1, _OPEN_NUMBERS // (store.learners.width * store.learners.components))
+    return (open_rows(store, rows) for rows in store.open.in_turns(most))
