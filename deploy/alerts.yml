@@ -41,6 +41,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Task {{ $labels.task }} cannot run. `hedgerow status` gives the reason.
+      - alert: HedgerowArchiveFailing
+        expr: max by (task) (hedgerow_archive_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Task {{ $labels.task }} cannot write to its archive, and will stop once its history is full.
       - alert: HedgerowBacklogGrowing
         expr: >
           max by (task) (hedgerow_backlog_age_seconds) > 60

@@ -52,6 +52,19 @@ tests:
           - exp_labels: {severity: critical, task: t}
             exp_annotations: {summary: Task t cannot run. `hedgerow status` gives the reason.}
 
+  - name: the archive fails for a moment, and then for good
+    interval: 1m
+    input_series:
+      - {series: 'hedgerow_archive_failing{task="t"}', values: 0 1 1 0 0 1x9}
+    alert_rule_test:
+      - {alertname: HedgerowArchiveFailing, eval_time: 7m}
+      - alertname: HedgerowArchiveFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t}
+            exp_annotations:
+              summary: Task t cannot write to its archive, and will stop once its history is full.
+
   - name: one backlog grows, one drains and one is brief
     interval: 1m
     input_series:

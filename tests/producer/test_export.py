@@ -93,7 +93,7 @@ def test_a_bad_file_or_a_taken_name_changes_nothing(client, url, tmp_path):
     for data, reason in {
         whole[:-1]: "cut short",
         whole[:500] + bytes([whole[500] ^ 1]) + whole[501:]: "damaged",
-        whole.replace(b"format 1", b"format 2", 1): "format 2",
+        whole.replace(b"format 2", b"format 3", 1): "format 3",
         headless.getvalue(): "damaged",
         b"round,outcome\n": "not a whole task",
     }.items():

@@ -8,14 +8,16 @@ import sys
 from pathlib import Path
 
 import msgspec
+import polars as pl
 import pytest
 
 from hedgerow import replay
-from hedgerow.schema.rule_catalog import RULES, Listing
+from hedgerow.schema.rule_catalog import KINDS, RULES, Listing
 from hedgerow.schema.settings import Settings
 from hedgerow_producer.admin.status import Status
 from hedgerow_worker.metrics.definitions import METRICS
 from support.helpers import ROOT, Bench
+from support.lives import make_life
 
 
 def page(name):
@@ -61,6 +63,21 @@ def test_the_example_rule_follows_the_leader(tmp_path, monkeypatch):
     monkeypatch.setitem(RULES, "leader", Listing("leader", gradient=False))
     result = replay([[1.0, 3.0]] * 4, [1.0, 4.0, 4.0, 4.0], rule="leader")
     assert result.forecasts.tolist() == [2.0, 1.0, 3.0, 3.0]
+
+
+def test_the_archives_columns_are_documented_and_its_query_gives_the_corrected_rounds(tmp_path):
+    for kind in KINDS:
+        bench = Bench(archived=True, kind=kind, history_bytes=2**15)
+        bench.send(*make_life(kind, seed=1, rounds=24))
+        for name, content in bench.archive.items():
+            (path := tmp_path / kind / "0" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            for column in pl.read_parquet_schema(path) if name.endswith("parquet") else ():
+                assert f"`{column}`" in page("docs/archive.md")
+        exec(blocks("docs/archive.md", "python")[0], found := {})
+        rounds = found["corrected"](tmp_path, kind).collect()
+        assert len(rounds) == bench.ledger.summary().archived
+        assert rounds["revision"].any()
 
 
 def test_links_between_pages_lead_somewhere():
