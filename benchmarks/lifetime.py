@@ -70,10 +70,11 @@ class Service:
         in_redis = self.client.info("memory")["used_memory"] / MIB
         resident = memory_bytes(self.worker.pid) / MIB
         print(
-            f"{label}: {status.rounds:,} scored, {status.open_rounds:,} open,"
-            f" {status.rejected:,} rejected, {status.expired:,} expired;"
-            f" {time.perf_counter() - self.began:,.1f} s; Redis {in_redis:,.0f} MiB, worker"
-            f" {resident:,.0f} MiB (peak {memory_bytes(self.worker.pid, 'VmHWM') / MIB:,.0f})",
+            f"{label}: {status.rounds:,} scored, {status.left_out:,} left out as wild,"
+            f" {status.open_rounds:,} open, {status.rejected:,} rejected,"
+            f" {status.expired:,} expired; {time.perf_counter() - self.began:,.1f} s;"
+            f" Redis {in_redis:,.0f} MiB, worker {resident:,.0f} MiB"
+            f" (peak {memory_bytes(self.worker.pid, 'VmHWM') / MIB:,.0f})",
             flush=True,
         )
 

@@ -24,13 +24,14 @@ def test_rejected_events_are_listed_corrected_and_sent_again(live, url, client, 
     client.xadd(TaskKeys.of("t").events, {"json": '{"type": \x1b'})
     with Producer("t", url) as producer:
         producer.send_block(["r3"], ["a", "B"], [[1, 3]], [4])
-    eventually(lambda: read_status(client, "t").rejected == 4)
+    eventually(lambda: read_status(client, "t").rejected == 5)
     listed = live("rejected", "t")
     assert "1. the round already has a different outcome" in listed
     assert '{"type": \\x1b' in listed
     assert [one["number"] for one in json.loads(live("rejected", "t", "--json", "--after=2"))] == [
         3,
         4,
+        5,
     ]
 
     path = tmp_path / "fix.jsonl"
@@ -50,10 +51,10 @@ def test_rejected_events_are_listed_corrected_and_sent_again(live, url, client, 
     for _ in range(2):
         assert live("rejected", "t", "--send", path) == "Sent 5 events, and none was rejected.\n"
         status = read_status(client, "t")
-        assert (status.rounds, status.loss, status.rejected) == (3, 1 + 9 + 4, 4)
+        assert (status.rounds, status.loss, status.rejected) == (3, 1 + 9 + 4, 5)
 
     path.write_text(json.dumps(outcome("r3", 0)))
-    assert "1 came back; see --after 4" in live("rejected", "t", "--send", path, code=1)
+    assert "1 came back; see --after 5" in live("rejected", "t", "--send", path, code=1)
 
 
 def test_a_long_list_is_paged_and_says_what_was_trimmed(live, client, tmp_path, monkeypatch):

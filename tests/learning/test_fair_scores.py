@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from hedgerow import InputError, Mixture, compare, replay
 from hedgerow.backtest.compare import compare_table
@@ -230,7 +231,7 @@ def test_each_series_keeps_its_scores_through_corrections_restarts_and_a_rebuild
 
 
 def test_the_sums_that_format_1_lacked_come_back_from_the_history():
-    bench = Bench(kind="quantiles", levels=LEVELS)
+    bench = Bench(kind="quantiles", levels=LEVELS, rule="mlpol")
     (values, outcomes), ledger = make_data(90, 2), bench.ledger
     for row, known in enumerate(outcomes):
         said = {
@@ -249,6 +250,9 @@ def test_the_sums_that_format_1_lacked_come_back_from_the_history():
         learning.scores.overall[name] = 0
     learning.totals["scored_keys"] = 0
     migration.relearn(ledger)
-    assert (ledger.summary(), Viewer(ledger).by("series")) == before
-    assert before[0].scale_free.margin
+    after, free = ledger.summary(), before[0].scale_free
+    assert (replace(after, scale_free=free), Viewer(ledger).by("series")) == before
+    assert after.scale_free.gain == pytest.approx(free.gain)
+    # The margin follows the order of scoring, and corrections now come in their rounds' places.
+    assert after.scale_free.margin == pytest.approx(free.margin, rel=0.01)
     assert before[1].groups[0].bias

@@ -70,9 +70,9 @@ def test_tasks_follow_workers_that_join_and_leave(client):
 def test_a_task_that_is_slow_to_load_holds_up_no_other(client, request, monkeypatch):
     load, let_through = TaskRunner.__init__, threading.Event()
 
-    def slow_load(runner, client, lease):
+    def slow_load(runner, client, lease, *others):
         assert lease.task != "large" or let_through.wait(60)
-        load(runner, client, lease)
+        load(runner, client, lease, *others)
 
     monkeypatch.setattr(TaskRunner, "__init__", slow_load)
     for task in create(client, ["large", "small"]):

@@ -100,9 +100,9 @@ MALFORMED = [
     ({"block": "nonsense"}, "not a valid block"),
     (block(predictions=bytes(9)), "9 bytes, not 8"),
     (block(rounds=b"x"), "NUL"),
-    (block(rounds=b"\0"), "empty"),
+    (block(rounds=b"\0", steps=b"\1"), "length >= 1"),
     (block(rounds=b"\xff\0"), "UTF-8"),
-    (block(rounds=b"x" * 257 + b"\0"), "256"),
+    (block(rounds=b"x" * 257 + b"\0", steps=b"\1"), "256"),
     (block(steps=b"\x40"), "step"),
     (block(series=[]), "0 series"),
     (block(experts=["a", "a"]), "twice"),
@@ -322,7 +322,7 @@ def test_old_history_leaves_redis(url, client):
     for first in range(0, 10_000, 1000):
         send_rows(url, 1000, first)
         work_until_idle(worker)
-    assert len(client.keys(KEYS.large_part("*"))) == 2
+    assert len(client.keys(KEYS.large_part("history:*"))) == 2
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags, Floats
 from hedgerow.schema.blocks import PREDICT, SETTLE, Block
-from hedgerow.schema.events import Event, Malformed, Predictions, decode_event, encode
+from hedgerow.schema.events import Event, Malformed, Outcome, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Notice, Summary
@@ -102,7 +102,7 @@ class Ledger:
         try:
             outputs, issued = self.apply_block(block, time_ms, source)
         except BadRows:
-            self.add_logged(zip(_as_events(block), repeat(time_ms), repeat(source)))
+            self._add_rows(block, time_ms, source)
             return
         if issued.any():
             packed = msgspec.msgpack.encode(as_block(self.store.learners, outputs, block, issued))
@@ -209,6 +209,29 @@ class Ledger:
                 self._keep(Rejection(source_at(index // 2), reason, b"json", text))
             else:
                 self.notices = status.with_notice(self.notices, kind, reason, text)
+
+    def _add_rows(self, block: Block, time_ms: int, source: str) -> None:
+        """An outcome falls with its round's predictions, which sent again would else be late."""
+        reasons: list[str] = []
+
+        def reject(logged: Logged, reason: str) -> None:
+            reasons.append(reason)
+            self._reject_event(logged, reason)
+
+        def events() -> Iterator[Logged]:
+            refused: dict[object, str | None] = {}  # None once any horizon has been taken.
+            for event in _as_events(block):
+                if isinstance(event, Outcome) and (why := refused.get((event.series, event.round))):
+                    yield Malformed(why, encode(event)), time_ms, source
+                    continue
+                reasons.clear()
+                yield event, time_ms, source
+                if isinstance(event, Predictions) and refused.get(
+                    (event.series, event.round), True
+                ):
+                    refused[event.series, event.round] = reasons[0] if reasons else None
+
+        self._queue.extend(events(), self.run_queue, reject)
 
     def _reject_event(self, logged: Logged, reason: str) -> None:
         event, time_ms, source = logged

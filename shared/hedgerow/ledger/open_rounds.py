@@ -75,6 +75,7 @@ class OpenTable:
         self.table.widen(id_words, "rounds")
         self._bind(self.open.links, self.open.buckets)
         if self.queue["free"] == NO_ROW:
+            del self.open  # So that each old column goes as soon as it is copied.
             self.table.reserve(len(self.table) + 1)
             self.relink()
 

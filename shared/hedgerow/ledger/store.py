@@ -1,7 +1,7 @@
 """Owns the ledger's arrays, and grows them for new names and for batches."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -179,6 +179,8 @@ class Store:
         self._empty_outbox()
         for table in (self.open.table, self.shadows):
             learners.fit_rounds(table)
+        with suppress(AttributeError):
+            del self.state  # It would keep every old column while the table grows.
         self.open.reserve(int(self.cursor["id_words"]))
         room = max(
             len(self._outbox.keys), min(events, _OUTBOX_CELLS // output_size), 4 + 2 * horizons

@@ -93,8 +93,8 @@ class RowTable:
         rows = max(rows, 2 * len(self))
         self.changed = enlarged(self.changed, (rows,))
         self._home = enlarged(self._home, (rows,))
-        for name, column in self.columns.items():
-            self._enlarge(name, (rows, *column.shape[1:]))
+        for name in self.columns:
+            self._enlarge(name, (rows, *self.columns[name].shape[1:]))
 
     def widen(self, width: int, name: str) -> None:
         """Lengthen the last axis of a column."""
