@@ -22,19 +22,25 @@ from hedgerow.schema.settings import make_settings
 from hedgerow.storage import row_table
 from hedgerow.storage.envelope import FORMAT, format_of
 from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.archive import Archive
 from hedgerow_producer.tasks import list_tasks, task_settings
-from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_producer.transport.keys import ARCHIVE, TaskKeys
 from hedgerow_worker.commit import read_parts
 from hedgerow_worker.worker import Worker
-from support.helpers import ROOT, work_until_idle
+from support import exported
+from support.helpers import ROOT, eventually, work_until_idle, working
 from support.stored import contents_of, forecasts_after, go_on, load_redis, results_of, scores_of
 
 FIXTURES = ROOT / "tests" / "fixtures"
 _COUNTS = ("rounds", "open_rounds", "late", "rejected", "repeats", "revised")
 
 
+def unzipped(path):
+    return gzip.decompress(path.read_bytes())
+
+
 def unpacked(path):
-    return msgspec.msgpack.decode(gzip.decompress(path.read_bytes()))
+    return msgspec.msgpack.decode(unzipped(path))
 
 
 LEDGERS = {
@@ -62,9 +68,14 @@ def close_to(value):
     return pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
 
 
-def check(found, expected, settings, *also):
-    """`auto` relearns, so only its counts, and what is named, must be as they were."""
-    names = [*_COUNTS, *also] if settings.rule == "auto" else expected
+def relearns(name, settings):
+    """Of a fixture whose name has its format."""
+    return "-1" in name and settings.rule == "auto"
+
+
+def check(found, expected, relearnt, *also):
+    """After relearning only the counts, and what is named, must be as they were."""
+    names = [*_COUNTS, *also] if relearnt else expected
     assert {name: found[name] for name in names} == close_to({n: expected[n] for n in names})
 
 
@@ -82,11 +93,12 @@ def test_tasks_in_redis(client, folder, expected):
     for task, settings in tasks.items():
         ledger = checkpoint.restore(settings, read_parts(client, TaskKeys.of(task)))
         for summary in (read_status(client, task), ledger.summary()):
-            check(scores_of(summary), expected[task]["saved"], settings, "loss", "regret")
+            relearnt = relearns(folder.name, settings)
+            check(scores_of(summary), expected[task]["saved"], relearnt, "loss", "regret")
     unused = {task: unused_keys(client, TaskKeys.of(task)) for task in tasks}
     work_until_idle(Worker(client))
     for task, settings in tasks.items():
-        check(results_of(client, task), expected[task]["later"], settings)
+        check(results_of(client, task), expected[task]["later"], relearns(folder.name, settings))
         parts = read_parts(client, keys := TaskKeys.of(task))
         assert format_of(parts["head"]) == FORMAT
         reopened = checkpoint.restore(settings, parts).summary()
@@ -98,14 +110,25 @@ def test_tasks_in_redis(client, folder, expected):
 def test_a_saved_mixture(folder, expected, kind, tmp_path):
     Mixture.load(folder / f"{kind}.mixture").save(tmp_path / "again")
     mix = Mixture.load(tmp_path / "again")
-    check(scores_of(mix.summary()), expected[kind]["saved"], mix.settings, "loss", "regret")
+    relearnt = relearns(folder.name, mix.settings)
+    check(scores_of(mix.summary()), expected[kind]["saved"], relearnt, "loss", "regret")
     forecasts = go_on(mix, range(30, 34))
     later = {"forecasts": forecasts, **scores_of(mix.summary())}
-    check(later, expected[kind]["later"], mix.settings)
+    check(later, expected[kind]["later"], relearnt)
 
     always_new = Mixture(**msgspec.structs.asdict(mix.settings))
     go_on(always_new, range(30))
     assert forecasts == close_to(go_on(always_new, range(30, 34)))
+
+
+def test_an_export(url, client, live, folder, tmp_path):
+    """That of format 2 has partitions, archived rounds, retired experts and parked series."""
+    (path := tmp_path / "t.hedgerow").write_bytes(unzipped(folder / "task.hedgerow.gz"))
+    with working(url, Archive(str(tmp_path / "archive"))):
+        eventually(lambda: client.exists(ARCHIVE))
+        live("task", "import", path)
+        found = exported.read_and_go_on(url, live)
+    assert found == close_to(json.loads(unzipped(folder / "task.json.gz")))
 
 
 @pytest.mark.parametrize("name", LEDGERS)
@@ -123,7 +146,7 @@ def test_a_ledger_is_whole_before_and_after_it_is_saved_again(name, monkeypatch)
     ledger = checkpoint.restore(settings, parts)
     assert contents_of(ledger) == close_to(stored["contents"])
     forecasts = forecasts_after(ledger, stored["entries"])
-    if settings.rule == "auto":
+    if relearns(name, settings):
         assert [round for round, *_ in forecasts] == [round for round, *_ in stored["forecasts"]]
     else:
         assert forecasts == close_to(stored["forecasts"])
