@@ -124,7 +124,7 @@ def test_a_saved_mixture(folder, expected, kind, tmp_path):
 def test_an_export(url, client, live, folder, tmp_path):
     """That of format 2 has partitions, archived rounds, retired experts and parked series."""
     (path := tmp_path / "t.hedgerow").write_bytes(unzipped(folder / "task.hedgerow.gz"))
-    with working(url, Archive(str(tmp_path / "archive"))):
+    with working(url, Archive(str(tmp_path))):
         eventually(lambda: client.exists(ARCHIVE))
         live("task", "import", path)
         found = exported.read_and_go_on(url, live)
