@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 
 from hedgerow import replay
-from hedgerow.backtest.engine import replay_with_report
+from hedgerow.backtest.engine import replay_in
+from hedgerow.ledger.ledger import Ledger
 from hedgerow.schema.table import Table
 from hedgerow.tables import settings_for
+from hedgerow.views.report import report_of
 from hedgerow_console.web.report import write_report
 from support.browsing import HOSTILE, browser, expect, page, painted, pick_series
 from support.helpers import make_data, run_cli
@@ -19,8 +21,8 @@ from support.helpers import make_data, run_cli
 @pytest.fixture
 def show(page, tmp_path):
     def show(table, **options):
-        result, report = replay_with_report(table, settings_for(table, options))
-        write_report(tmp_path / "report.html", "a report", report)
+        result = replay_in(ledger := Ledger(settings_for(table, options)), table)
+        write_report(tmp_path / "report.html", "a report", report_of(ledger))
         page.goto((tmp_path / "report.html").as_uri())
         expect(page.locator(".breakdown h2")).to_contain_text("Round")
         return result

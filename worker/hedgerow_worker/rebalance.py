@@ -8,8 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hedgerow.errors import InputError
+from hedgerow_producer.admin.status import live_workers
 from hedgerow_producer.transport.connection import OUTAGES, Client
-from hedgerow_producer.transport.keys import TASKS, WORKERS, TaskKeys
+from hedgerow_producer.transport.keys import TASKS, TaskKeys
 from hedgerow_worker.leases import Lease, Leases, as_name
 
 _SCAN_SECONDS_PER_TASK = 0.01
@@ -65,7 +66,7 @@ class Rebalancer:
         return (
             time.monotonic() >= self._next_scan
             or self._client.smembers(TASKS) != self._listed
-            or self._live_workers() != self._workers
+            or set(live_workers(self._client)) != self._workers
             or self._missing(self._incomplete) != self._incomplete
         )
 
@@ -74,7 +75,7 @@ class Rebalancer:
         self.request_scan()
         leases.renew()
         self._listed = self._client.smembers(TASKS)
-        self._workers = {me, *self._live_workers()}
+        self._workers = {me, *live_workers(self._client)}
         tasks = sorted(set(filter(self._is_task, map(as_name, self._listed))) | leases.held.keys())
         holders, stored = self._read(tasks)
         lost = [
@@ -104,14 +105,6 @@ class Rebalancer:
         positions = {task: position for task, (_, position) in stored.items()}
         take = own | {task: holders[task] for task in free[: moves.take]}
         return LeaseScan(lost, positions, moves.give_up, take)
-
-    def _live_workers(self) -> set[str]:
-        reads = self._client.pipeline(transaction=False, shard_hint=WORKERS)
-        workers, (seconds, microseconds) = (
-            reads.zrange(WORKERS, 0, -1, withscores=True).time().execute()
-        )
-        now_ms = 1000 * seconds + microseconds // 1000
-        return {as_name(name) for name, until_ms in workers if until_ms > now_ms}
 
     def _is_task(self, name: str) -> bool:
         try:

@@ -39,7 +39,6 @@ from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.views.curves import Points
-from hedgerow.views.report import Report, report_of
 
 Advance: TypeAlias = Callable[[float], None]  # Told each share of the work as it is done.
 
@@ -109,13 +108,6 @@ def replay_table(
 ) -> Replay:
     """What a task with these settings would make of the table. A rejected row is an error."""
     return replay_in(Ledger(settings, custom_loss), table, advance)
-
-
-def replay_with_report(
-    table: Table, settings: Settings, advance: Advance | None = None
-) -> tuple[Replay, Report]:
-    ledger = Ledger(settings)
-    return replay_in(ledger, table, advance), report_of(ledger)
 
 
 def _needs_ledger(table: Table, settings: Settings) -> bool:

@@ -261,7 +261,7 @@ def _describe(stretch: Stretch, began_ms: int) -> tuple[_StoredPiece, Ints]:
     """A piece with only the names that it uses, and its records' hashes."""
     headers, names = stretch.headers(stretch.records), stretch.names
     (hashes, ranks), parts = stretch.identify(headers), stretch.parts(headers)
-    heads = parts.heads[parts.heads["change"] != log.CARRIED]
+    heads, filed = parts.heads, parts.heads["change"] != log.CARRIED
     markers = headers.are_markers
     bare = np.count_nonzero(~markers & (headers.ends == headers.bodies))
     series = np.setdiff1d(headers.series, [NO_SERIES]).tolist()
@@ -272,11 +272,11 @@ def _describe(stretch: Stretch, began_ms: int) -> tuple[_StoredPiece, Ints]:
         began_ms=began_ms,
         lowest=float(ranks.min(initial=math.inf)),
         highest=float(ranks.max(initial=-math.inf)),
-        first_issued=int(heads["issued"].min(initial=stretch.start)),
+        first_issued=int(heads["issued"][filed].min(initial=stretch.start)),
         forecasts=int(np.count_nonzero(heads["change"] == log.NEW)),
-        rows=len(heads) + int(bare),
+        rows=int(np.count_nonzero(filed) + bare),
         notes=int(np.count_nonzero(markers)),
-        waiting=bool((heads["settled"] == log.NEVER).any()),
+        waiting=bool((heads["settled"][filed] == log.NEVER).any()),
         labels=list(names.labels),
         experts=list(names.experts),
         context=list(names.context),

@@ -127,8 +127,7 @@ class Stretch:
     def noted_keys(self, headers: Headers) -> Ints:
         """The keys that annotations name."""
         bodies = headers.bodies[headers.are_markers & (headers.ends > headers.bodies)]
-        fields = self.words[bodies[:, np.newaxis] + np.arange(log.BODY_WORDS)].view(log.BODY)
-        return np.asarray(fields["code_and_key"][:, 0] >> log.KEY_SHIFT)
+        return np.asarray(self._fields_at(bodies, log.BODY)["code_and_key"] >> log.KEY_SHIFT)
 
     def refusal(self, body: int, end: int) -> list[str]:
         """The series, round, reason and event of a refusal's note."""
@@ -137,7 +136,8 @@ class Stretch:
 
     def identify(self, headers: Headers) -> tuple[Ints, Floats]:
         """Each record's hash and rank."""
-        used, places = np.unique(headers.series, return_inverse=True)
+        used = np.unique(headers.series)
+        places = used.searchsorted(headers.series)
         named = (self.names.series[each] if each != NO_SERIES else "" for each in used.tolist())
         hashes, ranks = name_hashes(named)[places], np.empty(len(places))
         _identify(self.words, headers.records, headers.bodies, hashes, ranks)
@@ -155,8 +155,7 @@ class Stretch:
         owners = np.repeat(np.arange(len(counts)), counts)
         numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
         starts = headers.bodies[owners] + numbers * sizes[owners]
-        heads = self.words[starts[:, np.newaxis] + np.arange(log.PART_WORDS)].view(log.PART)
-        return Parts(owners, numbers, starts, heads[:, 0])
+        return Parts(owners, numbers, starts, self._fields_at(starts, log.PART))
 
     def arrays(self, headers: Headers, parts: Parts) -> RoundArrays:
         names = self.names
@@ -166,12 +165,16 @@ class Stretch:
         for shape in set(shapes.tolist()):
             experts, context = shape >> log.EXPERTS_SHIFT, shape >> log.NAMES_SHIFT & log.NAMES_MASK
             fields, rows = log.part_fields(self.components, experts, context), shapes == shape
-            windows = sliding_window_view(self.words, size_of(fields))
-            stored = windows[parts.starts[rows]].view(fields)[:, 0]
+            stored = self._fields_at(parts.starts[rows], fields)
             found.outputs[rows, : stored["output"].shape[1]] = stored["output"]
             found.predictions[rows, :experts] = stored["predictions"].swapaxes(1, 2)
             found.context[rows, :context] = stored["context"]
         return found
+
+    def _fields_at(self, starts: Ints, fields: np.dtype[np.void]) -> Records:
+        if not len(starts):
+            return np.zeros(0, fields)
+        return sliding_window_view(self.words, size_of(fields))[starts].view(fields)[:, 0]
 
 
 def _as_id(round: str) -> str:
