@@ -131,12 +131,17 @@ def test_an_export(url, client, live, folder, tmp_path):
     assert found == close_to(json.loads(unzipped(folder / "task.json.gz")))
 
 
-@pytest.mark.parametrize("name", LEDGERS)
-def test_a_ledger_is_whole_before_and_after_it_is_saved_again(name, monkeypatch):
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_ledgers_are_whole_before_and_after_they_are_saved_again(format, monkeypatch):
     monkeypatch.setattr(segments, "_MOST_CHUNK_WORDS", 100)
     monkeypatch.setattr(row_table, "_SEGMENT_BYTES", 1000)
     monkeypatch.setattr(relearn, "_MOST_BYTES", 0)  # No task may be too large to open.
-    stored = LEDGERS[name]
+    assert (names := [name for name in LEDGERS if name.startswith(f"ledgers-{format}:")])
+    for name in names:
+        check_ledger(name, LEDGERS[name])
+
+
+def check_ledger(name, stored):
     settings, parts = make_settings(**stored["settings"]), dict(stored["parts"])
     ledger = checkpoint.restore(settings, parts)
     assert contents_of(ledger) == close_to(stored["contents"])
