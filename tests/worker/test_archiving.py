@@ -185,12 +185,17 @@ def test_a_task_deleted_while_no_worker_ran_loses_its_archive_later(url, client,
         eventually(lambda: archive.names() == kept)
 
 
-def test_with_no_archive_status_says_so(url, client, live, worker):
+def test_status_says_while_there_is_no_archive(url, client, live, archive):
     create_task(client, "t", make_settings(**SMALL))
-    send(url)
-    send(url)
-    assert read_status(client, "t").rounds == 1500
+    with working(url):
+        send(url, 0, 1200)
+        send(url, 0, 1200)
+    assert read_status(client, "t").rounds == 1200
     assert "NO ARCHIVE" in live("status", "t")
+    with working(url, archive):
+        send(url)
+        assert at_rest(client).rounds == 1500
+    assert "NO ARCHIVE" not in live("status", "t")
 
 
 def test_a_task_lives_in_a_bucket(own_real_url, s3_location, archive, run, monkeypatch):

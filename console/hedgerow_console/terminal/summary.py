@@ -99,7 +99,7 @@ def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> Rendera
         extra["STOPPED"] = status.error
     if status.archived:
         extra["archive"] = f"{counted(status.archived, 'forecast')} in Parquet files"
-    if status.forgotten:
+    elif status.forgotten:
         extra["NO ARCHIVE"] = (
             f"the detail of {counted(status.forgotten, 'forecast')} is gone, though none is learnt"
             " twice; give the workers HEDGEROW_ARCHIVE to keep it"
