@@ -139,7 +139,10 @@ class World:
 
             if pool._max_workers == 1:
                 self._couriers[pool] = future
-            getcurrent().process.start(carry)
+            if process := getattr(getcurrent(), "process", None):
+                process.start(carry)
+            else:  # The verifier's.
+                carry()
             return future
 
         return submit

@@ -136,7 +136,8 @@ def test_ledgers_are_whole_before_and_after_they_are_saved_again(format, monkeyp
     monkeypatch.setattr(segments, "_MOST_CHUNK_WORDS", 100)
     monkeypatch.setattr(row_table, "_SEGMENT_BYTES", 1000)
     monkeypatch.setattr(relearn, "_MOST_BYTES", 0)  # No task may be too large to open.
-    assert (names := [name for name in LEDGERS if name.startswith(f"ledgers-{format}:")])
+    names = [name for name in LEDGERS if name.startswith(f"ledgers-{format}:")]
+    assert names
     for name in names:
         check_ledger(name, LEDGERS[name])
 

@@ -23,6 +23,10 @@ def test_simulated_schedules_equal_an_undisturbed_run():
     assert counts["rejections tallied"]
 
 
+def test_a_rebuild_does_not_depend_on_which_files_are_written_yet():
+    assert simulate([4769])["rebuilds swapped in"]
+
+
 def test_a_seed_decides_the_whole_schedule():
     assert simulate(range(5)) == simulate(range(5))
 

@@ -115,23 +115,28 @@ def versions_of(store: Store, wanted: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sources(store: Store, since: int) -> list[_Source]:
+    """The same whichever files have been written, since a rebuild frees names between them."""
     sealed, recent = store.sealed, store.recent
     files = (file for file in sealed.files if file.stop > since and file.rows)
-    pieces = (piece for piece in sealed.pieces if piece.span.stop > since and piece.span.rows)
+    groups = (
+        _Source(
+            pieces[0].span.start,
+            min(piece.span.first_issued for piece in pieces),
+            partial(_read, [piece.stretch for piece in pieces], since),
+        )
+        for pieces in sealed.groups()
+        if pieces[-1].span.stop > since and any(piece.span.rows for piece in pieces)
+    )
     return [
         *(_Source(f.start, f.first_issued, partial(read_file, sealed, f, ROUNDS)) for f in files),
-        *(
-            _Source(p.span.start, p.span.first_issued, partial(_read, p.stretch, since))
-            for p in pieces
-        ),
-        _Source(recent.start, -1, partial(_read, recent, since)),
+        *groups,
+        _Source(recent.start, -1, partial(_read, [recent], since)),
     ]
 
 
-def _read(stretch: Stretch, since: int, test: pl.Expr) -> pl.DataFrame:
-    return round_rows(stretch, stretch.records[stretch.start + stretch.records >= since]).filter(
-        test
-    )
+def _read(stretches: list[Stretch], since: int, test: pl.Expr) -> pl.DataFrame:
+    frames = (round_rows(one, one.records[one.start + one.records >= since]) for one in stretches)
+    return pl.concat(frames).filter(test)
 
 
 def _open_frames(store: Store) -> Iterator[pl.DataFrame]:

@@ -119,6 +119,12 @@ class Sealed:
         if group and now_ms - group[0].span.began_ms >= LONGEST_MS:
             self._name(group)
 
+    def groups(self) -> list[list[Piece]]:
+        """The pieces, with those of a file together, as they will be once it is stored."""
+        named = self._due[-1].stop if self._due else 0
+        others = ([piece] for piece in self.pieces if piece.span.start >= named)
+        return [*map(self._pieces_of, self._due), *others]
+
     def uploads(self) -> list[Upload]:
         """They must be stored in this order."""
         return [
