@@ -12,7 +12,7 @@ from faults.workload import as_entry, events_in, passing, random_batch
 from hedgerow_producer import Producer
 
 _PATIENCE_SECONDS = 120
-_BATCHES_A_SECOND = 20
+_BATCHES_A_SECOND = 4  # Most batches retire a name or recall a round, which takes milliseconds.
 _CALLS = {"prediction": "predict"}  # The other calls are named as their events are.
 
 
