@@ -4,9 +4,9 @@ from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.errors import (
     BacklogFull,
+    ChangeRefused,
     EventsRejected,
     ForecastsTrimmed,
-    LimitsRefused,
     NoAnswer,
     NoForecast,
     NoSuchTask,
@@ -17,10 +17,10 @@ from hedgerow_producer.producer import AsyncProducer, Producer
 __all__ = [
     "AsyncProducer",
     "BacklogFull",
+    "ChangeRefused",
     "EventsRejected",
     "Forecast",
     "ForecastsTrimmed",
-    "LimitsRefused",
     "NoAnswer",
     "NoForecast",
     "NoSuchTask",

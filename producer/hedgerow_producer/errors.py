@@ -37,8 +37,8 @@ class EventsRejected(HedgerowError):
         )
 
 
-class LimitsRefused(HedgerowError):
-    """The worker would not change the limits, as when the task already holds more."""
+class ChangeRefused(HedgerowError):
+    """A change to a task's experts or settings does not suit it."""
 
 
 class NoSuchTask(HedgerowError, LookupError):

@@ -1,24 +1,30 @@
 """The way to send a task its predictions and outcomes from Python."""
 
+import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakSet
 
+from hedgerow.errors import HedgerowError
+from hedgerow.schema.changes import Add, Change, Changed
+from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import key_text
+from hedgerow.schema.forecast_filter import ForecastFilter
 from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.groups import GROUPS_SHOWN, By, Groups
 from hedgerow.schema.partitions import partition_of
-from hedgerow.schema.queries import Question, RoundReceipt, ScoresBy
+from hedgerow.schema.queries import LatestForecasts, Question, RoundReceipt, ScoresBy, TaskChanges
 from hedgerow.schema.receipts import Receipt
 from hedgerow_producer.batcher import Batcher, TaskBatcher, ThreadBatcher
 from hedgerow_producer.consumer import OLDEST, ForecastCursor, PositionedForecast
+from hedgerow_producer.control import change_task
 from hedgerow_producer.errors import BacklogFull, EventsRejected, NoAnswer, NoForecast
 from hedgerow_producer.events import EventCalls
-from hedgerow_producer.limits import set_limits
 from hedgerow_producer.queries import ask
 from hedgerow_producer.sender import Sender
 from hedgerow_producer.streams import are_committed, find_forecast, newest_once_committed
@@ -41,8 +47,8 @@ class _BaseProducer(EventCalls[_Queued]):
     `Producer` publishes them as blocking methods, and `AsyncProducer` as they are.
     """
 
-    def __init__(self, task: str, batcher: Batcher) -> None:
-        self.task = task
+    def __init__(self, task: str, url: str | None, batcher: Batcher) -> None:
+        self.task, self._url = task, url
         self._batcher, self._client = batcher, batcher.sender.client
 
     async def _send_block(
@@ -113,15 +119,29 @@ class _BaseProducer(EventCalls[_Queued]):
                 raise EventsRejected(self.task, rejected.count, rejected.reasons)
         return done
 
-    async def _set_limits(self, *, timeout: float = 10.0, **limits: int | str | None) -> bool:
-        """Change limits such as `max_series`, and say whether that took effect within `timeout`.
-
-        If not, the change waits its turn in the backlog. Raises LimitsRefused if a worker refuses.
-        """
+    async def _make_change(self, change: Change) -> bool:
+        """After all that this producer has sent, unless that is held up by a full backlog."""
+        batcher = self._batcher
         with suppress(BacklogFull):  # More room may be just what this call is for.
-            await self._batcher.flush(0)
+            await batcher.flush(0)
         with explaining_outages(self._client):
-            return await set_limits(self._client, self.task, limits, timeout)
+            return await change_task(self._client, self.task, change, batcher.timeout)
+
+    async def _changes(self, *, timeout: float = 5.0) -> list[Changed]:
+        """Every change of experts or settings that has taken effect, oldest first."""
+        return await self._ask(TaskChanges(), timeout)
+
+    async def _latest(self, series: object = None, *, timeout: float = 5.0) -> list[Forecast]:
+        """The series' latest forecast for each horizon, reflecting all that this producer sent."""
+        return await self._ask(LatestForecasts(key_text(series)), timeout)
+
+    def _add_experts(self, backtest: Any) -> Add:
+        if not find_spec("hedgerow_producer.jobs"):
+            raise HedgerowError("add_experts needs the full hedgerow, and not hedgerow-client")
+        from hedgerow_producer.jobs.backtests import add_experts
+
+        with connect(self._url) as client, explaining_outages(client):
+            return add_experts(client, self.task, backtest)
 
     async def _forecast(
         self,
@@ -187,16 +207,19 @@ class _BaseProducer(EventCalls[_Queued]):
             return await ask(self._client, self.task, question, timeout, after, partitions)
 
 
-class Producer(_BaseProducer[None]):
+class Producer(_BaseProducer[None], ChangeCalls[bool]):
     """Sends events in order and in batches. If there is no such task, its first send creates
     one, of the kind that those events suggest.
 
     When Redis is down or the backlog is full, a call waits up to `timeout` seconds and then raises.
     The events of earlier calls are kept, and go out with the next call or `flush`.
+
+    A change, such as `pause`, returns whether it took effect within `timeout`. If not, it waits its
+    turn in the backlog. One that does not suit the task raises ChangeRefused.
     """
 
     def __init__(self, task: str, url: str | None = None, *, timeout: float = 30.0) -> None:
-        super().__init__(task, ThreadBatcher(Sender(connect(url), task), timeout))
+        super().__init__(task, url, ThreadBatcher(Sender(connect(url), task), timeout))
         _producers.add(self)
 
     send_block = blocking(_BaseProducer[None]._send_block)
@@ -207,20 +230,38 @@ class Producer(_BaseProducer[None]):
     forecast = blocking(_BaseProducer[None]._forecast)
     receipt = blocking(_BaseProducer[None]._receipt)
     by = blocking(_BaseProducer[None]._by)
-    set_limits = blocking(_BaseProducer[None]._set_limits)
+    latest = blocking(_BaseProducer[None]._latest)
+    changes = blocking(_BaseProducer[None]._changes)
+
+    def add_experts(self, backtest: Any) -> Add:
+        """Bring in new experts with their predictions for past rounds, and relearn the weights.
+
+        `backtest` is a data frame, a file's path or a `Table`. A job worker does the work.
+        """
+        self.flush()
+        return self._add_experts(backtest)
 
     def forecasts(
-        self, after: str = OLDEST, *, follow: bool = False, final: bool = False
+        self,
+        after: str = OLDEST,
+        *,
+        follow: bool = False,
+        final: bool = False,
+        series: object = None,
+        since: object = None,
+        until: object = None,
     ) -> Iterator[PositionedForecast]:
         """Each (position, forecast) after a position, "oldest" or "now", in order.
 
         Store a position with what you made of its forecast, and resume from it to miss and repeat
         nothing. Raises ForecastsTrimmed rather than skip any. With `follow` it waits for more.
+        `series`, and the first and last rounds `since` and `until`, leave out all others.
         """
         cursor = ForecastCursor(self._client, self.task, after, final=final)
+        wanted = ForecastFilter(series, since, until)
         self.flush()  # That may be what creates the task.
         while (some := run(cursor.read(follow))) is not None:
-            yield from some
+            yield from (each for each in some if wanted(each.forecast))
 
     def close(self) -> None:
         """Flush and disconnect. If this raises, `flush` can still try again."""
@@ -236,16 +277,19 @@ class Producer(_BaseProducer[None]):
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
+    def _change(self, change: Change) -> bool:
+        return run(self._make_change(change))
+
     def _queue(self, event: bytes) -> None:
         if not self._batcher.offer(event):
             run(self._batcher.add(event))
 
 
-class AsyncProducer(_BaseProducer[Awaitable[None]]):
+class AsyncProducer(_BaseProducer[Awaitable[None]], ChangeCalls[Awaitable[bool]]):
     """`Producer` for asyncio: await each call. The tasks of one event loop may share it."""
 
     def __init__(self, task: str, url: str | None = None, *, timeout: float = 30.0) -> None:
-        super().__init__(task, TaskBatcher(Sender(connect_async(url), task), timeout))
+        super().__init__(task, url, TaskBatcher(Sender(connect_async(url), task), timeout))
 
     send_block = _BaseProducer[Awaitable[None]]._send_block
     send_table = _BaseProducer[Awaitable[None]]._send_table
@@ -255,17 +299,32 @@ class AsyncProducer(_BaseProducer[Awaitable[None]]):
     forecast = _BaseProducer[Awaitable[None]]._forecast
     receipt = _BaseProducer[Awaitable[None]]._receipt
     by = _BaseProducer[Awaitable[None]]._by
-    set_limits = _BaseProducer[Awaitable[None]]._set_limits
+    latest = _BaseProducer[Awaitable[None]]._latest
+    changes = _BaseProducer[Awaitable[None]]._changes
+
+    async def add_experts(self, backtest: Any) -> Add:
+        """As `Producer.add_experts`."""
+        await self.flush()
+        return await asyncio.to_thread(self._add_experts, backtest)
 
     async def forecasts(
-        self, after: str = OLDEST, *, follow: bool = False, final: bool = False
+        self,
+        after: str = OLDEST,
+        *,
+        follow: bool = False,
+        final: bool = False,
+        series: object = None,
+        since: object = None,
+        until: object = None,
     ) -> AsyncIterator[PositionedForecast]:
         """As `Producer.forecasts`, for `async for`."""
         cursor = ForecastCursor(self._client, self.task, after, final=final)
+        wanted = ForecastFilter(series, since, until)
         await self.flush()
         while (some := await cursor.read(follow)) is not None:
             for each in some:
-                yield each
+                if wanted(each.forecast):
+                    yield each
 
     async def close(self) -> None:
         """Flush and disconnect. If this raises, `flush` can still try again."""
@@ -280,6 +339,9 @@ class AsyncProducer(_BaseProducer[Awaitable[None]]):
 
     async def __aexit__(self, *_exception: object) -> None:
         await self.close()
+
+    def _change(self, change: Change) -> Awaitable[bool]:
+        return self._make_change(change)
 
     def _queue(self, event: bytes) -> Awaitable[None]:
         return self._batcher.add(event)

@@ -4,6 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -11,17 +12,22 @@ from hedgerow.errors import InputError
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.admission import with_labels
 from hedgerow.ledger.batch import CLOSE, SILENT, VOID
+from hedgerow.ledger.controlling import apply_change
 from hedgerow.ledger.encode.events import available
 from hedgerow.ledger.encode.single import Address, SingleEvents
+from hedgerow.ledger.latest_forecasts import latest_forecasts
 from hedgerow.ledger.publishing import as_forecasts
-from hedgerow.ledger.statuses import CONFLICT, LATE, UNMATCHED, describe
+from hedgerow.ledger.statuses import APPLIED, CONFLICT, LATE, UNMATCHED, describe
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
+from hedgerow.schema.changes import Add, Change, Changed, checked_change
+from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.groups import By, Groups
-from hedgerow.schema.labels import kind_of
+from hedgerow.schema.labels import NewLabels, kind_of
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.schema.summary import Summary
 from hedgerow.storage import saved_mixture
@@ -40,7 +46,7 @@ class Choice(NamedTuple):
     probabilities: dict[str, float]
 
 
-class Mixture:
+class Mixture(ChangeCalls[None]):
     """Learns whom to trust. The options are the settings of a task: `rule`, `loss`, `eta`, ...
 
     >>> mix = Mixture(rule="ewa", loss="square", eta=0.5)
@@ -131,7 +137,7 @@ class Mixture:
             elif self._actions:
                 events.with_values(address, self._by_name(outcome))
             else:
-                events.with_outcome(address, self._labels.outcome(outcome))
+                events.with_outcome(address, self._outcome(outcome))
             if events.statuses[1] >= UNMATCHED or self._custom_loss:
                 self._check_settled(address[0], events.statuses[1])
         finally:
@@ -159,6 +165,8 @@ class Mixture:
                 self.settings.seed or 0, [drawn], names.experts[: chances.shape[1]], chances
             )[0]
             listed = zip(names.experts, chances[0].tolist(), strict=False)
+            if action is None and events.statuses[0] == APPLIED:
+                raise InputError("every action on offer is paused or retired")
             if action is None:
                 raise InputError(f"round {name!r} already has its losses")
             return Choice(action, {each: chance for each, chance in listed if chance == chance})
@@ -168,6 +176,34 @@ class Mixture:
         with self._lock:
             self._voiding.with_outcome(_address(round, series), 0.0)
             self._check_settled(key_text(round), self._voiding.statuses[1])
+
+    def add_experts(self, backtest: Any) -> Add:
+        """Bring in new experts with their predictions for past rounds, and relearn the weights.
+
+        `backtest` is a data frame, a file's path or a `Table`. Its rounds must be named as they
+        were here. The forecasts that were issued, and their scores, stand.
+        """
+        from hedgerow.ledger.rebuild.adding import add_and_relearn  # These load polars.
+        from hedgerow.tables import read_backtest
+
+        with self._lock:
+            return add_and_relearn(
+                self._ledger, read_backtest(backtest, self.settings, self._labels.shown)
+            )
+
+    def latest(self, series: object = None) -> list[Forecast]:
+        """The series' latest forecast for each horizon, among the rounds that have names."""
+        with self._lock:
+            return latest_forecasts(self._store, key_text(series))
+
+    def changes(self) -> list[Changed]:
+        """Every change of experts or settings that has been made, oldest first."""
+        with self._lock:
+            return self._store.change_log.last()
+
+    @property
+    def settings(self) -> Settings:
+        return self._store.settings
 
     @property
     def weights(self) -> dict[str, float]:
@@ -245,7 +281,7 @@ class Mixture:
         self, settings: Settings, parts: dict[str, bytes], custom_loss: CustomLoss | None
     ) -> None:
         self._ledger = checkpoint.restore(settings, parts, custom_loss, remembers=False)
-        self.settings, self._parts, self._custom_loss = settings, parts, custom_loss
+        self._parts, self._custom_loss = parts, custom_loss
         self._store = self._ledger.store
         self._labels, self._actions = self._store.symbols.labels, settings.kind == "actions"
         self._forecasting, self._settling, self._revising, self._voiding = (
@@ -257,9 +293,22 @@ class Mixture:
         self._ready_outcome = float if settings.kind in ("point", "quantiles") else None
 
     def _decide(self, kind: str) -> None:
-        if self._undecided and kind != "point" and not self._store.statuses.any():
+        if self._undecided and kind != "point" and not self._store.counts["turn"]:
+            made: list[Any] = self.changes()
             self._open(make_settings(**self._undecided | {"kind": kind}), {}, self._custom_loss)
+            for changed in made:
+                self._change(changed.change)
         self._undecided = None
+
+    def _change(self, change: Change) -> None:
+        with self._lock:
+            apply_change(self._ledger, checked_change(change), 0)
+
+    def _outcome(self, outcome: Any) -> float:
+        try:
+            return self._labels.outcome(outcome)
+        except NewLabels:  # Only now is it worth the time of a wrapper.
+            return with_labels(self._store, partial(self._labels.outcome, outcome))
 
     def _prepared(self, predictions: ByExpert) -> dict[Any, Any]:
         if self._actions:
@@ -282,14 +331,14 @@ class Mixture:
 
     def _by_label(self, predictions: dict[Any, Any]) -> dict[Any, float]:
         """The forecast under the caller's own keys, so that class 1 does not come back as "1"."""
-        names: Iterable[Any] = self._labels.names
+        names: Iterable[Any] = self._labels.shown
         if self.settings.kind == "quantiles":
             names = map(float, names)
         else:
             keys = set().union(*(each for each in predictions.values() if isinstance(each, dict)))
             spelling = {key_text(key): key for key in keys}
             names = (spelling.get(name, name) for name in names)
-        return dict(zip(names, self._forecasting.forecast, strict=True))
+        return dict(zip(names, self._forecasting.forecast, strict=False))
 
     def _issued(self, round: str, key: tuple[str, str]) -> Forecast:
         learners = self._store.learners

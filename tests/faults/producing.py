@@ -16,6 +16,10 @@ _BATCHES_A_SECOND = 4  # Most batches retire a name or recall a round, which tak
 _CALLS = {"prediction": "predict"}  # The other calls are named as their events are.
 
 
+def newest_round():
+    return int(time.time() * _BATCHES_A_SECOND / 2)
+
+
 def produce(url, task, kind, folder):
     """Until the folder has a file named `enough`, or the run is gone."""
     journal = Path(folder) / f"{task}.{time.time_ns()}.journal"
@@ -23,7 +27,7 @@ def produce(url, task, kind, folder):
     with Producer(task, url, timeout=_PATIENCE_SECONDS) as producer, journal.open("w") as file:
         print("ready", flush=True)
         while os.getppid() == parent and not journal.with_name("enough").exists():
-            newest = int(time.time() * _BATCHES_A_SECOND / 2)
+            newest = newest_round()
             newest -= rng.randrange(300) * (rng.random() < 0.05)  # By now it may be archived.
             batch = random_batch(
                 rng, kind, newest, rng.choices([1, 8, 40, 900], [9, 9, 4, 0.15])[0]

@@ -8,15 +8,21 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import redis
+
 from faults.deployment import DOOMED, KIND_OF, PARTITIONS, deployed
+from faults.operating import operate
+from faults.producing import newest_round
 from faults.verifier import Violation, print_counts, verify
 from faults.workload import random_rule
+from hedgerow.errors import HedgerowError
 from hedgerow_console.local.redis_server import find_server
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.jobs import job_counts, read_job, start_task_job
-from hedgerow_producer.tasks import delete_task
+from hedgerow_producer.tasks import delete_task, task_settings
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import LEASE_SECONDS
 from hedgerow_worker.main import load_kernels
@@ -48,6 +54,13 @@ class Faults:
         task = self._a_task()
         options = {"rule": random_rule(self._rng, KIND_OF[task])}
         return start_task_job(self._client, "rebuild", task, options)
+
+    def operate(self):
+        """Change a task's experts or settings, or send it a backtest of its latest rounds."""
+        task, what = self._a_task(), self._rng.choice(["change"] * 4 + ["backtest"])
+        rounds = [f"r{newest_round() - back}" for back in range(40)]
+        with suppress(redis.RedisError, HedgerowError):  # A fault may be under way.
+            operate(self._client, self._rng, task, task_settings(self._client, task), rounds, what)
 
     def _pause(self, part):
         """It wakes by itself, so later faults overlap with this one."""
@@ -149,6 +162,7 @@ def _disturb(service, count, first):
         turn = turn or rng.sample(list(faults.by_name), len(faults.by_name))
         if counts and rng.random() < 0.3 and not job_counts(service.client).queued:
             faults.start_rebuild()
+        faults.operate()
         print(time.strftime("%X"), name := turn.pop(0), file=sys.stderr)
         faults.by_name[name]()
         counts.update(["faults", name])

@@ -1,7 +1,6 @@
 """Seeded schedules of workers, producers and faults. Run it as `make simulate`."""
 
 import argparse
-import json
 import logging
 import random
 from collections import Counter
@@ -13,9 +12,9 @@ from unittest.mock import patch
 import redis
 
 from faults.disk import Disk
-from faults.rebuilding import rebuild_entry
+from faults.operating import operate
 from faults.verifier import Violation, Witness, print_counts, verify
-from faults.workload import as_entry, events_in, passing, random_batch, random_rule, random_settings
+from faults.workload import as_entry, events_in, passing, random_batch, random_settings
 from faults.world import World
 from hedgerow.errors import HedgerowError
 from hedgerow.ledger import retiring
@@ -24,7 +23,7 @@ from hedgerow_producer import archive
 from hedgerow_producer.sender import Sender
 from hedgerow_producer.tallies import Marked
 from hedgerow_producer.tasks import create_task, delete_task
-from hedgerow_producer.transport.keys import TASKS, TaskKeys, partition_names, task_and_partition
+from hedgerow_producer.transport.keys import TASKS, TaskKeys, task_and_partition
 from hedgerow_producer.transport.sync import run
 from hedgerow_worker import commit, purging, stream_reader, task_runner
 from hedgerow_worker.leases import LEASE_SECONDS
@@ -55,9 +54,9 @@ class Schedule:
                 witness = self._create(task, rng.choice(KINDS), rng.choice([1, 1, 1, 2, 3]))
                 for _ in range(rng.randint(1, 2)):
                     self._start_producer(witness)
-                if rng.random() < 0.3:
+                if rng.random() < 0.6:
                     process = world.process()
-                    process.start(partial(self._rebuild, process.client, witness))
+                    process.start(partial(self._operate, process.client, witness))
             for _ in range(rng.randint(1, 2)):
                 self._start_worker()
 
@@ -172,15 +171,13 @@ class Schedule:
                     pass
             witness.acknowledged += events  # Void if the task has been deleted meanwhile.
 
-    def _rebuild(self, client, witness):
-        for _ in range(self.rng.randrange(40)):
-            self.world.give_way()
-        with suppress(redis.ConnectionError, HedgerowError):  # The job fails.
-            limits = {"limits": json.dumps({"max_open_rounds": 1, "history_bytes": 4096})}
-            options = {"rule": random_rule(self.rng, witness.settings.kind)}
-            for name in partition_names(witness.task, witness.settings.partitions):
-                entry = limits if self.rng.random() < 0.3 else rebuild_entry(client, name, options)
-                client.xadd(TaskKeys.of(name).events, entry, nomkstream=True)
+    def _operate(self, client, witness):
+        rng, rounds = self.rng, ["r0", "r0", "r1", "r1", "r2"]
+        for what in rng.choices(["change", "backtest", "rebuild"], [8, 1, 2], k=rng.randint(1, 6)):
+            for _ in range(rng.randrange(15)):
+                self.world.give_way()
+            with suppress(redis.ConnectionError, HedgerowError):  # The command or the job fails.
+                operate(client, rng, witness.task, witness.settings, rounds, what)
 
     def _start_worker(self):
         process = self.world.process()

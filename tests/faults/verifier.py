@@ -19,7 +19,7 @@ from hedgerow_producer.admin.status import read_partition_status, read_status
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.keys import TaskKeys, partition_names
 from hedgerow_worker.commit import read_parts
-from hedgerow_worker.entries import apply_entry, apply_limits, apply_rebuild
+from hedgerow_worker.entries import apply_control, apply_entry, is_control
 from support.helpers import Files
 
 
@@ -81,6 +81,8 @@ def _verify_partition(client, name, log, ledger, archive):
     if not summary.forgotten:
         rounds = Counter((one.round, one.series, one.horizon) for one in finals)
         _same("rounds with two final forecasts", [key for key in rounds if rounds[key] > 1], [])
+    made = Counter(one.id for one in ledger.store.change_log.last())
+    _same("changes that were made twice", [sender for sender in made if made[sender] > 1], [])
     _same("a deadline still to pass", [ledger.next_deadline_ms()], [None])
     _same(
         "rejected events",
@@ -135,10 +137,8 @@ def _undisturbed(settings, partition, log, archive):
     """One ledger takes the whole log. Repeats are found here, and not by the code under test."""
     ledger, carried, highest, counts = Ledger(settings, archive=archive), {}, {}, Counter()
     for entry_id, fields in log:
-        if b"rebuild" in fields:
-            counts["rebuilds swapped in"] += not apply_rebuild(ledger, fields[b"rebuild"])
-        elif b"limits" in fields:
-            counts["changes of limits"] += not apply_limits(ledger, fields[b"limits"])
+        if is_control(fields):
+            counts += _control(ledger, entry_id, fields, highest)
         elif b"producer" not in fields:
             apply_entry(ledger, entry_id, fields, partition)
         elif (seq := int(fields[b"seq"])) <= highest.get(producer := fields[b"producer"], -1):
@@ -152,6 +152,20 @@ def _undisturbed(settings, partition, log, archive):
                 highest[producer] = seq
     logged = Counter(chain.from_iterable(events.elements() for events in carried.values()))
     return ledger, logged, counts
+
+
+def _control(ledger, entry_id, fields, highest):
+    """Counts it by its kind, if it had any effect."""
+    if (seq := int(fields[b"seq"])) <= highest.get(producer := fields[b"producer"], -1):
+        ledger.count_repeat()
+        return Counter({"changes sent again": 1})
+    made = ledger.store.change_log.last()
+    if apply_control(ledger, entry_id, fields):
+        return Counter({"changes refused": 1})
+    highest[producer] = seq
+    ledger.producers.changes()
+    new = ledger.store.change_log.last()[len(made) :]
+    return Counter(f"changes made: {type(one.change).__name__.lower()}" for one in new)
 
 
 def _finals(entries):

@@ -5,9 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from hedgerow.schema.blocks import unpack
+from hedgerow.schema.blocks import pack, unpack
+from hedgerow.schema.changes import Pause, Pin, Rename, Resume, Retire, Set, Unpin
 from hedgerow.schema.events import encode
 from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.schedule import prediction_blocks
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer.blocks import as_table, packed_blocks
 
@@ -43,6 +45,37 @@ def random_batch(rng, kind, newest, size):
     if rng.random() < 0.2:
         return _block(rng, kind, newest, size)
     return [_event(rng, kind, newest - rng.randrange(2)) for _ in range(size)]
+
+
+def random_change(rng, kind):
+    """Often about the first expert, so that one change bears on the next."""
+    name = rng.choice([*EXPERTS, *EXPERTS[:1] * 3])
+    settings = [
+        {"max_open_rounds": 1, "history_bytes": 4096},
+        {"experts": rng.sample(EXPERTS, rng.randrange(3))},
+        {
+            "deadline": rng.choice([None, 0.05, 2]),
+            "backfill": kind != "actions" and rng.random() < 0.5,
+        },
+    ]
+    changes = [
+        Pause(name),
+        Resume(name),
+        Retire(name),
+        Pin(name, rng.choice([0.3, 1])),
+        Unpin(name),
+    ]
+    return rng.choice([*changes, Rename(name, name.upper()), Set(rng.choice(settings))])
+
+
+def random_backtest(rng, kind, rounds):
+    """A packed block of a new expert's predictions, for rounds that events may be about."""
+    values = np.array([[_numbers(rng, kind)] for _ in rounds])
+    labels = {"classes" if kind == "probabilities" else "levels": _LABELS.get(kind)}
+    options = {"kind": "point" if kind == "actions" else kind, **labels}
+    series = rng.choices(_SERIES, k=len(rounds))
+    [block] = prediction_blocks(as_table(rounds, ["added"], values, None, series, None, options))
+    return pack(block)
 
 
 def passing(batch, rounds_each):
@@ -99,7 +132,8 @@ def _event(rng, kind, number):
             {"type": "prediction", "expert": some[0], "value": values[some[0]], **lane},
             {"type": "predictions", "values": values, **lane},
         ]
-        result = rng.choice(_LABELS[kind]) if kind == "probabilities" else rng.randrange(5) / 4
+        classes = [*_LABELS["probabilities"] * 4, "new"]
+        result = rng.choice(classes) if kind == "probabilities" else rng.randrange(5) / 4
         settling = {"type": "outcome", "value": result, "revise": revise}
     return rng.choices([*asking, settling, {"type": "void"}], [6, 4, 5, 1])[0] | key
 

@@ -14,6 +14,7 @@ from hedgerow import Mixture
 from hedgerow.errors import StateError
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.archive.index import FileIndex
+from hedgerow.ledger.archive.life import life
 from hedgerow.ledger.archive.past_forecasts import past_forecasts
 from hedgerow.ledger.archive.sealed import LONGEST_MS
 from hedgerow.ledger.rebuild.relearn import Relearner
@@ -21,7 +22,7 @@ from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.rule_catalog import KINDS
 from hedgerow.schema.schedule import in_blocks
-from hedgerow.schema.setting_changes import changed_settings, with_limits
+from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.schema.table import Table
 from hedgerow.views.task import Viewer
 from hedgerow_worker.entries import apply_entry
@@ -231,15 +232,28 @@ def test_a_missing_or_damaged_archive_is_named():
         bench.send(outcome(0, 1))
 
 
+def test_a_rebuild_reads_the_same_windows_whichever_files_are_written_yet():
+    bench = Bench(archived=True, history_bytes=2**14)
+    for number in range(60):
+        bench.add(predictions(number, BOTH), outcome(number, 1))
+        bench.ledger.run_queue()
+        if number % 7 == 0:
+            bench.ledger.store.seal()  # So that a file has several pieces.
+    before = [window["round"].to_list() for window in life(bench.ledger.store)]
+    bench.commit()
+    assert len(bench.ledger.store.sealed.files) > 1
+    assert [window["round"].to_list() for window in life(bench.ledger.store)] == before
+
+
 def test_every_limit_changes_at_once():
     bench = Bench(archived=True, max_series=1, max_experts=2)
     assert bench.send(predictions(0, BOTH), predictions(0, BOTH, series="b")).rejected == 1
     changes = {"max_series": 2, "max_experts": 3, "max_open_rounds": 2, "history_bytes": 1024}
-    bench.ledger.set_limits(with_limits(bench.settings, changes))
+    bench.set(**changes)
     events = predictions(0, BOTH, series="b"), predictions(1, {"c": 1}), outcome(0, 1)
     summary = bench.send(*events, outcome(0, 1))
     assert (summary.rejected, summary.expired, summary.rounds, summary.archived) == (1, 1, 1, 1)
-    bench.ledger.set_limits(with_limits(bench.settings, {"max_open_rounds": 1}))
+    bench.set(max_open_rounds=1)
     assert bench.send().open_rounds == 1
 
 

@@ -18,7 +18,6 @@ from hedgerow.schema.blocks import pack, unpack
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.setting_changes import changed_settings
-from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from hedgerow.views.task import Viewer
 from support.helpers import BOTH, Bench, outcome, predictions
@@ -256,7 +255,7 @@ def test_a_rejected_row_is_learnt_when_it_is_sent_again():
     table = Table(["a"], ["1", "1"], np.ones((2, 1)), np.zeros(2), ["a", "b"])
     bench, [(block, _)] = Bench(max_series=1), in_blocks(table)
     for most, expected in ((1, (1, 2)), (2, (2, 2))):
-        bench.ledger.set_limits(make_settings(max_series=most))
+        bench.set(max_series=most)
         bench.ledger.add_block(block, 0, "")
         summary = bench.send()
         assert (summary.rounds, summary.rejected, summary.late) == (*expected, 0)

@@ -9,13 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.controlling import apply_change
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.ledger.rebuild.relearn import Relearner
+from hedgerow.ledger.rebuild.swap import swap_in
+from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import decode_events
 from hedgerow.schema.forecasts import decode_entry
+from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.schema.settings import make_settings
+from hedgerow_producer.jobs import records
 from hedgerow_producer.streams import read_forecasts
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_worker.jobs.running import perform, send_heartbeat
 from hedgerow_worker.worker import Worker
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +61,7 @@ class Files(dict):
             upload.stored()
 
 
-class Bench:
+class Bench(ChangeCalls):
     """A ledger with no Redis: everything that it puts out and saves is kept here."""
 
     def __init__(self, *, archived=False, **options):
@@ -84,6 +91,19 @@ class Bench:
 
     def restart(self):
         self.ledger = checkpoint.restore(self.settings, self.parts, archive=self.archive)
+
+    def rebuild(self, **changes):
+        store = checkpoint.restore(self.settings, self.parts, archive=self.archive).store
+        relearner = Relearner(store, changed_settings(self.settings, changes))
+        relearner.catch_up(store)
+        swap_in(self.ledger, relearner.pack())
+        self.settings = self.ledger.store.settings
+        return self.send()
+
+    def _change(self, change):
+        apply_change(self.ledger, change, 0)
+        self.settings = self.ledger.store.settings
+        return self.send()
 
     @property
     def finals(self):
@@ -126,6 +146,26 @@ def working(url, archive=None):
         yield worker
     finally:
         worker.stop()
+        thread.join()
+
+
+@contextmanager
+def doing_jobs(url):
+    """A job worker's loop in a thread, which is quicker to start than the real one."""
+
+    def loop():
+        while not stop.wait(0.02):
+            send_heartbeat(client, "here")
+            for job_id in client.smembers(records.UNFINISHED):
+                perform(client, job_id.decode(), "here")
+
+    client, stop = connect(url), threading.Event()
+    thread = threading.Thread(target=loop)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
         thread.join()
 
 

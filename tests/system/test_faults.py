@@ -21,10 +21,9 @@ def test_simulated_schedules_equal_an_undisturbed_run():
         assert counts[met], met
     assert counts["tasks with partitions"]
     assert counts["rejections tallied"]
-
-
-def test_a_rebuild_does_not_depend_on_which_files_are_written_yet():
-    assert simulate([4769])["rebuilds swapped in"]
+    for change in ("pause", "retire", "resume", "pin", "unpin", "rename", "set", "add", "rebuild"):
+        assert counts[f"changes made: {change}"], change
+    assert counts["changes sent again"]
 
 
 def test_a_seed_decides_the_whole_schedule():

@@ -26,8 +26,8 @@ from hedgerow_producer.streams import wait_until_committed
 from hedgerow_producer.tasks import create_task, task_settings
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
-from hedgerow_worker.entries import apply_rebuild
-from hedgerow_worker.jobs import rebuild
+from hedgerow_worker.entries import apply_control
+from hedgerow_worker.jobs import handing_over
 from hedgerow_worker.jobs.running import perform
 from hedgerow_worker.worker import Worker
 from support.helpers import (
@@ -88,7 +88,7 @@ def test_a_rebuild_during_a_live_feed_ends_with_the_weights_of_a_replay(client, 
 
 
 def test_a_rebuild_waits_in_the_log_and_survives_its_owners_death(client, monkeypatch):
-    monkeypatch.setattr(rebuild, "_UNOWNED_SECONDS", 0)
+    monkeypatch.setattr(handing_over, "_UNOWNED_SECONDS", 0)
     half = len(LIFE) * 6 // 10
     lived(client, LIFE[:half], rule="ewa")
     state = client.hgetall(KEYS.state)
@@ -96,14 +96,14 @@ def test_a_rebuild_waits_in_the_log_and_survives_its_owners_death(client, monkey
     assert run(client, "rebuild", rule="mlpol").result["in_effect"] is False
     assert client.hgetall(KEYS.state) == state
 
-    def swap_and_lose_the_task(ledger, document):
-        assert not apply_rebuild(ledger, document)
+    def swap_and_lose_the_task(*arguments):
+        assert not apply_control(*arguments)
         swapped.append(client.hset(KEYS.task, "token", "another's"))
         return ""
 
     swapped = []
     with monkeypatch.context() as patch:
-        patch.setattr("hedgerow_worker.task_runner.apply_rebuild", swap_and_lose_the_task)
+        patch.setattr("hedgerow_worker.task_runner.apply_control", swap_and_lose_the_task)
         work_until_idle(Worker(client))
     assert swapped
     assert task_settings(client, "t").rule == "ewa"

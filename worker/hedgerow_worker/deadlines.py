@@ -14,18 +14,22 @@ _RECHECK_SECONDS = 0.05
 
 
 class Deadlines:
-    """A task's next deadline only ever moves later, so looking early does no harm."""
+    """Under one setting a task's next deadline only moves later, so looking early does no harm."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._check_at: dict[TaskRunner, float] = {}
+        self._settings: dict[TaskRunner, float | None] = {}
 
     def watch(self, runner: TaskRunner) -> None:
-        if runner not in self._check_at and runner.ledger.next_deadline_ms() is not None:
-            self._check_at[runner] = 0.0
+        setting = runner.ledger.store.settings.deadline
+        is_watched = runner in self._check_at and self._settings[runner] == setting
+        if not is_watched and runner.ledger.next_deadline_ms() is not None:
+            self._check_at[runner], self._settings[runner] = 0.0, setting
 
     def forget(self, runner: TaskRunner) -> None:
         self._check_at.pop(runner, None)
+        self._settings.pop(runner, None)
 
     def tick(self) -> float:
         """Returns the seconds until this is next needed."""

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 
 from hedgerow.errors import InputError
+from hedgerow.ledger.backtests import add_backtest
+from hedgerow.ledger.controlling import apply_change
 from hedgerow.ledger.ledger import Ledger, Rejection
 from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import unpack
-from hedgerow.schema.events import decode_event, decode_events, decode_unread, parse_leniently
-from hedgerow.schema.setting_changes import with_limits
+from hedgerow.schema.changes import decode_change
+from hedgerow.schema.events import decode_event, decode_events, decode_unread
 from hedgerow_producer.streams import Entries, Fields
 from hedgerow_worker.strays import add_own_rows, own_events
 
 _KEPT_OF_OVERSIZED = 4096
 _SHORT_BYTES = 1024
+_CONTROLS = b"change", b"backtest", b"rebuild"
 _LATEST_MS = 2**41 - 1  # The history has 42 bits for a time, and a producer may choose any id.
 
 
@@ -81,23 +84,33 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields, partition: int 
     return len(payload or b"")
 
 
-def apply_rebuild(ledger: Ledger, document: bytes) -> str:
-    """Swap in what a rebuild job sent. Returns the refusal to store: empty if there is none."""
-    try:
-        swap_in(ledger, document)
-    except InputError as error:
-        return str(error)
-    return ""
+def is_control(fields: Fields) -> bool:
+    """Whether the entry changes the task itself, so that its sender awaits a verdict."""
+    return not fields.keys().isdisjoint(_CONTROLS)
 
 
-def apply_limits(ledger: Ledger, document: bytes) -> str:
-    """Change the limits that a JSON object names. Returns a refusal, as `apply_rebuild` does."""
+def apply_control(ledger: Ledger, entry_id: bytes, fields: Fields) -> str:
+    """Returns the refusal to store, which is empty if there is none."""
+    time_ms, change = entry_time_ms(entry_id), fields.get(b"change")
     try:
-        changes = parse_leniently(document[:_KEPT_OF_OVERSIZED])
-        settings = with_limits(ledger.store.settings, changes if isinstance(changes, dict) else {})
+        dedup_key = _dedup_key(fields)
+        if dedup_key and ledger.producers.has_seen(*dedup_key):
+            ledger.count_repeat()
+            return ""
+        sender = dedup_key[0] if dedup_key else ""
+        if change is not None:
+            apply_change(ledger, decode_change(change), time_ms, sender)
+        elif b"backtest" in fields:
+            add_backtest(ledger, unpack(fields[b"backtest"]), time_ms, sender)
+        else:
+            swap_in(ledger, fields[b"rebuild"], time_ms, sender)
     except InputError as error:
+        if change is not None:  # Unlike a job, its sender may not have waited.
+            kept = change[:_KEPT_OF_OVERSIZED]
+            ledger.reject(Rejection(entry_id.decode(), str(error), b"text", kept), time_ms)
         return str(error)
-    ledger.set_limits(settings)
+    if dedup_key:
+        ledger.producers.record(*dedup_key)
     return ""
 
 

@@ -7,17 +7,20 @@ from typing import NamedTuple, assert_never
 
 import msgspec
 
+from hedgerow.ledger.latest_forecasts import latest_forecasts
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.notes import recent_notes
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.queries import (
     AnyQuestion,
+    LatestForecasts,
     RecentNotes,
     RoundBreakdown,
     RoundReceipt,
     ScoresBy,
     SeriesSearch,
     SeriesTrack,
+    TaskChanges,
     TaskCurves,
     TaskGroups,
 )
@@ -50,6 +53,10 @@ def answer(ledger: Ledger, question: AnyQuestion) -> object:
             return receipt_of(ledger, question.series, question.round)
         case RecentNotes():
             return recent_notes(ledger.store, question.kind, question.limit)
+        case LatestForecasts():
+            return latest_forecasts(ledger.store, question.series)
+        case TaskChanges():
+            return ledger.store.change_log.last()
         case ScoresBy():
             return Viewer(ledger).by(question.by, question.limit)
         case TaskGroups():

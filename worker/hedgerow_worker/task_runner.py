@@ -15,11 +15,11 @@ from hedgerow_producer.transport.keys import task_and_partition
 from hedgerow_worker.archiver import Archiver, open_folder, publish
 from hedgerow_worker.commit import Commit, Fenced, Span, add_tick, check_stored, read_parts
 from hedgerow_worker.entries import (
+    apply_control,
     apply_entry,
-    apply_limits,
-    apply_rebuild,
     apply_short_json,
     entry_time_ms,
+    is_control,
     is_short_json,
 )
 from hedgerow_worker.leases import Lease
@@ -73,11 +73,9 @@ class TaskRunner:
                 size += apply_short_json(
                     self.ledger, run, times_ms[place - len(run) : place], self._partition
                 )
-            elif b"rebuild" in fields:
-                refusal = apply_rebuild(self.ledger, fields[b"rebuild"])
-                _log.info("task %s: %s", self.lease.task, refusal or "a rebuild has taken effect")
-            elif b"limits" in fields:
-                refusal = apply_limits(self.ledger, fields[b"limits"])
+            elif is_control(fields):
+                refusal = apply_control(self.ledger, entry_id, fields)
+                _log.info("task %s: %s", self.lease.task, refusal or "a change has taken effect")
             else:
                 size += apply_entry(self.ledger, entry_id, fields, self._partition)
             is_full = size >= 2 * BATCH_BYTES or self.ledger.numbers_undrained >= _MOST_NUMBERS

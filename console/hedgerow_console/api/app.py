@@ -14,6 +14,7 @@ from hedgerow_console.api.auth import AuthMiddleware
 from hedgerow_console.api.errors import EXPECTED, error_reply
 from hedgerow_console.api.openapi import document
 from hedgerow_console.api.routes import (
+    changes,
     dashboard,
     events,
     forecasts,
@@ -25,7 +26,7 @@ from hedgerow_console.api.routes import (
 )
 from hedgerow_console.api.routing import Operation, Service
 
-_SUBJECTS = (tasks, events, rounds, forecasts, jobs, server, pages, dashboard)
+_SUBJECTS = (tasks, changes, events, rounds, forecasts, jobs, server, pages, dashboard)
 
 
 def make_app(service: Service) -> Starlette:

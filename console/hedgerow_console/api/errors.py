@@ -44,6 +44,7 @@ MEANINGS = {
 # The first that fits.
 _STATUSES: dict[type[Exception], int] = {
     errors.NoSuchTask: 404,
+    errors.ChangeRefused: 409,
     errors.ForecastsTrimmed: 409,
     errors.BacklogFull: 429,
     redis.OutOfMemoryError: 429,

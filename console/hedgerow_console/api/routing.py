@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 import msgspec
@@ -30,6 +31,13 @@ TaskName: TypeAlias = Annotated[
 Timeout: TypeAlias = Annotated[
     float, Meta(ge=1, le=60, description="Seconds to wait for the worker.")
 ]
+
+_RETRY_KEY = "Idempotency-Key"
+RETRY_HEADERS = {
+    _RETRY_KEY: Annotated[
+        str, Meta(description="Any unique text. The same key and body take effect only once.")
+    ]
+}
 
 
 @dataclass
@@ -109,6 +117,13 @@ async def read_body(request: Request, most: int = limits.ENTRY_BYTES) -> bytes:
     if not size:
         raise InputError("the body is empty, and must be JSON")
     return b"".join(chunks)
+
+
+def retry_id(request: Request, body: bytes) -> str | None:
+    """With the body in it, a key that is used again by mistake cannot swallow anything new."""
+    if key := request.headers.get(_RETRY_KEY):
+        return blake2b(key.encode() + b"\0" + body, digest_size=16).hexdigest()
+    return None
 
 
 def _check_size(size: int, most: int) -> None:

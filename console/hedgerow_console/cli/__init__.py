@@ -9,7 +9,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from hedgerow.errors import HedgerowError
-from hedgerow_console.cli import feed, forecasts, games, jobs, rejected, replay, service, tasks
+from hedgerow_console.cli import (
+    experts,
+    feed,
+    forecasts,
+    games,
+    jobs,
+    rejected,
+    replay,
+    service,
+    tasks,
+)
 from hedgerow_console.cli.options import RedisUrl
 from hedgerow_console.terminal.text import printable
 
@@ -35,6 +45,7 @@ app.command()(rejected.rejected)
 app.command()(replay.replay)
 app.command()(replay.compare)
 app.add_typer(tasks.app, name="task")
+app.add_typer(experts.app, name="expert")
 app.add_typer(games.app, name="game")
 
 

@@ -136,7 +136,8 @@ def _by_job(
     import msgspec
 
     from hedgerow.games.requests import GameResult
-    from hedgerow_console.cli.job_wait import require_job_worker, wait_for
+    from hedgerow_console.cli.job_wait import wait_for
+    from hedgerow_producer.jobs.waiting import require_job_worker
     from hedgerow_worker.jobs.game import start_game_job
 
     with connected(context, url) as client:

@@ -132,10 +132,11 @@ def run_job(
     page: Path | None = None,
 ) -> "Job":
     """Start a job, and give it back when it is done and any page is written."""
-    from hedgerow_console.cli.job_wait import require_job_worker, wait_for
+    from hedgerow_console.cli.job_wait import wait_for
     from hedgerow_console.web.report import job_html
     from hedgerow_producer.jobs import start_task_job
     from hedgerow_producer.jobs.submit import check_task_job
+    from hedgerow_producer.jobs.waiting import require_job_worker
 
     if page and not page.parent.is_dir():
         raise InputError(f"there is no folder {page.parent}")

@@ -9,6 +9,7 @@ import typer
 
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow_console.cli import jobs, task_export
+from hedgerow_console.cli.experts import ANSWER_SECONDS, make_change
 from hedgerow_console.cli.options import (
     AsJson,
     Assignments,
@@ -28,7 +29,6 @@ ByOption = Annotated[
 ]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="The most rows that --by gives.")]
 ROWS = 20
-_ANSWER_SECONDS = 10
 
 app = typer.Typer(
     help="Create, show, change, rebuild, move and delete tasks.", no_args_is_help=True
@@ -97,24 +97,44 @@ def show(
 def set_(
     context: typer.Context,
     task: Task,
-    limits: Annotated[
-        list[str], typer.Argument(metavar="NAME=VALUE...", help="Such as max_series=2000000.")
+    assignments: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME=VALUE...", help="Such as deadline=5s or experts=gam,gbm."),
     ],
     redis: RedisUrl = None,
 ) -> None:
-    """Change a live task's limits."""
-    from hedgerow_producer.limits import set_limits
+    """Change a live task's experts, deadline, backfill, limits and the like."""
+
+    from hedgerow.schema.changes import Set
+    from hedgerow.views.change_words import settings_in_words
+    from hedgerow_console.terminal.text import printable
     from hedgerow_producer.tasks import task_settings
+
+    changes = options_from(assignments, given_as="`task set`")
+    with connected(context, redis) as client:
+        if make_change(client, task, Set(changes)):
+            settings = task_settings(client, task)
+            now = settings_in_words({name: getattr(settings, name) for name in changes})
+            print(printable(f"Task {task} now has {now}."))
+
+
+@app.command()
+def changes(
+    context: typer.Context, task: Task, as_json: AsJson = False, redis: RedisUrl = None
+) -> None:
+    """List every change of a task's experts or settings, with its time."""
+    from hedgerow.schema.queries import TaskChanges
+    from hedgerow_console.terminal.export import print_json
+    from hedgerow_console.terminal.summary import changes_view, show
+    from hedgerow_producer.queries import ask
     from hedgerow_producer.transport.sync import run
 
-    changes = options_from(limits, given_as="`task set`")
     with connected(context, redis) as client:
-        if run(set_limits(client, task, changes, _ANSWER_SECONDS)):
-            settings = task_settings(client, task)
-            now = ", ".join(f"{name} {getattr(settings, name):,}" for name in changes)
-            print(f"Task {task} now has {now}.")
-        else:
-            print(f"The change is queued until a worker reaches it; see `hedgerow status {task}`.")
+        made = run(ask(client, task, TaskChanges(), ANSWER_SECONDS))
+    if as_json:
+        print_json(made)
+    else:
+        show(changes_view(made) if made else f"Task {task} has never been changed.")
 
 
 app.command()(jobs.rebuild)
@@ -174,7 +194,7 @@ def status(
             if not task:
                 found = read_statuses(client, list_tasks(client))
             elif by:
-                found = run(ask(client, task, ScoresBy(by, limit), _ANSWER_SECONDS))
+                found = run(ask(client, task, ScoresBy(by, limit), ANSWER_SECONDS))
             else:
                 found = read_status(client, task)
             if as_json:

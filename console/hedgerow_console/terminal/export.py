@@ -27,7 +27,7 @@ def print_json(value: object) -> None:
 def write_forecasts(
     path: Path | None, kind: str, labels: Sequence[str], entries: Iterator[list[Forecast]]
 ) -> None:
-    """The final forecasts, flushed after each entry so that a follower sees them."""
+    """They are flushed after each entry so that a follower sees them."""
     labelled = kind == "quantiles" or bool(labels)
     if kind == "probabilities" and not labels:  # Only a forecast can tell binary from classes.
         first = next(entries, [])
@@ -42,7 +42,6 @@ def write_forecasts(
             writer.writerows(
                 map(_cell, (one.round, one.series, one.horizon, *line))
                 for one in forecasts
-                if one.final
                 for line in (_by_label(one, labels) if labelled else _alone(one, extras))
             )
             file.flush()

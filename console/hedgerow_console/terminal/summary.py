@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING
 import msgspec
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.table import Table
 
+from hedgerow.schema.changes import Changed
 from hedgerow.schema.comparison import Comparison
 from hedgerow.schema.groups import Groups
 from hedgerow.schema.phrases import counted, number
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.views import wording
+from hedgerow.views.change_words import as_typed, change_in_words, state_in_words, when_in_words
 from hedgerow_console.terminal.text import printable
 
 if TYPE_CHECKING:
     from hedgerow_producer.admin.health import Finding
     from hedgerow_producer.admin.status import Status
 
-_EXPERTS_SHOWN = 15
+_EXPERTS_SHOWN, _CHANGES_SHOWN = 15, 5
 _BAR_WIDTH = 12
 
 
@@ -54,18 +57,15 @@ def bar(share: float, width: int = _BAR_WIDTH) -> str:
 def settings_view(settings: Settings) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     for name, value in msgspec.structs.asdict(settings).items():
-        grid.add_row(name, printable(_as_typed(value)) or "-")
+        grid.add_row(name, printable(as_typed(value)) or "-")
     return grid
 
 
-def _as_typed(setting: object) -> str:
-    if isinstance(setting, dict):
-        return ",".join(f"{name}:{value:g}" for name, value in setting.items())
-    if isinstance(setting, tuple):
-        return ",".join(map(str, setting))
-    return (
-        "" if setting is None else str(setting).lower() if type(setting) is bool else str(setting)
-    )
+def changes_view(changes: Sequence[Changed]) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
+    for changed in changes:
+        grid.add_row(when_in_words(changed), printable(change_in_words(changed)))
+    return grid
 
 
 def overview(statuses: "list[Status]") -> RenderableType:
@@ -126,6 +126,11 @@ def summary_view(
     parts: list[RenderableType] = [printable(title), grid]
     if summary.experts:
         parts += ["", _experts(summary)]
+    if summary.changes:
+        parts += [
+            "\nLatest changes",
+            Padding.indent(changes_view(summary.changes[-_CHANGES_SHOWN:]), 2),
+        ]
     problems = [*absences]
     problems += [f"{each.kind}: {each.reason}: {each.event}" for each in summary.notices]
     problems += islice(_faults_of_experts(summary), _EXPERTS_SHOWN)
@@ -151,7 +156,7 @@ def _experts(summary: Summary) -> RenderableType:
     ranked = wording.ranked_experts(summary)
     for name, record in ranked[:_EXPERTS_SHOWN]:
         table.add_row(
-            printable(name),
+            printable(name) + f" ({state_in_words(record)})" * (record.state != "active"),
             f"{bar(summary.weights[name], _BAR_WIDTH - 4 * live)} {summary.weights[name]:.3f}",
             *wording.record_in_words(record),
             *[f"{record.late:,}", _age(record.last_seen_ms)] * live,

@@ -106,6 +106,7 @@ def _of_events(status: Status, rejected: list[_Rejection]) -> Iterator[Finding]:
         name: cause
         for name, record in status.experts.items()
         if name not in locked_out
+        and record.state != "retired"
         # An undeclared expert that never predicted, such as a baseline warming up, is not absent.
         and (record.rounds or record.last_seen_ms or name in declared)
         and (cause := _cause_of_absence(record, status.steps))

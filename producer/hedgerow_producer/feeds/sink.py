@@ -13,7 +13,7 @@ import numpy as np
 from hedgerow.errors import InputError, StateError
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.tables import BadRow, settings_for
+from hedgerow.tables import BadRow, options_for_task, settings_for
 from hedgerow.tables.baselines import Baselines, is_bare
 from hedgerow.tables.slices import Waiting, emptied, hold_back
 from hedgerow_producer.admin.status import read_status
@@ -22,7 +22,7 @@ from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
 from hedgerow_producer.feeds.checkpoints import FeedCheckpoint
 from hedgerow_producer.feeds.entries import entries_for, entries_of
 from hedgerow_producer.producer import Producer
-from hedgerow_producer.tasks import ensure_task
+from hedgerow_producer.tasks import ensure_task, task_settings
 from hedgerow_producer.transport.connection import Client, explaining_outages
 
 _Position = TypeVar("_Position")
@@ -49,11 +49,12 @@ class Destination:
         own = status.settings["kind"]
         if self.kind not in (None, own):
             raise InputError(f"task {status.task!r} is of kind {own}, not {self.kind}")
-        return labelled(own, status.labels)
+        return options_for_task(task_settings(self.client, status.task), status.labels)
 
     def prepare_for(self, table: Table) -> Settings:
-        """Create the task if need be."""
-        return ensure_task(self.client, self.producer.task, settings_for(table, {}))
+        """Create the task if need be. It does not declare the classes, so that more may join."""
+        settings = msgspec.structs.replace(settings_for(table, {}), classes=())
+        return ensure_task(self.client, self.producer.task, settings)
 
     def send_once(self, field: str, payload: bytes) -> None:
         """Send an entry whose id is its hash, so that the worker skips it if it comes again."""
@@ -80,6 +81,7 @@ class Sink(Generic[_Position]):
         memory = kept.baselines if kept else b""
         self._baselines = None if to.seasons is None else Baselines(to.seasons, memory)
         self._has_task = kept is not None
+        self._settings: Settings | None = None
         self._unsent: list[BadRow] = []  # Until a first good row has made the task.
         self._last: Table | None = None
 
@@ -104,10 +106,10 @@ class Sink(Generic[_Position]):
             table, ahead = self._with_baselines(table)
             parts = [self._without_future_outcomes(table), *ahead]
         for part in parts:
-            if not self._has_task:
-                self._retrying(partial(self._to.prepare_for, part))
-            if not self._has_task or not any(map(self.options.get, ("levels", "classes"))):
-                self._has_task, self.options = True, labelled(part.kind, part.labels)
+            if not self._settings:
+                self._retrying(partial(self._prepare_for, part))
+            if self._settings and (part.labels or not self.options.get("kind")):
+                self.options = options_for_task(self._settings, part.labels)
             timed = part.issued_at is not None  # Then whatever comes later is known later.
             entries += entries_of(part, by_expert=by_expert, revising=revising or timed)
         if self._has_task:
@@ -120,6 +122,9 @@ class Sink(Generic[_Position]):
         if self._last and self._waiting.rounds:
             table, self._waiting = hold_back(self._last, self._waiting, np.inf)
             self._deliver(list(entries_of(table, by_expert=True, revising=True)))
+
+    def _prepare_for(self, table: Table) -> None:
+        self._settings, self._has_task = self._to.prepare_for(table), True
 
     def _with_baselines(self, table: Table) -> tuple[Table, list[Table]]:
         """The table with baselines, and their next round's predictions if they are alone."""
@@ -159,7 +164,3 @@ class Sink(Generic[_Position]):
                 if last_error != (last_error := str(error)):
                     _log.warning("%s; trying again", last_error)
                 time.sleep(_RETRY_SECONDS)
-
-
-def labelled(kind: str, labels: Sequence[str]) -> dict[str, Any]:
-    return {"kind": kind, "levels" if kind == "quantiles" else "classes": labels}

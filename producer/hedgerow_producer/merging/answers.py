@@ -13,9 +13,11 @@ from hedgerow.schema.queries import (
     RecentNotes,
     ScoresBy,
     SeriesSearch,
+    TaskChanges,
     TaskCurves,
     TaskGroups,
 )
+from hedgerow_producer.merging.changes import merge_changes
 from hedgerow_producer.merging.groups import merge_groups, merge_task_groups
 
 _MATCHES = 50  # As many as one partition gives.
@@ -34,6 +36,8 @@ def merge_answers(question: Question[Any], answers: Sequence[Any]) -> Any:
             return merge_groups(answers, question.limit)
         case RecentNotes():
             return sorted(chain(*answers), key=lambda note: -note.time_ms)[: question.limit]
+        case TaskChanges():
+            return merge_changes(answers)
         case TaskGroups():
             merged: object = merge_task_groups(_decoded(answers, list[Groups]))
         case SeriesSearch():

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from hedgerow.schema.summary import ExpertSummary, Gain, Notice, Summary
+from hedgerow.schema.summary import CHANGES_SHOWN, ExpertSummary, Gain, Notice, Summary
+from hedgerow_producer.merging.changes import merge_changes
 
 _Summary = TypeVar("_Summary", bound=Summary)
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
@@ -30,6 +31,7 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.experts = _experts(parts, whole.rounds)
     whole.weights = _weights(parts, whole.experts)
     whole.notices = _notices(parts)
+    whole.changes = merge_changes(part.changes for part in parts)[-CHANGES_SHOWN:]
     for name in ("archive_error", "coverage_asked", "labels"):  # An idle partition has none.
         given = (getattr(part, name) for part in parts)
         setattr(whole, name, next(filter(None, given), getattr(whole, name)))

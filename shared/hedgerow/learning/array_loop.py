@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from hedgerow.jit import across, add_into, copy, entry, fill, inlined, kernel
+from hedgerow.jit import across, add_into, copy, entry, fill, inlined, kernel, sum_of
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums
 from hedgerow.learning.metrics.timeline import add_weights_used, ends_point
@@ -98,6 +98,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
 def _is_usual(learning: Learning, outputs: Floats) -> bool:
     """Whether it is the squared error of one number, with no pooling and no outliers to find."""
     spare, special = learning.spare, learning.finds_outliers or learning.pool
+    special |= spare.control.shape[1] > 0
     single = (
         spare.forecast.shape[1] == spare.predictions.shape[1] == outputs.shape[1] - HEAD_SIZE == 1
     )
@@ -142,7 +143,9 @@ def _record(
     presence: Floats,
     count: int,
 ) -> None:
-    record_losses(learning, FIRST_KEY, step, 1, sums, theirs, presence, count)
+    record_losses(
+        learning, FIRST_KEY, step, 1, sums, sum_of(theirs) / count, theirs, presence, count
+    )
     record_presence(learning, FIRST_KEY, now, presence, count)
     record_bound(learning, step)
 

@@ -2,11 +2,12 @@
 
 import math
 
-from hedgerow.jit import add_into, entry, fill, inlined
+from hedgerow.jit import add_into, entry, fill, inlined, kernel
+from hedgerow.learning.roles import give_roles
 from hedgerow.learning.rounds import round_at
-from hedgerow.learning.state import Learning
+from hedgerow.learning.state import FIRST_KEY, Learning
 from hedgerow.learning.steps import issue
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Flags, Floats
 
 # Every commit takes the average, so its work is bounded.
 _MOST_WEIGHTS, _FEWEST_KEYS = 8192, 256
@@ -18,24 +19,37 @@ def add_weights(learning: Learning, first: int, keys: int, summed: Floats) -> in
 
     Keys that have learnt nothing are passed over. Returns how many were added.
     """
-    round, count, bits = round_at(learning.spare, 0), 0, 0
+    count = bits = 0
     wanted = min(max(_MOST_WEIGHTS // len(summed), _FEWEST_KEYS), learning.totals.learners)
     while 1 << bits < keys:
         bits += 1
-    fill(round.context, math.nan)  # Or that of whichever round came last would count.
     for turn in range(1 << bits):
         if count == wanted:
             break
         key = first + _shuffled(turn, bits)
         if key < first + keys and learning.learnt_at[key]:
-            for component in range(len(round.forecast)):
-                for expert in range(len(summed)):
-                    met = learning.seen[key, expert]
-                    round.predictions[component, expert] = 0.0 if met else math.nan
-            issue(learning, key, learning.spare, 0)
-            add_into(round.weights, summed)
-            count += 1
+            count += _add(learning, key, learning.seen[key], summed)
     return count
+
+
+@entry
+def add_first_weights(learning: Learning, summed: Floats) -> int:
+    """For a task that has learnt nothing, and so has met nobody."""
+    return _add(learning, FIRST_KEY, learning.seen[FIRST_KEY, :0], summed)
+
+
+@kernel
+def _add(learning: Learning, key: int, seen: Flags, summed: Floats) -> int:
+    round = round_at(learning.spare, 0)
+    fill(round.context, math.nan)  # Or that of whichever round came last would count.
+    for component in range(len(round.forecast)):
+        for expert in range(len(summed)):
+            met = seen[expert] if len(seen) else expert < learning.setup.experts
+            round.predictions[component, expert] = 0.0 if met else math.nan
+    give_roles(learning.pins, round)
+    issue(learning, key, learning.spare, 0)
+    add_into(round.weights, summed)
+    return 1
 
 
 @inlined

@@ -1,18 +1,19 @@
 """The arrays behind a task's learners and scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from hedgerow.jit import padded_width
-from hedgerow.learning.key_weights import add_weights
+from hedgerow.learning.key_weights import add_first_weights, add_weights
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
 from hedgerow.learning.pooling import PooledTables
+from hedgerow.learning.roles import CONTROL_ROWS
 from hedgerow.learning.rounds import round_columns, round_table, rounds_in
 from hedgerow.learning.rule_pointers import rule_pointers
 from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning
@@ -54,7 +55,9 @@ class Learners:
         self.components = max(1, len(labels))
         self.coverage = settings.coverage if settings.kind == "point" else 0.0
         self.width = width = padded_width(0)
-        self.context_size = FIRST_NAMED  # Raise it, and then call `reserve`.
+        # Change these two, and then call `reserve`. Until there are pins, rounds have no roles.
+        self.context_size = FIRST_NAMED
+        self.pins: Mapping[str, float] | None = None
         self.table = RowTable(
             {
                 "shared": np.zeros((1, size_of(rule.scalars))),
@@ -88,9 +91,15 @@ class Learners:
         self.table.reserve(self.count)
         self.pooled.reserve(keys, len(self.keys), self.context_size)
         wanted = np.arange(len(experts)) if ids is None else np.array(ids, np.int64)
-        if not np.array_equal(wanted, self.ids):
+        if not np.array_equal(wanted, self.ids) or list(experts) != self.experts:
             self._set_experts(list(experts), wanted)
         self.learning = self._bind()
+
+    def restate(self, settings: Settings, labels: tuple[str, ...]) -> None:
+        """Take settings or classes that need no relearning. Call `reserve` next."""
+        self.settings, self.labels, self.components = settings, labels, max(1, len(labels))
+        self.loss = make_loss(settings, labels, self.custom_loss)
+        self._setup = self._set_up()
 
     def fit_keys(self, keys: Sequence[int], new: Sequence[int]) -> bool:
         """Take new keys, which may have been another series'. Returns whether arrays moved."""
@@ -126,6 +135,9 @@ class Learners:
         table.set_experts(self.ids, self.width)
         table.widen(self.context_size, "context")
         table.widen(self.rule.memo_size(self.components, self.context_size), "memo")
+        if self.pins is not None:
+            table.widen(CONTROL_ROWS, "control")
+            table.widen(self.components, "own_forecast")
 
     def output_size(self, *, weights: bool = False) -> int:
         """The length of a row for `write_output`. For actions it always has the weights."""
@@ -139,6 +151,8 @@ class Learners:
             count = add_weights(self.learning, FIRST_KEY, self.count - FIRST_KEY, summed)
         else:
             count = add_weights(self.learning, key, 1, summed)
+        if self.pins and not count:
+            count = add_first_weights(self.learning, summed)
         weights = summed / count if count else self._setup.prior / max(1, len(self.experts))
         return dict(zip(self.experts, weights.tolist(), strict=False))
 
@@ -188,8 +202,11 @@ class Learners:
     def _bind(self) -> Learning:
         rule, width, columns = self.rule, self.width, self.table.columns
         revealed, their_losses, costs, summed_losses = aligned_zeros((4, width))
-        spare = rounds_in(round_table(self.round_columns(1)))
+        self.fit_rounds(table := round_table(self.round_columns(1)))
+        spare, pins = rounds_in(table), np.full(width, np.nan)
         spare.predictions.fill(np.nan)
+        if self.pins:
+            pins[: len(self.experts)] = [self.pins.get(name, np.nan) for name in self.experts]
         own = States(
             columns["shared"], columns["by_expert"], columns["by_pair"], self.table.changed
         )
@@ -204,6 +221,7 @@ class Learners:
             middle=levels.index(0.5) if 0.5 in levels else 0,
             finds_outliers=rule.finds_outliers,
             has_bound=rule.regret_bound is not None,
+            pins=pins,
             own=own,
             pooled=pooled,
             series_of_keys=self.pooled.series_of_keys,

@@ -7,6 +7,7 @@ import math
 from typing import Final, NamedTuple
 
 from hedgerow.jit import copy, inlined, kernel, named_fields
+from hedgerow.learning.roles import BACKTEST, ROLE
 from hedgerow.learning.state import Learning
 from hedgerow.learning.validation import usable
 from hedgerow.rules.interface import OUTLIERS, Round
@@ -65,3 +66,6 @@ def write_weights(learning: Learning, round: Round, weights: Floats) -> None:
     for expert in range(len(weights) if learning.finds_outliers else 0):
         if round.expert_memo[OUTLIERS, expert] and usable(round.predictions[0, expert]):
             weights[expert] = OUTLIER_WEIGHT
+    for expert in range(len(weights) if len(round.control) else 0):
+        if round.control[ROLE, expert] == BACKTEST:
+            weights[expert] = math.nan

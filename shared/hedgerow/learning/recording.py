@@ -1,6 +1,6 @@
 """Adds scored rounds to the scores, the timeline, each key's sums and each expert's counts."""
 
-from hedgerow.jit import across, inlined, sum_of
+from hedgerow.jit import across, inlined
 from hedgerow.learning.metrics.key_sums import add_to_key
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds, period_of
 from hedgerow.learning.metrics.timeline import add_losses, save_bound_inputs
@@ -16,13 +16,17 @@ def record_losses(
     step: int,
     sign: int,
     sums: RoundSums,
+    average: float,
     theirs: Floats,
     presence: Floats,
     count: int,
 ) -> None:
-    """The rounds must share the step's point of the timeline, and have the same `count` awake."""
+    """The rounds must share the step's point of the timeline, and have the same `count` awake.
+
+    `average` is the loss of the average expert who is in use.
+    """
     learning.totals.rounds += sign * sums.rounds
-    average, everyone = sum_of(theirs) / count, count == learning.setup.experts
+    everyone = count == learning.setup.experts
     add_rounds(learning.scores, step, sign, sums, average, theirs, presence, everyone)
     own, scores = learning.keys[key], learning.scores
     learning.changed_keys[key] = True

@@ -24,6 +24,8 @@ class Rounds(Struct):
     extras: Records
     memo: Floats
     expert_memo: Floats
+    control: Floats
+    own_forecast: Floats
 
 
 def round_columns(
@@ -37,6 +39,8 @@ def round_columns(
         "notes": (size_of(EXTRAS),),
         "memo": (rule.memo_size(components, context_size),),
         "marks": (rule.expert_memo, width),
+        "control": (0, width),
+        "own_forecast": (0,),
     }
     columns = {name: aligned_zeros((rows, *shape)) for name, shape in shapes.items()}
     return columns | {"context": np.full((rows, context_size), np.nan)}
@@ -46,7 +50,7 @@ def round_table(
     columns: dict[str, NDArray[Any]], vacant: Callable[[Any], Flags] | None = None
 ) -> RowTable:
     """A table that has `round_columns` among its columns."""
-    by_expert = dict.fromkeys(("predictions", "weights", "marks"), 1)
+    by_expert = dict.fromkeys(("predictions", "weights", "marks", "control"), 1)
     return RowTable(columns, by_expert, {"context": np.nan}, vacant)
 
 
@@ -61,6 +65,8 @@ def rounds_in(table: RowTable) -> Rounds:
         extras=as_records(columns["notes"], EXTRAS),
         memo=columns["memo"],
         expert_memo=columns["marks"],
+        control=columns["control"],
+        own_forecast=columns["own_forecast"],
     )
 
 
@@ -76,6 +82,8 @@ def round_at(rounds: Rounds, row: int) -> Round:
         rounds.extras[row],
         rounds.memo[row],
         rounds.expert_memo[row],
+        rounds.control[row],
+        rounds.own_forecast[row],
     )
 
 

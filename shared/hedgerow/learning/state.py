@@ -46,8 +46,15 @@ TOTALS = np.dtype(
         ("corrections", "<f8"),
     ]
 )
-# For each key: its last step, what tells it from the series' other keys for good, and its sums.
-KEY = np.dtype([("step", "<i8"), ("id", "<i8"), *KEY_SUMS.descr])
+KEY = np.dtype(
+    [
+        ("step", "<i8"),  # Its last.
+        ("id", "<i8"),  # What tells it from the series' other keys for good.
+        ("latest", "<i8"),  # See `ledger.latest`.
+        ("latest_time", "<f8"),
+        *KEY_SUMS.descr,
+    ]
+)
 
 
 class ExpertCounts(Struct):
@@ -74,6 +81,7 @@ class Learning(Struct):
     middle: int  # The component whose bias is summed.
     finds_outliers: bool
     has_bound: bool
+    pins: Floats  # Each expert's fixed weight: 0 if it is paused or retired, and NaN if active.
 
     own: States
     pooled: Pooled

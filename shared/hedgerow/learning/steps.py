@@ -2,11 +2,12 @@
 
 import math
 
-from hedgerow.jit import across, fill, inlined, kernel, larger, sum_of
-from hedgerow.learning import bins, intervals
+from hedgerow.jit import across, copy, fill, inlined, kernel, larger, sum_of
+from hedgerow.learning import bins, intervals, roles
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
 from hedgerow.learning.recording import record_bound, record_losses, record_presence
+from hedgerow.learning.roles import PAUSED, PINNED, has_roles
 from hedgerow.learning.rounds import Rounds, round_at
 from hedgerow.learning.state import (
     BACKFILL,
@@ -23,7 +24,10 @@ from hedgerow.schema.arrays import Floats
 
 @inlined
 def issue(learning: Learning, key: int, rounds: Rounds, row: int) -> None:
-    """Fill in a round's weights, forecast and extras. With nobody awake the forecast is NaN."""
+    """Fill in a round's weights, forecast and extras. With nobody awake the forecast is NaN.
+
+    The round must have been given its roles.
+    """
     issue_with(None, learning, key, rounds, row)
 
 
@@ -46,7 +50,7 @@ def settle(
     extras, presence = round.extras, round.presence
     if learning.setup.loss.given and sign > 0:
         reveal(round, learning.revealed)
-    count, learns = find_awake(learning.setup, round), issued_at != ONLY_SCORED
+    count, learns = _find_in_use(learning.setup, round), issued_at != ONLY_SCORED
     was_unscored = not learns and math.isnan(extras.step)
     sums = score(learning, round, 0 if was_unscored else count, outcome, learns)
     if not sums.rounds:
@@ -54,12 +58,17 @@ def settle(
         extras.step = math.nan
         return
 
+    theirs = learning.their_losses
+    average = sum_of(theirs) / count
     if learns:
         learn_with(None, learning, key, rounds, row, sums.loss, outcome, issued_at)
+    if has_roles(round):
+        count = _score_everyone(learning, round, outcome)
+    if learns:
         record_presence(learning, key, learning.scores.clock.step, presence, count)
     if sign:
         step = int(extras.step)
-        record_losses(learning, key, step, sign, sums, learning.their_losses, presence, count)
+        record_losses(learning, key, step, sign, sums, average, theirs, presence, count)
         if learns:
             add_weights_used(learning.timeline, step, round.weights)
             record_bound(learning, step)
@@ -94,6 +103,12 @@ def find_awake(setup: Setup, round: Round) -> int:
 
 
 @inlined
+def _find_in_use(setup: Setup, round: Round) -> int:
+    """`find_awake`, of those who may have weight."""
+    return roles.find_below(setup, round, PAUSED) if has_roles(round) else find_awake(setup, round)
+
+
+@inlined
 def issue_with(
     predict: Predict | None, learning: Learning, key: int, rounds: Rounds, row: int
 ) -> int:
@@ -102,14 +117,16 @@ def issue_with(
     extras = round.extras
     extras.correction = extras.outlying_outcome = extras.restarted = 0.0
     extras.lower = extras.upper = extras.step = math.nan
-    count = find_awake(setup, round)
+    count = _find_in_use(setup, round)
     if not count:
+        roles.clear_rule(round)
         fill(round.forecast, math.nan)
-        fill(round.weights, 0.0)
         return 0
     binned = _take_in_hand(learning, key, round, False)
     extras.lower, extras.upper = -math.inf, math.inf
-    if predict is None:
+    if has_roles(round) and roles.has_pinned(round):
+        _predict_with_pins(learning, learner, rounds, row)
+    elif predict is None:
         learning.predict(setup, learning.own, learner, learning.pooled, rounds, row)
     else:
         predict(setup, state_at(learning.own, learner), learning.pooled, round)
@@ -117,6 +134,21 @@ def issue_with(
         make_probabilities(setup.loss, round.forecast)
     intervals.add_interval(learning.intervals, key, round, binned)
     return count
+
+
+@kernel
+def _predict_with_pins(learning: Learning, learner: int, rounds: Rounds, row: int) -> None:
+    setup, round, pins = learning.setup, round_at(rounds, row), learning.costs
+    copy(round.weights, pins)
+    with_rule = roles.find_below(setup, round, PINNED) > 0
+    if with_rule:
+        learning.predict(setup, learning.own, learner, learning.pooled, rounds, row)
+        if setup.loss.probabilities:
+            make_probabilities(setup.loss, round.forecast)
+    else:
+        roles.clear_rule(round)
+    roles.apply_pins(setup, round, pins, with_rule)
+    roles.find_below(setup, round, PAUSED)
 
 
 @inlined
@@ -142,6 +174,18 @@ def score(
     return RoundSums(int(not failed), ours, of_mean, int(has_interval), int(covered), bias)
 
 
+@kernel
+def _score_everyone(learning: Learning, round: Round, outcome: float) -> int:
+    """Write the losses and presence of all who are awake, whatever their roles, and count them."""
+    count, theirs = find_awake(learning.setup, round), learning.their_losses
+    expert_losses(learning.setup.loss, round.predictions, round.presence, count, outcome, theirs)
+    for expert in range(len(theirs)):
+        if math.isnan(theirs[expert]):  # A user's function has failed.
+            theirs[expert] = round.presence[expert] = 0.0
+            count -= 1
+    return count
+
+
 @inlined
 def learn_with(
     update: Update | None,
@@ -154,22 +198,14 @@ def learn_with(
     issued_at: int,
 ) -> None:
     """Learn from a round that has just been scored, and give it its step."""
-    setup, totals, theirs = learning.setup, learning.totals, learning.their_losses
-    costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, ours)
-    feedback = Feedback(costs, own_cost, theirs, outcome, issued_at == BACKFILL)
-    learner, round, own, pooled = (
-        learner_of(learning, key),
-        round_at(rounds, row),
-        learning.own,
-        learning.pooled,
-    )
-    binned = _take_in_hand(learning, key, round, not feedback.backfill)
-    if update is None:
-        totals.slack += learning.update(setup, own, learner, pooled, rounds, row, feedback)
+    totals, round, backfill = learning.totals, round_at(rounds, row), issued_at == BACKFILL
+    learner, binned = learner_of(learning, key), _take_in_hand(learning, key, round, not backfill)
+    if has_roles(round) and roles.has_pinned(round):
+        _update_without_pins(learning, learner, rounds, row, outcome, backfill)
     else:
-        totals.slack += update(setup, state_at(own, learner), pooled, round, feedback)
+        _update(update, learning, learner, rounds, row, ours, outcome, backfill)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
-    if not feedback.backfill:
+    if not backfill:
         step = next_step(learning.scores, learning.keys[key])
         round.extras.step = SET_ASIDE if outlying else step
         totals.corrections += 0.0 if outlying else round.extras.correction
@@ -178,6 +214,48 @@ def learn_with(
             intervals.learn(learning.intervals, key, round, outcome, lag, binned)
         learning.changed_keys[key] = True
     _count_update(learning, learner, issued_at)
+
+
+@inlined
+def _update(
+    update: Update | None,
+    learning: Learning,
+    learner: int,
+    rounds: Rounds,
+    row: int,
+    ours: float,
+    outcome: float,
+    backfill: bool,
+) -> None:
+    setup, own, pooled, theirs = (
+        learning.setup,
+        learning.own,
+        learning.pooled,
+        learning.their_losses,
+    )
+    costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, ours)
+    feedback = Feedback(costs, own_cost, theirs, outcome, backfill)
+    if update is None:
+        slack = learning.update(setup, own, learner, pooled, rounds, row, feedback)
+    else:
+        slack = update(setup, state_at(own, learner), pooled, round_at(rounds, row), feedback)
+    learning.totals.slack += slack
+
+
+@kernel
+def _update_without_pins(
+    learning: Learning, learner: int, rounds: Rounds, row: int, outcome: float, backfill: bool
+) -> None:
+    """The rule learns from its own forecast, which it made of those who are active."""
+    setup, round = learning.setup, round_at(rounds, row)
+    roles.swap_own(round)
+    if setup.loss.given:
+        reveal(round, round.predictions[0])
+    sums = score(learning, round, roles.find_below(setup, round, PINNED), outcome, True)
+    if sums.rounds:
+        _update(None, learning, learner, rounds, row, sums.loss, outcome, backfill)
+    roles.swap_own(round)
+    roles.find_below(setup, round, PAUSED)
 
 
 @kernel

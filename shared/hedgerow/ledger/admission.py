@@ -7,7 +7,7 @@ Numbers that were given out earlier may not outlast it.
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from hedgerow.errors import InputError
 from hedgerow.ledger import parking, retiring
@@ -15,8 +15,10 @@ from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import Key
 from hedgerow.schema.context import ContextValue, check_name_count, stored_value
 from hedgerow.schema.events import check_name
+from hedgerow.schema.labels import NewLabels
 
 _Before: TypeAlias = Callable[[], None]
+_Read = TypeVar("_Read")
 
 
 def _nothing() -> None:
@@ -24,18 +26,37 @@ def _nothing() -> None:
 
 
 def columns_of(store: Store, values: Mapping[Any, Any], before: _Before = _nothing) -> list[int]:
-    """The columns of an event's experts. Those who are new join, unless the event is bad."""
+    """The columns of an event's experts. Those who are new join, unless the event is bad.
+
+    It may raise NewLabels.
+    """
     symbols = store.symbols
     store.room.check_count(len(values))
     columns: list[Any] = list(map(symbols.columns.get, values))
     if symbols.labels.settled and None not in columns:
         return columns
-    with store.changing_names():
-        symbols.labels.flatten(values)  # Checks the values. The first ones settle the labels.
-    if len(set(names := list(map(str, values)))) < len(names):
-        raise InputError("two experts have the same name")
+    symbols.labels.flatten(values)  # Checks the values.
+    return columns_named(store, list(map(str, values)), before)
+
+
+def columns_named(store: Store, given: list[str], before: _Before = _nothing) -> list[int]:
+    """An expert who has been renamed may still go by its old name."""
+    names = list(map(store.change_log.name_of, given))
+    if len(set(names)) < len(names):
+        old = next((one for one, now in zip(given, names, strict=True) if one != now), None)
+        why = f": {old!r} was renamed to {store.change_log.name_of(old)!r}" if old else ""
+        raise InputError(f"two experts have the same name{why}")
     admit_experts(store, names, before)
-    return [symbols.columns[name] for name in names]
+    return [store.symbols.columns[name] for name in names]
+
+
+def with_labels(store: Store, read: Callable[[], _Read]) -> _Read:
+    """What `read` gives once the task has the labels that it needs. No event may be waiting."""
+    while True:
+        try:
+            return read()
+        except NewLabels as new:
+            admit_labels(store, new.names)
 
 
 def code_of(store: Store, series: str, horizon: str | None, before: _Before = _nothing) -> int:
@@ -97,6 +118,12 @@ def admit_keys(store: Store, keys: Iterable[Key], before: _Before = _nothing) ->
     if at_limit:
         check()
     parking.unpark(store, store.add_keys(new))
+
+
+def admit_labels(store: Store, names: tuple[str, ...], before: _Before = _nothing) -> None:
+    before()
+    store.room.check_labels(len(names))
+    store.set_labels(names)
 
 
 def admit_context(store: Store, names: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ CLOSE: Final = 8  # These are all of the round's predictions.
 VOID: Final = 16
 SILENT: Final = 32  # The caller takes the forecast from the batch's outputs; do not publish it.
 PADDED: Final = 64  # A NaN only fills a cell. Otherwise the expert gave it, and it is unusable.
+ADD: Final = 128  # These are a backtest's, for a round that has been forecast already.
 
 EVENT = np.dtype(
     [
@@ -38,7 +39,8 @@ class EventBatch(Struct):
     columns: Columns  # An event's experts are `count` of these, from `first_column`.
     values: Floats  # [values, components]
     context: Floats  # [events, names], in the task's order. NaN is not given, as are later names.
-    doomed: Ints  # Open rows that expire before the first event.
+    due: Ints  # Open rows to see to before the first event.
+    expires: bool  # Whether they expire, or else are reviewed after a change.
 
     statuses: Bytes  # [events, 2]: of the predictions, and of the outcome or void.
     outputs: Floats  # For each event, or for none: the forecast that stood after its predictions.
@@ -60,13 +62,14 @@ def new_batch(
         columns,
         values.reshape(-1, components),
         context,
-        doomed=np.zeros(0, np.int64),
+        due=np.zeros(0, np.int64),
+        expires=True,
         statuses=np.zeros((len(events), 2), np.uint8),
         outputs=np.empty((len(events) if output_size else 0, output_size)),
     )
 
 
-def expiry_batch(rows: Ints) -> EventBatch:
+def row_batch(rows: Ints, *, expires: bool) -> EventBatch:
     nothing = np.zeros((0, 0))
     batch = new_batch(np.zeros(0, EVENT), b"", np.zeros(0, np.uint32), nothing, nothing, 1, 0)
-    return replace(batch, doomed=rows)
+    return replace(batch, due=rows, expires=expires)

@@ -9,7 +9,7 @@ from hedgerow.ledger.open_rounds import FREE, NO_ROW, take_id
 from hedgerow.ledger.recalling import NOT_LOOKED_UP, copy_back, find_recalled
 from hedgerow.ledger.round_id import read_id
 from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, ROOM, SEALING, LedgerState
-from hedgerow.ledger.transitions import apply_event, time_out
+from hedgerow.ledger.transitions import apply_event, review, time_out
 
 
 @entry
@@ -38,7 +38,10 @@ def apply_batch(state: LedgerState, batch: EventBatch) -> bool:
             copy_back(state, place)
             recalled = state.recalled.rounds[place]
             forgotten, earlier = recalled.found == FORGOTTEN, recalled.outcome
-        if row != NO_ROW:
+        if cursor.due < len(batch.due) and not batch.expires:
+            review(state, row)
+            cursor.due += 1
+        elif row != NO_ROW:
             time_out(state, row, expiring)
         else:
             event = batch.events[cursor.event]
@@ -46,17 +49,17 @@ def apply_batch(state: LedgerState, batch: EventBatch) -> bool:
             cursor.event += 1
             cursor.text = next_text
             cursor.value += event.count
-    cursor.event = cursor.text = cursor.value = cursor.doomed = 0
+    cursor.event = cursor.text = cursor.value = cursor.due = 0
     return True
 
 
 @inlined
 def _expiring(state: LedgerState, batch: EventBatch) -> int:
     cursor, open = state.cursor, state.open
-    while cursor.doomed < len(batch.doomed):
-        if open.rows[batch.doomed[cursor.doomed]].state != FREE:
-            return batch.doomed[cursor.doomed]
-        cursor.doomed += 1
+    while cursor.due < len(batch.due):
+        if open.rows[batch.due[cursor.due]].state != FREE:
+            return batch.due[cursor.due]
+        cursor.due += 1
     return open.queue.oldest if open.queue.count > state.policy.max_open else NO_ROW
 
 

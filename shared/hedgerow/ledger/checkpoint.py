@@ -55,6 +55,7 @@ def changes(ledger: Ledger) -> Changes:
         "sealed": store.sealed.changes(),
         "forgotten": store.sealed.forgotten.changes(),
         "parked": store.parked.changes(),
+        "change": store.change_log.changes(),
         "producer": ledger.producers.changes(),
     }
     for group, changed in groups.items():
@@ -159,10 +160,12 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes], *, tables: bool = True) ->
         return {int(key): part for key, part in groups[group].items()}
 
     store = ledger.store
-    with store.changing_names() as symbols:
-        if head.labels is not None:
-            symbols.labels.settle(head.labels)
-        symbols.restore(numbered("names"))
+    symbols = store.symbols
+    if head.labels is not None:
+        store.set_labels(head.labels)
+    symbols.restore(numbered("names"))
+    store.change_log.restore(numbered("change"))
+    store.refit()
     store.learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
     store.series.reserve(len(symbols.series))
     if format_of(parts["head"]) < FORMAT:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from hedgerow.jit import fill, inlined, kernel
+from hedgerow.learning.roles import PAUSED, ROLE, role_of
 from hedgerow.learning.validation import validate
 from hedgerow.ledger.round_id import mix, mix_number
 from hedgerow.rules.interface import Round
@@ -74,6 +75,35 @@ def add_newcomers(round: Round, given: EventValues) -> None:
             value = given.values[index, component]
             if not (math.isnan(value) or round.presence[given.columns[index]]):
                 round.predictions[component, given.columns[index]] = value
+
+
+@kernel
+def add_unweighted(round: Round, given: EventValues, role: int) -> None:
+    """Write the experts who have not answered, in a role that leaves the forecast as it is."""
+    for index in range(len(given.columns)):
+        expert = given.columns[index]
+        if math.isnan(round.predictions[0, expert]) and not math.isnan(given.values[index, 0]):
+            round.control[ROLE, expert], round.weights[expert] = role, 0.0
+            for component in range(given.values.shape[1]):
+                round.predictions[component, expert] = given.values[index, component]
+
+
+@kernel
+def has_newcomers(round: Round, given: EventValues) -> bool:
+    """Whether the event has an expert who has not answered."""
+    for index in range(len(given.columns)):
+        unanswered = math.isnan(round.predictions[0, given.columns[index]])
+        if unanswered and not math.isnan(given.values[index, 0]):
+            return True
+    return False
+
+
+@kernel
+def all_paused(pins: Floats, given: EventValues) -> bool:
+    for index in range(len(given.columns)):
+        if role_of(pins[given.columns[index]]) != PAUSED and not math.isnan(given.values[index, 0]):
+            return False
+    return True
 
 
 @kernel

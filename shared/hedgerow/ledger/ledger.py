@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.archive.files import Readable
-from hedgerow.ledger.batch import EventBatch, expiry_batch
+from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.encode.blocks import BadRows, block_batch
 from hedgerow.ledger.encode.events import EventQueue, Logged, check_numbers
 from hedgerow.ledger.notes import add_refusal
@@ -26,7 +26,7 @@ from hedgerow.schema.blocks import PREDICT, SETTLE, Block
 from hedgerow.schema.events import Event, Malformed, Outcome, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
 from hedgerow.schema.settings import Settings
-from hedgerow.schema.summary import Notice, Summary
+from hedgerow.schema.summary import CHANGES_SHOWN, Notice, Summary
 
 
 class Rejection(NamedTuple):
@@ -126,12 +126,6 @@ class Ledger:
         self.store.counts["turn"] += 1  # So that a task at a limit still sees time pass.
         add_refusal(self.store, rejection.reason, rejection.readable, time_ms)
 
-    def set_limits(self, settings: Settings) -> None:
-        """Go on under settings that differ only in their limits. What is in use stays."""
-        self.run_queue()
-        self.store.set_limits(settings)
-        run(self.store, expiry_batch(np.zeros(0, np.int64)))
-
     def count_repeat(self) -> None:
         """Count an entry that its producer had already sent."""
         self.store.statuses[status.REPEAT] += 1
@@ -169,6 +163,14 @@ class Ledger:
             setattr(summary, name, counts[name])
         if counts["rebuilds"] and summary.regret_bound is not None:
             summary.regret_bound, summary.no_bound_because = None, "the task has been rebuilt"
+        log = store.change_log
+        if log.pins is not None and summary.regret_bound is not None:
+            summary.regret_bound, summary.no_bound_because = None, "an expert was paused or pinned"
+        for name, pin in (log.pins or {}).items():
+            if record := summary.experts.get(name):
+                record.state = log.state_of(name)
+                record.pinned_weight = pin if record.state == "pinned" else None
+        summary.changes, summary.labels = log.last(CHANGES_SHOWN), store.symbols.labels.shown
         given = store.statuses.tolist()
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
         summary.repeats = given[status.REPEAT]

@@ -20,6 +20,7 @@ NO_ROW: Final = -1
 FREE: Final = 0
 PROVISIONAL: Final = 1
 CLOSED: Final = 2
+UNBEGUN: Final = 3  # Only paused experts have answered, so no deadline runs.
 
 _ROW = np.dtype(
     [
@@ -179,8 +180,16 @@ def remove_row(open: OpenRounds, round_id: RoundId, row: int) -> None:
 
 
 @kernel
-def mark_closed(open: OpenRounds, row: int) -> None:
-    open.rows[row].state = CLOSED
+def begin_again(open: OpenRounds, round_id: RoundId, row: int, time_ms: int) -> None:
+    """Send an unbegun row to the back of the queue. The row that is freed last is taken first."""
+    remove_row(open, round_id, row)
+    add_row(open, round_id, int(np.int64(open.rows[row].key)), time_ms)
+
+
+@kernel
+def mark(open: OpenRounds, row: int, state: int) -> None:
+    """As CLOSED or UNBEGUN."""
+    open.rows[row].state = state
     open.changed[row], open.unpublished[row] = True, False
     first = open.queue.first_provisional
     while first != NO_ROW and open.rows[first].state != PROVISIONAL:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hedgerow.learning.roles import ROLES
 from hedgerow.ledger.archive.sealed import Matches
 from hedgerow.ledger.history.note_reading import shown_outcome, shown_values
 from hedgerow.ledger.history.records import NOWHERE
@@ -97,9 +98,11 @@ def _blends(
                 share.status = "wild"
             elif value is None and not actions:
                 share.status = "unusable"
+            elif role := int(rounds.roles[row, column]):
+                share.status = ROLES[role]
             elif forecast.weights and share.weight is None:
                 share.status = "backfilled"
-            elif value is not None and share.weight is not None:
+            if share.status != "wild" and value is not None and share.weight is not None:
                 share.contribution = shown_values(names, share.weight * numbers)
                 weighted += share.weight * numbers
         if store.learners.rule.corrects and forecast.weights and names.kind != "point":

@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow.jit import padded_width
 from hedgerow.learning.state import FIRST_KEY
 from hedgerow.ledger import parking
-from hedgerow.ledger.batch import expiry_batch
+from hedgerow.ledger.batch import row_batch
 from hedgerow.ledger.running import run
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Flags, Ints
@@ -32,7 +32,8 @@ def retire_experts(store: Store, wanted: Collection[str], new: int, *, at_limit:
     first, last = counts.first_turn[:count], counts.last_turn[:count]
     gone = store.counts["turn"] - last > np.maximum(last - first, _SILENT_TURNS)
     gone[[symbols.columns[name] for name in wanted if name in symbols.columns]] = False
-    gone[: len(store.settings.experts)] = False
+    declared = set(store.settings.experts) - store.change_log.retired
+    gone[[symbols.columns[name] for name in declared]] = False
     columns = np.flatnonzero(gone)
     if not at_limit:
         columns = columns[_steps_missed(store, columns) > _SILENT_STEPS]
@@ -102,5 +103,5 @@ def _among(numbers: Ints, count: int) -> Flags:
 
 
 def _expire_and_seal(store: Store, rows: Ints) -> None:
-    run(store, expiry_batch(rows))
+    run(store, row_batch(rows, expires=True))
     store.seal()

@@ -38,6 +38,13 @@ class Room(NamedTuple):
             len(symbols.experts), keys, len(symbols.series_numbers) + series, horizons
         )
 
+    def check_labels(self, labels: int) -> None:
+        size = self.most_open * self.round_bytes(len(self.symbols.experts), labels)
+        if size > self.settings.table_bytes:
+            raise InputError(
+                f"{labels:,} classes over {self.most_open:,} open rounds would pass table_bytes"
+            )
+
     def open_rounds(self) -> int:
         """How many fit."""
         by_bytes = self.settings.table_bytes // self.round_bytes(len(self.symbols.experts))
@@ -49,8 +56,8 @@ class Room(NamedTuple):
         of_series = 8 * width * rule.of_series.rows + rule.of_series.scalars.itemsize
         return (1 if self.settings.pool else keys) * of_key + min(series, keys) * of_series
 
-    def round_bytes(self, experts: int) -> int:
-        rule, components = rule_of(self.settings), self.symbols.labels.components
+    def round_bytes(self, experts: int, labels: int = 0) -> int:
+        rule, components = rule_of(self.settings), labels or self.symbols.labels.components
         by_expert = padded_width(experts) * (components + 1 + rule.expert_memo)
         memo = rule.memo_size(components, FIRST_NAMED + len(self.symbols.context))
         return 8 * (by_expert + components + memo)

@@ -74,7 +74,7 @@ def _identify(store: Store, series: Ints, ids: Bytes) -> tuple[tuple[Ints, Float
 def _rows_due(store: Store, batch: EventBatch, events: int, most: int) -> Iterator[int]:
     """Open rows that may soon expire, or reach their deadline."""
     open, policy = store.state.open, store.state.policy
-    yield from batch.doomed[store.cursor["doomed"] :][:most]
+    yield from batch.due[store.cursor["due"] :][:most]
     if (excess := open.queue["count"] + events - policy.max_open) > 0:
         yield from islice(_from(store, open.queue["oldest"]), min(most, excess))
     if policy.deadline_ms:

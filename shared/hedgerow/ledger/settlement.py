@@ -6,16 +6,19 @@ import numpy as np
 
 from hedgerow.jit import inlined, kernel
 from hedgerow.learning.outputs import write_weights
+from hedgerow.learning.roles import BACKTEST, PAUSED, ROLE, role_of
 from hedgerow.learning.rounds import clear_predictions, round_at
 from hedgerow.learning.state import BACKFILL, LONG_AGO
 from hedgerow.learning.steps import find_awake, issue, score_in_step, score_revised, settle
-from hedgerow.ledger.event_values import EventValues, add_newcomers
+from hedgerow.ledger.event_values import EventValues, add_newcomers, add_unweighted
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import CARRIED, CHANGED, NEVER, NEW, NOWHERE, ROUND, History
-from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, mark_closed, next_of_id, remove_row
+from hedgerow.ledger.latest import note_filed
+from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, mark, next_of_id, remove_row
 from hedgerow.ledger.publishing import post
 from hedgerow.ledger.shadow_rounds import settle_shadowed
 from hedgerow.ledger.state import LedgerState
+from hedgerow.rules.interface import Round
 
 ALL_ROWS, NO_ROWS = -2, -3
 
@@ -37,7 +40,7 @@ def find_part(state: LedgerState, record: int, key: int) -> int:
 @kernel
 def close_row(state: LedgerState, row: int, publish: bool) -> None:
     if state.open.rows[row].state != CLOSED:
-        mark_closed(state.open, row)
+        mark(state.open, row, CLOSED)
         if publish:
             post(state.outbox, state.learning, state.open, row)
 
@@ -97,6 +100,7 @@ def write_version(state: LedgerState, record: int, outcome: float, rows: int) ->
             if named:
                 part = log.add_part(history, new, key, round)
                 note_issue(history, part, held.issued_head, held.issued_ms, held.experts)
+                note_filed(learning, key, row, history.log.head)
                 if settled:
                     note_settling(state, part)
             drop_shadow(state, row)
@@ -137,26 +141,49 @@ def backfill(state: LedgerState, given: EventValues, record: int) -> None:
     outcome = log.outcome_of(history, record)
     if math.isnan(outcome):
         return
+    add_experts(state, given, record, False)
+    log.read_part(history, record, find_part(state, record, given.key), round)
+    find_awake(state.learning.setup, round)
+    clear_predictions(round.predictions)
+    _add_stragglers(state, round, given)
+    _learn_from_history(state, given.key, outcome, BACKFILL)
+
+
+@kernel
+def add_experts(state: LedgerState, given: EventValues, record: int, backtest: bool) -> None:
+    """Write the round's next version, with more predictions, and score them."""
+    history, learning, round = state.history, state.learning, round_at(state.learning.spare, 0)
+    outcome = log.outcome_of(history, record)
     new = log.begin(history, state.round_id, outcome, state.policy.experts, state.counts.now_ms)
     for number in range(log.part_count(history, record)):
         part = log.part_at(history, record, number)
         changed = log.head_of(history, part).key == given.key
+        scored = changed and not math.isnan(outcome)
         log.read_part(history, record, part, round)
-        if changed:
-            score_in_step(state.learning, given.key, state.learning.spare, 0, outcome, -1)
-            add_newcomers(round, given)
-            score_in_step(state.learning, given.key, state.learning.spare, 0, outcome, 1)
+        if scored:
+            score_in_step(learning, given.key, learning.spare, 0, outcome, -1)
+        if changed and backtest:
+            add_unweighted(round, given, BACKTEST)
+        elif changed:
+            find_awake(learning.setup, round)
+            _add_stragglers(state, round, given)
+        if scored:
+            score_in_step(learning, given.key, learning.spare, 0, outcome, 1)
         head = log.head_of(history, log.carry_part(history, record, part, new, round))
         head.change = CHANGED if changed else CARRIED
-        if changed:  # A rebuild takes the newcomers to have been in time.
+        if changed and not backtest:  # A rebuild takes the newcomers to have been in time.
             head.experts_at_issue = state.policy.joined
     log.finish(history, state.round_id, new)
 
-    log.read_part(history, record, find_part(state, record, given.key), round)
-    find_awake(state.learning.setup, round)
-    clear_predictions(round.predictions)
+
+@kernel
+def _add_stragglers(state: LedgerState, round: Round, given: EventValues) -> None:
+    """Those whom `round.presence` does not mark. None is learnt from while it is paused."""
     add_newcomers(round, given)
-    _learn_from_history(state, given.key, outcome, BACKFILL)
+    for index in range(len(given.columns) if len(round.control) else 0):
+        expert = given.columns[index]
+        if not round.presence[expert] and role_of(state.learning.pins[expert]) == PAUSED:
+            round.control[ROLE, expert] = PAUSED
 
 
 @kernel

@@ -24,7 +24,11 @@ _OF_ANNOTATIONS = (
     "note_debt",
     "unnoted",
 )
-_OF_REBUILDS = ("rebuilds", "rescorings", "shadowed", "origin")  # The last tells tasks apart.
+_OF_REBUILDS = (
+    *("rebuilds", "rescorings", "shadowed"),
+    "origin",  # It tells tasks apart.
+    "rewrites",  # Changes to how past rounds read: renames, new classes and backtests.
+)
 _OF_RETIRING = (
     "turn",  # The count of events.
     *("retired_experts", "retired_unusable", "parked_series"),
@@ -44,7 +48,7 @@ LOOKING_UP: Final = 2
 # How far the batch has been read, so that it can go on after Python has seen to its need.
 # The last three are the room that the next event takes, in the history and for its id.
 CURSOR = np.dtype(
-    [(name, "<i8") for name in ("event", "text", "value", "doomed", "need")]
+    [(name, "<i8") for name in ("event", "text", "value", "due", "need")]
     + [(name, "<i8") for name in ("words", "records", "id_words")]
 )
 
@@ -73,7 +77,7 @@ class Recalled(Struct):
 class Policy(Struct):
     """The settings that bear on events, and the task's present size."""
 
-    declared: int  # The declared experts are the first columns.
+    awaited: Ints  # The columns of the declared experts who may have weight.
     deadline_ms: int  # 0 for none.
     backfill: bool
     max_open: int

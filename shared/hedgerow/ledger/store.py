@@ -11,9 +11,11 @@ from hedgerow.learning.learners import Learners
 from hedgerow.ledger.archive.files import Readable, Upload
 from hedgerow.ledger.archive.parked import Parked
 from hedgerow.ledger.archive.sealed import LONGEST_MS, Sealed
+from hedgerow.ledger.change_log import ChangeLog
 from hedgerow.ledger.history.records import NEVER
 from hedgerow.ledger.history.segments import HistoryBuffer
 from hedgerow.ledger.history.stretch import Stretch
+from hedgerow.ledger.new_classes import add_components, renew_memos
 from hedgerow.ledger.open_rounds import OpenTable
 from hedgerow.ledger.publishing import Outbox, new_outbox, post_rows, take_json
 from hedgerow.ledger.room import Room
@@ -24,8 +26,10 @@ from hedgerow.ledger.state import COUNTS, CURSOR, RECALLED, SERIES, LedgerState,
 from hedgerow.ledger.statuses import STATUSES
 from hedgerow.ledger.symbols import Key, Symbols
 from hedgerow.rules.custom_loss import CustomLoss
-from hedgerow.schema.arrays import new_record
+from hedgerow.schema.arrays import Ints, new_record
+from hedgerow.schema.changes import Add, Change, Changed, Rebuild
 from hedgerow.schema.context import FIRST_NAMED
+from hedgerow.schema.labels import takes_new_classes
 from hedgerow.schema.settings import Settings
 from hedgerow.storage.row_table import RowTable, enlarged
 
@@ -54,7 +58,7 @@ class Store:
         self.counts, self.symbols = new_record(COUNTS), Symbols(settings)
         self.history = HistoryBuffer()
         self.sealed = Sealed(settings, self.history, archive, remembers)
-        self.parked = Parked(archive)
+        self.parked, self.change_log = Parked(archive), ChangeLog(self.sealed.renames)
         self.parked_sums: dict[str, list[float]] = {}  # See `KeySums`.
         self.series = RowTable({"series": np.zeros(1, SERIES)})
         self.statuses = np.zeros(STATUSES, np.int64)
@@ -62,8 +66,10 @@ class Store:
         self._recalled = _NOTHING_RECALLED
         self._final: list[bytes] = []
         self.replaced: set[str] = set()  # Groups whose saved parts are out of use.
-        self._start_arrays()
-        self._fit()
+        self.learners = learners = Learners(settings, self.symbols.labels.names, custom_loss)
+        self.open, self.shadows = OpenTable(learners), new_shadow_table(learners)
+        self._outbox = new_outbox(self.open.open, 0, 0)
+        self.refit()
 
     @property
     def room(self) -> Room:
@@ -90,7 +96,7 @@ class Store:
 
     @contextmanager
     def changing_names(self) -> Iterator[Symbols]:
-        """Afterwards the arrays fit the labels, experts and context. No limit is checked."""
+        """Afterwards the arrays fit the experts and context. No limit is checked."""
         self._empty_outbox()
         try:
             yield self.symbols
@@ -132,10 +138,51 @@ class Store:
         if self.history.history is not self.state.history:
             self.rebind()
 
-    def set_limits(self, settings: Settings) -> None:
-        """The settings may differ only in their limits."""
-        self.settings = self.learners.settings = self.sealed.settings = settings
+    def record(self, change: Change | Add | Rebuild, sender: str = "") -> None:
+        """Add a change to the log, which gives the experts their states."""
+        learners = self.learners
+        when = self.counts["now_ms"], learners.totals["rounds"], learners.clock["step"]
+        changed = Changed(change, int(when[0]), int(when[1]), int(when[2]), sender)
+        self.change_log.add(changed, int(self.history.log["head"]))
+        self.refit()
+
+    def set_settings(self, settings: Settings) -> None:
+        """Only those that are `LIVE` may differ. What is in use stays, whatever the limits."""
+        if settings.experts != self.settings.experts:
+            self.symbols.save_whole()
+        self.settings = self.sealed.settings = settings
+        self.symbols.labels.grows = takes_new_classes(settings)
+        self.learners.restate(settings, self.learners.labels)
+        self.refit()
         self.seal()
+
+    def rename(self, old: str, new: str, settings: Settings) -> None:
+        """The history is sealed first, so that all of it from here on has the new name."""
+        self.seal()
+        self.symbols.rename_expert(old, new)
+        self.counts["rewrites"] += 1
+        self.set_settings(settings)
+
+    def set_labels(self, names: tuple[str, ...]) -> None:
+        """The first, or more classes. The history is sealed, since its records must be alike."""
+        self.seal()
+        self.counts["rewrites"] += self.symbols.labels.settled
+        self.symbols.labels.settle(names)
+        self.learners.restate(self.settings, names)
+        for table in (self.open.table, self.shadows):
+            add_components(self.learners, table)
+        self.refit()
+        if len(rows := self.open.in_order()):
+            held = self.open.open.rows[rows]
+            renew_memos(self.learners, self.open.table, rows, held["key"])
+            held = held[held["shadow"] > 0]
+            renew_memos(self.learners, self.shadows, held["shadow"] - 1, held["key"])
+
+    def refit(self) -> None:
+        """Shape the arrays for all that the task has now."""
+        self._empty_outbox()
+        self._fitted = None
+        self._fit()
 
     def replace(self, learners: Learners, open: OpenTable, shadows: RowTable) -> None:
         """Go on under a rebuilt rule."""
@@ -188,7 +235,7 @@ class Store:
         self._outbox = new_outbox(self.open.open, room, output_size)
         self.state = LedgerState(
             policy=Policy(
-                declared=len(settings.experts),
+                awaited=self._awaited(),
                 deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
                 max_open=self.room.open_rounds(),
@@ -219,15 +266,15 @@ class Store:
         )
 
     def _fit(self) -> None:
-        symbols = self.symbols
-        if symbols.labels.names != self.learners.labels:
-            self._start_arrays()
-        learners, names = self.learners, len(symbols.context)
+        symbols, learners = self.symbols, self.learners
+        names = len(symbols.context)
         if self._fitted == (sizes := (len(symbols.experts), symbols.joined, names)):
             return
         self._fitted, self._recalled, before = sizes, _NOTHING_RECALLED, learners.ids
-        learners.context_size = FIRST_NAMED + names
-        self.history.history = replace(self.history.history, context_names=names)
+        learners.context_size, learners.pins = FIRST_NAMED + names, self.change_log.pins
+        self.history.history = replace(
+            self.history.history, components=learners.components, context_names=names
+        )
         learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
         counts, new = (
             learners.learning.expert_counts,
@@ -237,14 +284,10 @@ class Store:
         counts.heard_step[new] = learners.clock["step"]
         self.rebind()
 
-    def _start_arrays(self) -> None:
-        """Those that depend on the labels, which are settled before any prediction."""
-        labels = self.symbols.labels.names
-        self.learners = learners = Learners(self.settings, labels, self.custom_loss)
-        self.open, self.shadows = OpenTable(learners), new_shadow_table(learners)
-        self.history.history = replace(self.history.history, components=learners.components)
-        self._outbox = new_outbox(self.open.open, 0, 0)
-        self._fitted = None
+    def _awaited(self) -> Ints:
+        columns, pins = self.symbols.columns, self.change_log.pins or {}
+        names = (name for name in self.settings.experts if pins.get(name) != 0)
+        return np.array([columns[name] for name in names if name in columns], np.int64)
 
     def _empty_outbox(self) -> None:
         if self._outbox.filled[0]:

@@ -24,7 +24,7 @@ class _Whole(msgspec.Struct):
     experts: list[str]
     ids: list[int]
     joined: int
-    numbered: list[str]
+    tokens: dict[str, int]  # Those that are not the hash of the expert's name.
     series: list[str]
     keys: list[tuple[str, str]]
     horizons: list[str]
@@ -59,7 +59,7 @@ class Symbols:
         self.labels = Labels(settings)
         self.context: dict[str, int] = {}  # Each name's place among them.
         self._parts: list[int] = []
-        self._load(_Whole([], [], 0, [], [], [("", "")], [], []))  # Key 0 is the whole task.
+        self._load(_Whole([], [], 0, {}, [], [("", "")], [], []))  # Key 0 is the whole task.
         self._unsaved: _Changes | None = _Changes()  # None if all must be saved again.
         self.add_experts(settings.experts)
 
@@ -135,6 +135,16 @@ class Symbols:
         self._set_experts([self.experts[at] for at in staying], [self.ids[at] for at in staying])
         self._unsaved = None
 
+    def rename_expert(self, old: str, new: str) -> None:
+        """It keeps its token, so that a repeat is still recognised."""
+        self._kept_tokens[new] = self._tokens([old])[0]
+        self._set_experts([new if name == old else name for name in self.experts], self.ids)
+        self._unsaved = None
+
+    def save_whole(self) -> None:
+        """For when the settings no longer say which experts were first."""
+        self._unsaved = None
+
     def remove_series(self, series: Sequence[int], keys: Sequence[int]) -> None:
         """`keys` must be all of theirs."""
         for key in keys:
@@ -150,7 +160,7 @@ class Symbols:
 
     def keep_numbered(self) -> None:
         """For format 1, whose fingerprints knew the present experts by their columns."""
-        self._numbered = dict(self.columns)
+        self._kept_tokens = dict(self.columns)
         self.tokens, self._unsaved = self._tokens(self.experts), None
 
     def changes(self) -> dict[int, bytes | None]:
@@ -166,7 +176,7 @@ class Symbols:
 
     def pack(self) -> bytes:
         """Everything, as one part."""
-        of_experts = self.experts, self.ids, self.joined, list(self._numbered)
+        of_experts = self.experts, self.ids, self.joined, self._kept_tokens
         whole = _Whole(*of_experts, self.series, self.keys, list(self.horizons), list(self.context))
         return msgspec.msgpack.encode(_Changes(whole=whole))
 
@@ -182,7 +192,7 @@ class Symbols:
         self._unsaved = _Changes()
 
     def _load(self, whole: _Whole) -> None:
-        self._numbered = {name: column for column, name in enumerate(whole.numbered)}
+        self._kept_tokens = whole.tokens
         self.joined, self.series, self.keys = whole.joined, whole.series, whole.keys
         self._set_experts(whole.experts, whole.ids)
         self.context.update((name, place) for place, name in enumerate(whole.context))
@@ -205,4 +215,4 @@ class Symbols:
 
     def _tokens(self, names: list[str]) -> list[int]:
         hashes = (name_hashes(names) & _TOKEN_MASK).tolist()
-        return list(map(self._numbered.get, names, hashes))
+        return list(map(self._kept_tokens.get, names, hashes))

@@ -10,16 +10,27 @@ import numpy as np
 from hedgerow.jit import fill, inlined, kernel
 from hedgerow.learning.outputs import write_output, write_weights
 from hedgerow.learning.recording import record_fault
+from hedgerow.learning.roles import BACKTEST, PAUSED, PINNED, ROLE, give_roles, role_of
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations, event_values, settlement
 from hedgerow.ledger import statuses as status
-from hedgerow.ledger.batch import CLOSE, PADDED, SILENT, VOID, EventBatch
+from hedgerow.ledger.batch import ADD, CLOSE, PADDED, SILENT, VOID, EventBatch
 from hedgerow.ledger.event_values import EventValues, is_empty
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE
-from hedgerow.ledger.open_rounds import CLOSED, NO_ROW, add_row, find_row, next_of_id
+from hedgerow.ledger.latest import at_position, at_row, note_latest
+from hedgerow.ledger.open_rounds import (
+    CLOSED,
+    NO_ROW,
+    UNBEGUN,
+    add_row,
+    begin_again,
+    find_row,
+    mark,
+    next_of_id,
+)
 from hedgerow.ledger.round_id import mix, mix_number
 from hedgerow.ledger.round_time import time_of_id
 from hedgerow.ledger.settlement import ALL_ROWS, NO_ROWS, find_record, write_version
@@ -47,6 +58,9 @@ def apply_event(
     event_values.validate_values(loss, given, event.step & PADDED != 0, state.faults)
     outcome = _take_losses(state, given) if loss.given and event.step & SETTLE else event.outcome
     output = batch.outputs[index] if len(batch.outputs) else state.unused_output
+    if event.step & ADD:
+        batch.statuses[index, 0] = _add_backtest(state, given)
+        return
     if event.step:
         _take_turn(state, outcome)
     if forgotten and _needs_the_past(state, event.step, earlier):
@@ -140,6 +154,7 @@ def _pass_through(state: LedgerState, given: EventValues, outcome: float, output
     part = log.add_part(history, record, given.key, round)
     settlement.note_issue(history, part, history.log.head, state.counts.now_ms, state.policy.joined)
     settlement.note_settling(state, part)
+    note_latest(learning, given.key, round, at_position(history.log.head))
     log.finish(history, state.round_id, record)
 
 
@@ -159,6 +174,7 @@ def _issue(
     event_values.write_into(round, given)
     event_values.write_context(round, given.context)
     _count_experts(state, given, False)
+    give_roles(state.learning.pins, round)
     issue(state.learning, given.key, rounds, row)
     write_output(state.learning, round, output)
 
@@ -194,10 +210,12 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
             return _predict_in_history(state, given, record, part, output)
         row = add_row(open, state.round_id, given.key, state.counts.now_ms)
         state.counts.most_open = max(state.counts.most_open, open.queue.count)
-    round = round_at(open.rounds, row)
+    round, begins = round_at(open.rounds, row), fresh or open.rows[row].state == UNBEGUN
     if fresh:
         _start(state, round)
-    else:
+    if named and len(round.control) and _is_on_trial(state, given):
+        return _predict_on_trial(state, given, row, fresh, output)
+    if not fresh:
         repeated, closed = _repeats(state, round, given), open.rows[row].state == CLOSED
         adds = step & CLOSE != 0 or event_values.changes_context(round, given.context)
         if closed or (repeated and not adds):
@@ -206,19 +224,123 @@ def _predict(state: LedgerState, given: EventValues, step: int, output: Floats) 
         annotations.annotate_replaced(state, round, given)
 
     _issue(state, given, open.rounds, row, output)
-    open.rows[row].issued_learnt = state.learning.totals.learnt
-    open.rows[row].issued_head = state.history.log.head
-    open.rows[row].issued_ms, open.rows[row].experts = state.counts.now_ms, state.policy.joined
-    settlement.drop_shadow(state, row)
-    open.changed[row] = open.unpublished[row] = True
+    _note_issue(state, row)
+    if named and begins:
+        _begin(state, row)
+    if named:
+        _close_if_due(state, row, record, step)
+    return status.APPLIED
 
-    # A backfilled round's outcome is already here, so it waits only if the task says for what.
-    waits = state.policy.declared or state.policy.deadline_ms
-    if named and (step & CLOSE or _all_declared_answered(state, round) or (known and not waits)):
+
+@inlined
+def _note_issue(state: LedgerState, row: int) -> None:
+    held = state.open.rows[row]
+    held.issued_learnt, held.issued_head = state.learning.totals.learnt, state.history.log.head
+    held.issued_ms, held.experts = state.counts.now_ms, state.policy.joined
+    settlement.drop_shadow(state, row)
+    state.open.changed[row] = state.open.unpublished[row] = True
+
+
+@inlined
+def _begin(state: LedgerState, row: int) -> None:
+    open = state.open
+    if open.rows[row].state == UNBEGUN:
+        begin_again(open, state.round_id, row, state.counts.now_ms)
+    note_latest(state.learning, open.rows[row].key, round_at(open.rounds, row), at_row(row))
+
+
+@inlined
+def _close_if_due(state: LedgerState, row: int, record: int, step: int) -> None:
+    """A backfilled round's outcome is already here, so it waits only if the task says for what."""
+    outcome, round = log.outcome_of(state.history, record), round_at(state.open.rounds, row)
+    known, waits = not math.isnan(outcome), len(state.policy.awaited) or state.policy.deadline_ms
+    if step & CLOSE or _all_awaited_answered(state, round) or (known and not waits):
         settlement.close_row(state, row, not step & SILENT)
         if known:
             write_version(state, record, outcome, row)
-    return status.APPLIED
+
+
+@kernel
+def _is_on_trial(state: LedgerState, given: EventValues) -> bool:
+    """A choice among actions that are all paused still needs its answer."""
+    learning = state.learning
+    return not learning.setup.loss.given and event_values.all_paused(learning.pins, given)
+
+
+@kernel
+def _predict_on_trial(
+    state: LedgerState, given: EventValues, row: int, fresh: bool, output: Floats
+) -> int:
+    """Paused experts neither begin, change nor close a forecast, so they may also follow it."""
+    open, round = state.open, round_at(state.open.rounds, row)
+    result = status.NOTHING
+    if fresh:
+        give_roles(state.learning.pins, round)
+        issue(state.learning, given.key, open.rounds, row)
+        _note_issue(state, row)
+        mark(open, row, UNBEGUN)
+    if event_values.already_in(round, given):
+        result = status.REPEAT
+    elif open.rows[row].state == CLOSED and not event_values.has_newcomers(round, given):
+        result = _late(state, given)
+    else:
+        event_values.add_unweighted(round, given, PAUSED)
+        if open.rows[row].state != CLOSED:
+            annotations.annotate_replaced(state, round, given)
+            event_values.write_into(round, given)
+        _count_experts(state, given, False)
+        open.changed[row] = True
+    write_output(state.learning, round, output)
+    return result
+
+
+@kernel
+def review(state: LedgerState, row: int) -> None:
+    """Bring a round that has not closed into line with a change of experts or settings."""
+    learning, open, round = state.learning, state.open, round_at(state.open.rounds, row)
+    begun, affected = not len(round.control), False
+    for expert in range(len(learning.pins) if len(round.control) else 0):
+        if not math.isnan(round.predictions[0, expert]):
+            role = role_of(learning.pins[expert])
+            begun |= role != PAUSED
+            affected |= role == PINNED or role != round.control[ROLE, expert]
+    if affected:
+        give_roles(learning.pins, round)
+        issue(learning, int(np.int64(open.rows[row].key)), open.rounds, row)
+        _note_issue(state, row)
+    if not begun:
+        mark(open, row, UNBEGUN)
+        open.unpublished[row] = affected  # Which takes back its provisional forecast.
+        return
+    if open.rows[row].state == UNBEGUN:
+        _begin(state, row)
+    _close_if_due(state, row, find_record(state), 0)
+
+
+@kernel
+def _add_backtest(state: LedgerState, given: EventValues) -> int:
+    """Give the round the predictions that it lacks. Returns UNMATCHED if there is no such round."""
+    row, record = find_row(state.open, state.round_id, given.key), find_record(state)
+    part = settlement.find_part(state, record, given.key)
+    if row != NO_ROW:
+        event_values.add_unweighted(round_at(state.open.rounds, row), given, BACKTEST)
+        state.open.changed[row] = True
+    elif part != NOWHERE:
+        round = round_at(state.learning.spare, 0)
+        log.read_part(state.history, record, part, round)
+        if event_values.has_newcomers(round, given):
+            settlement.add_experts(state, given, record, True)
+            _note_presence(state, given, round.extras.step)
+    return status.UNMATCHED if row == NO_ROW and part == NOWHERE else status.APPLIED
+
+
+@kernel
+def _note_presence(state: LedgerState, given: EventValues, step: float) -> None:
+    """So that a backtest's experts do not seem to have missed the steps that it covers."""
+    last_steps = state.learning.expert_counts.last_step
+    for index in range(len(given.columns) if step > 0.0 else 0):
+        if usable(given.values[index, 0]):
+            last_steps[given.columns[index]] = max(last_steps[given.columns[index]], int(step))
 
 
 @kernel
@@ -312,11 +434,11 @@ def _void(state: LedgerState) -> int:
 
 
 @kernel
-def _all_declared_answered(state: LedgerState, round: Round) -> bool:
-    for expert in range(state.policy.declared):
+def _all_awaited_answered(state: LedgerState, round: Round) -> bool:
+    for expert in state.policy.awaited:
         if math.isnan(round.predictions[0, expert]):
             return False
-    return state.policy.declared > 0
+    return len(state.policy.awaited) > 0
 
 
 @kernel

@@ -99,6 +99,8 @@ class Round(NamedTuple):
     extras: Record
     memo: Floats  # It may grow, with zeros, when the context does.
     expert_memo: Floats  # [Rule.expert_memo, columns]
+    control: Floats  # These two are not for rules. See `learning.roles`.
+    own_forecast: Floats
 
 
 class Feedback(NamedTuple):

@@ -14,6 +14,14 @@ from hedgerow.schema.settings import Settings
 
 _FLOATS = {float}
 _UNKNOWN_CLASS = -1.0  # No probability, so the expert sits the round out.
+NO_CLASS_YET = ""  # Holds the first class's place while predictions are empty. No class has it.
+
+
+class NewLabels(Exception):
+    """A value can be read only once the task has these labels, which begin with its own."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
 
 
 def kind_of(value: object) -> str:
@@ -25,6 +33,10 @@ def kind_of(value: object) -> str:
     except InputError:
         return "probabilities"
     return "quantiles" if levels else "point"
+
+
+def takes_new_classes(settings: Settings) -> bool:
+    return settings.kind == "probabilities" and not settings.classes and settings.partitions == 1
 
 
 def level_text(level: Any) -> str:
@@ -39,10 +51,13 @@ def level_text(level: Any) -> str:
 
 
 class Labels:
-    """Unless the settings declare them, the first predictions do. They never change after that."""
+    """Unless the settings declare them, the first predictions do, and later ones may add classes.
+
+    Whatever reads a value may raise NewLabels. Its caller must `settle` those, and read again.
+    """
 
     def __init__(self, settings: Settings) -> None:
-        self.kind = settings.kind
+        self.kind, self.grows = settings.kind, takes_new_classes(settings)
         self.names: tuple[str, ...] = ()  # There are none where a value is one number.
         self.settled = False
         self._indexes: dict[object, int] = {}
@@ -57,13 +72,17 @@ class Labels:
         return max(1, len(self.names))
 
     def settle(self, names: Iterable[str]) -> None:
-        self.names, self.settled = tuple(names), True
+        self.names, self.settled, self._in_order = tuple(names), True, None
         self._indexes = {self._text(name): index for index, name in enumerate(self.names)}
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        return () if self.names == (NO_CLASS_YET,) else self.names
 
     def flatten(self, values: Mapping[str, Any]) -> list[float]:
         """Each expert's components in turn, with NaN for one not given."""
         if not self.settled:
-            self._settle_from([value for value in values.values() if value is not None])
+            raise self._first([value for value in values.values() if value is not None])
         numbers: list[float] = []
         in_order, plain = self._in_order, not self.names
         for expert, value in values.items():
@@ -85,12 +104,14 @@ class Labels:
         if len(set(map(self._text, given))) < len(given):
             raise InputError("the block names the same label twice")
         if not self.settled:
-            self._settle_from([dict.fromkeys(given) if given else 0.0])
+            raise self._first([dict.fromkeys(given) if given else 0.0])
         if bool(given) != bool(self.names):
             raise InputError(f"the block does not suit the task, which {self._takes()}")
         indexes = [self._indexes.get(self._text(label)) for label in given]
         if self.kind == "probabilities" and None in indexes:
-            raise self._not_a_class(given[indexes.index(None)])
+            raise (
+                self._growth(given) if self.grows else self._not_a_class(given[indexes.index(None)])
+            )
         return indexes
 
     def outcome(self, value: Any) -> float:
@@ -101,14 +122,16 @@ class Labels:
             return as_number(value, "the outcome")
         if not self.settled:
             raise InputError("the classes are not known yet; declare them, or predict first")
-        if type(value) is str and value in self._indexes:
+        if type(value) is str and value in self._indexes and value != NO_CLASS_YET:
             return float(self._indexes[value])
         whole = isinstance(value, float) and value.is_integer()
         spelling = str(value).lower() if type(value) is bool else str(int(value)) if whole else None
         index = self._indexes.get(key_text(value), self._indexes.get(spelling))
-        if index is None:
+        if index is not None and self.names[index] != NO_CLASS_YET:
+            return float(index)
+        if not self.grows or value is None or (isinstance(value, float) and not whole):
             raise self._not_a_class(value)
-        return float(index)
+        raise self._growth([int(value) if whole else value])
 
     def _components(self, value: Any, what: str) -> list[float]:
         numbers = [math.nan] * self.components
@@ -129,6 +152,8 @@ class Labels:
                 index = self._indexes.get(label)
                 index = self._indexes.get(self._text(label)) if index is None else index
                 indexes.append(index)
+                if self.grows and (index is None or label == NO_CLASS_YET):
+                    raise self._growth(value.keys())
                 if index is not None:
                     numbers[index] = given
                 stray |= index is None and given != 0
@@ -138,23 +163,31 @@ class Labels:
             numbers[0] = _UNKNOWN_CLASS
         return numbers
 
-    def _settle_from(self, values: list[Any]) -> None:
+    def _first(self, values: list[Any]) -> NewLabels:
         sets = [list(map(self._text, value.keys())) for value in values if hasattr(value, "keys")]
         counts = Counter(label for labels in sets for label in labels)
         names = list(counts)
         if self.kind == "quantiles":
             names = sorted((name for name in names if 2 * counts[name] >= len(sets)), key=float)
         binary = values and not any(isinstance(value, Collection) for value in values)
-        if len(names) < (1 if self.kind == "quantiles" else 0 if binary else 2):
+        if sets and self.grows:
+            return self._checked(names) if names else NewLabels([NO_CLASS_YET])
+        if not (names or (binary and self.grows)):
             raise InputError(
                 f"the {self._setting} are not known yet; declare them with the {self._setting}"
                 " setting, or give a value for each of them by name"
             )
+        return self._checked(names)
+
+    def _growth(self, labels: Iterable[object]) -> NewLabels:
+        return self._checked(list(dict.fromkeys([*self.shown, *map(key_text, labels)])))
+
+    def _checked(self, names: list[str]) -> NewLabels:
         if len(names) > limits.LABELS:
             raise InputError(f"a task has at most {limits.LABELS:,} {self._setting}")
         for name in names:
             check_name("a class", name)
-        self.settle(names)
+        return NewLabels(names)
 
     def _text(self, label: object) -> str:
         return level_text(label) if self.kind == "quantiles" else key_text(label)

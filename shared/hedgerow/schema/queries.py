@@ -9,7 +9,9 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVa
 import msgspec
 from msgspec import Meta
 
+from hedgerow.schema.changes import Changed
 from hedgerow.schema.events import Key, Name, check_name
+from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
 from hedgerow.schema.receipts import NOTES_SHOWN, Note, Receipt
 
@@ -42,6 +44,19 @@ class RecentNotes(Question[list[Note]]):
     answer = list[Note]
     kind: ListedKind
     limit: NoteCount = 100
+
+
+class LatestForecasts(Question[list[Forecast]]):
+    """One for each of the series' horizons. Empty if there is no such series."""
+
+    answer = list[Forecast]
+    series: Key = ""
+
+
+class TaskChanges(Question[list[Changed]]):
+    """All that have taken effect, oldest first."""
+
+    answer = list[Changed]
 
 
 class ScoresBy(Question[Groups]):
@@ -91,6 +106,8 @@ class RoundBreakdown(DashboardQuestion):
 AnyQuestion: TypeAlias = (
     RoundReceipt
     | RecentNotes
+    | LatestForecasts
+    | TaskChanges
     | ScoresBy
     | TaskCurves
     | TaskGroups

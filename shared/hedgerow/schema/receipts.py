@@ -32,7 +32,7 @@ class Note(msgspec.Struct, omit_defaults=True):
 class Share(msgspec.Struct):
     """One expert's part in a forecast. The contribution is the weight times the value."""
 
-    status: Literal["used", "unusable", "wild", "backfilled"]
+    status: Literal["used", "unusable", "wild", "backfilled", "pinned", "paused", "backtest"]
     value: Value  # For an action, its loss once that is known.
     weight: float | None  # Format 1 kept none for a round that came in a block.
     contribution: Value

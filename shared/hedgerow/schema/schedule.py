@@ -40,6 +40,13 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
         yield block, forecast_rows
 
 
+def prediction_blocks(table: Table) -> Iterator[Block]:
+    """The table's predictions alone."""
+    unknown = np.full(len(table.rounds), np.nan)
+    bare = replace(table, outcomes=unknown, issued_at=None, known_at=None, reports=None, context={})
+    return (block for block, _ in in_blocks(bare))
+
+
 def final_outcomes(table: Table) -> Floats:
     """For each row, the outcome that its round ends with, after any revisions."""
     whole = _with_reports_as_rows(table)

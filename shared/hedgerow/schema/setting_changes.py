@@ -12,24 +12,43 @@ from hedgerow.schema.settings import CUSTOM_LOSS, Settings, make_settings
 _OF_SOME_RULES = tuple(dict.fromkeys(name for rule in RULES.values() for name in rule.settings))
 _OF_EVERY_RULE = ("gradient", "forget", "prior", "pool", "convex", "max_experts", "table_bytes")
 CHANGEABLE = ("rule", "loss", "level", "coverage", *_OF_SOME_RULES, *_OF_EVERY_RULE)
-LIMITS = (
+LIVE = (
+    *("experts", "deadline", "backfill", "classes", "floor", "ceiling", "lower", "upper"),
     *("max_experts", "max_series", "max_open_rounds", "table_bytes"),
     *("history_bytes", "backlog_bytes", "forecast_bytes", "rejected_bytes"),
 )
 
 
-def with_limits(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """The settings with some of their `LIMITS` changed. None or "default" restores a default."""
-    if not isinstance(changes, Mapping) or not changes:
-        raise InputError(f"give a new value for at least one of {', '.join(LIMITS)}")
-    for name, value in changes.items():
-        if name not in LIMITS:
-            how = "; a rebuild changes it" if name in CHANGEABLE else ""
-            raise InputError(f"{name} is not a limit{how}. The limits are {', '.join(LIMITS)}")
-        if isinstance(value, list | tuple | dict):
-            raise InputError(f"{name} takes a whole number")
+def live_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """The settings with some that are `LIVE` changed. None or "default" restores a default."""
+    if not changes:
+        raise InputError(f"give a new value for at least one of {', '.join(LIVE)}")
+    for name in changes:
+        if name in CHANGEABLE and name not in LIVE:
+            raise InputError(f"a new {name} needs relearning; `hedgerow task rebuild` does that")
+        if name not in LIVE:
+            raise InputError(f"{name} cannot be set on a live task; these can: {', '.join(LIVE)}")
     options = msgspec.structs.asdict(settings) | dict(changes)
-    return make_settings(**{k: v for k, v in options.items() if v not in (None, (), "default")})
+    if options["deadline"] == "none":
+        del options["deadline"]
+    return make_settings(**{k: v for k, v in options.items() if v not in (None, "", "default")})
+
+
+def with_name(settings: Settings, old: str, new: str) -> Settings:
+    """The settings, after an expert has been renamed."""
+    renamed: dict[str, Any] = {
+        setting: {new if name == old else name: value for name, value in given.items()}
+        for setting in ("prior", "lower", "upper")
+        if isinstance(given := getattr(settings, setting), dict)
+    }
+    experts = tuple(new if name == old else name for name in settings.experts)
+    return msgspec.structs.replace(settings, experts=experts, **renamed)
+
+
+def differences(before: Settings, after: Settings) -> dict[str, Any]:
+    """The settings that changed, as JSON would have them."""
+    old, new = (msgspec.json.decode(msgspec.json.encode(each)) for each in (before, after))
+    return {name: value for name, value in new.items() if value != old[name]}
 
 
 def changed_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:

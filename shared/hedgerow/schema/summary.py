@@ -4,6 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from hedgerow.schema.changes import Changed, State
+
+CHANGES_SHOWN = 10
+
 
 class ExpertSummary(msgspec.Struct, gc=False):
     """One expert's record, over the settled rounds that it took part in."""
@@ -20,6 +24,8 @@ class ExpertSummary(msgspec.Struct, gc=False):
     wild: int
     last_seen_ms: int
     missed: int  # Steps since it last took part.
+    state: State = "active"
+    pinned_weight: float | None = None
 
 
 class Gain(msgspec.Struct):
@@ -78,6 +84,7 @@ class Summary(msgspec.Struct, kw_only=True):
     retired_experts: int = 0
     parked_series: int = 0
     notices: list[Notice] = []
+    changes: list[Changed] = []  # The last few, oldest first.
 
     def _repr_html_(self) -> str:
         from hedgerow.views.html import summary_html

@@ -97,8 +97,9 @@ class RowTable:
             self._enlarge(name, (rows, *self.columns[name].shape[1:]))
 
     def widen(self, width: int, name: str) -> None:
-        """Lengthen the last axis of a column."""
-        self._enlarge(name, (*self.columns[name].shape[:-1], width))
+        """Lengthen the axis of a column that follows the rows."""
+        rows, _, *others = self.columns[name].shape
+        self._enlarge(name, (rows, width, *others))
 
     def set_experts(self, ids: Ints, width: int) -> None:
         """Give columns to exactly these ids, which rise. A new one starts as the spare column."""

@@ -51,6 +51,7 @@ def read_frame(
     outcomes: Any = None,
     options: Mapping[str, Any] | None = None,
     context: Any = None,
+    how: ReadOptions | None = None,
 ) -> TableFrame:
     """Read a frame as a file is read. Outcomes may be a frame, or one value for each line.
 
@@ -60,7 +61,10 @@ def read_frame(
         outcomes = outcomes.to_frame("outcome")
     frame = _with_index_as_keys(frame)
     columns = read_columns(split_frame(frame, context)[1], len(frame))
-    read_options, separate = ReadOptions(context=tuple(map(str, listed_names(context)))), None
+    read_options, separate = (
+        replace(how or ReadOptions(), context=tuple(map(str, listed_names(context)))),
+        None,
+    )
     if is_frame(outcomes):
         separate = _cells(_with_index_as_keys(outcomes), "outcomes", read_options.for_outcomes())
     elif outcomes is not None:

@@ -110,6 +110,9 @@ def _interpret(
         _check_losses(cells, outcomes)
     elif outcomes is not None:
         check_pair(cells, outcomes)
+    elif read_options.of_backtest:
+        if "round" not in cells:
+            cells.fail("a backtest needs a round column, to match its rows with the task's rounds")
     elif not is_long(cells) and (cells.whole or not cells.open_ended):
         lone = len(wide.expert_columns(cells)) == 1
         hint = "forecast its one series with --baselines" if lone else "set the kind to actions"

@@ -1,8 +1,9 @@
 """Reconciles the user's settings with the kind and labels that a table's columns imply."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hedgerow.schema.labels import takes_new_classes
 from hedgerow.schema.setting_values import plain_options
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.schema.table import Table
@@ -19,6 +20,9 @@ def declared_for(cells: Cells, options: Mapping[str, Any], *, odds: bool) -> Set
     if len(implied) > 1:
         cells.fail("it has both a class and a quantile column")
     asked = {name: options.get(name) for name in SHAPING}
+    if known := options.get("known_classes"):
+        own = cells.frame["class"].drop_nulls().unique(maintain_order=True) if implied else ()
+        asked["classes"] = list(dict.fromkeys([*known, *own]))
     for kind in implied:
         if asked["kind"] not in (None, kind):
             cells.fail(f"its {_LABEL_COLUMNS[kind]} column makes it {kind}, not {asked['kind']}")
@@ -30,6 +34,14 @@ def declared_for(cells: Cells, options: Mapping[str, Any], *, odds: bool) -> Set
         column = _LABEL_COLUMNS[declared.kind]
         cells.fail(f"for {declared.kind} it needs the columns expert, {column} and value")
     return declared
+
+
+def options_for_task(settings: Settings, labels: Sequence[str]) -> dict[str, Any]:
+    """How to read a table for a task that has these classes or levels so far."""
+    kind = settings.kind
+    if takes_new_classes(settings):
+        return {"kind": kind, "known_classes": labels if len(labels) > 1 else ()}
+    return {"kind": kind, "levels" if kind == "quantiles" else "classes": labels}
 
 
 def table_options(table: Table, options: Mapping[str, Any]) -> dict[str, Any]:

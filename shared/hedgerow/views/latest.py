@@ -7,8 +7,8 @@ import polars as pl
 
 from hedgerow.ledger.archive.life import IS_OPEN, as_filed, open_rows
 from hedgerow.ledger.archive.manifest import ROUNDS
-from hedgerow.ledger.archive.parquet import read_file
-from hedgerow.ledger.archive.rows import newest, round_rows
+from hedgerow.ledger.archive.parquet import read_file, read_stretch
+from hedgerow.ledger.archive.rows import newest
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import FREE
 from hedgerow.ledger.round_hash import name_hashes
@@ -25,7 +25,7 @@ class Latest:
         self._keys, self._most = keys, most
         self._wanted = pl.DataFrame(keys, dict.fromkeys(_KEY, pl.String), orient="row")
         self._found: list[pl.DataFrame] = []
-        self._position = self._forgotten = 0
+        self._position = self._outdated = 0
 
     def rows(self, store: Store, count: int) -> pl.DataFrame:
         """Each key's last `count` rounds of the history and some open ones, in order of issue."""
@@ -42,8 +42,9 @@ class Latest:
         return both.sort("issued_position", maintain_order=True)
 
     def _advance(self, store: Store) -> None:
-        if (forgotten := int(store.sealed.numbers["forgotten"])) != self._forgotten:
-            self._found, self._position, self._forgotten = [], 0, forgotten
+        outdated = int(store.sealed.numbers["forgotten"] + store.counts["rewrites"])
+        if outdated != self._outdated:
+            self._found, self._position, self._outdated = [], 0, outdated
         if self._found and self._position == store.history.log["head"]:
             return
         new: list[pl.DataFrame] = []
@@ -61,21 +62,20 @@ class Latest:
 
     def _newest_first(self, store: Store) -> Iterator[pl.DataFrame]:
         sealed, names, wanted = store.sealed, [series for series, _ in self._keys], set(self._keys)
-        yield self._of(store.recent, [store.symbols.key_of(*key) for key in self._keys])
+        yield self._of(store, store.recent, [store.symbols.key_of(*key) for key in self._keys])
         for piece in reversed(sealed.pieces):
             if piece.span.stop > self._position:
                 named: Mapping[int, tuple[str, str]] = piece.span.keys
                 if keys := [number for number, key in named.items() if key in wanted]:
-                    yield self._of(piece.stretch, keys)
+                    yield self._of(store, piece.stretch, keys)
         unread = np.array([file.stop > self._position for file in sealed.files], np.bool_)
         numbers = [at for at in sealed.series_index.find(name_hashes(names), unread) if unread[at]]
         for number in numbers[: -_MOST_FILES - 1 : -1]:
             yield read_file(sealed, sealed.files[number], ROUNDS, pl.col("series").is_in(names))
 
-    def _of(self, stretch: Stretch, keys: list[int]) -> pl.DataFrame:
-        return round_rows(
-            stretch, stretch.records[stretch.start + stretch.records >= self._position], keys
-        )
+    def _of(self, store: Store, stretch: Stretch, keys: list[int]) -> pl.DataFrame:
+        records = stretch.records[stretch.start + stretch.records >= self._position]
+        return read_stretch(store.sealed, stretch, records, keys)
 
 
 def _last(rows: pl.DataFrame, count: int) -> pl.DataFrame:

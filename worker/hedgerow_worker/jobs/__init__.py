@@ -5,5 +5,6 @@ KINDS = {
     "compare": "hedgerow_worker.jobs.compare",
     "report": "hedgerow_worker.jobs.report",
     "rebuild": "hedgerow_worker.jobs.rebuild",
+    "add": "hedgerow_worker.jobs.add",
     "game": "hedgerow_worker.jobs.game",
 }

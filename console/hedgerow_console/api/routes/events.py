@@ -1,20 +1,28 @@
 """Posting events, with or without waiting for the forecast."""
 
 from collections.abc import Mapping
-from hashlib import blake2b
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 from starlette.requests import Request
 
 from hedgerow.schema.events import Choose, Prediction, Predictions, encode, key_text
 from hedgerow.schema.forecasts import Forecast
+from hedgerow.schema.phrases import first_few
 from hedgerow.schema.queries import RoundReceipt
 from hedgerow.schema.receipts import Receipt
 from hedgerow_console.api.errors import ApiError
-from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout, read_body
+from hedgerow_console.api.routing import (
+    RETRY_HEADERS,
+    OfTask,
+    Operation,
+    Service,
+    Timeout,
+    read_body,
+    retry_id,
+)
 from hedgerow_console.api.validation import EventsBody, PredictBody, checked
+from hedgerow_producer.admin.status import Status, read_status
 from hedgerow_producer.errors import BacklogFull, NoSuchTask
 from hedgerow_producer.queries import ask
 from hedgerow_producer.sender import Sender, StreamEntry
@@ -22,12 +30,6 @@ from hedgerow_producer.streams import id_parts
 from hedgerow_producer.tasks import task_settings_async
 
 _NO_TRACE = "it was late or rejected; see the task's status"
-_RETRY_KEY = "Idempotency-Key"
-_HEADERS = {
-    _RETRY_KEY: Annotated[
-        str, Meta(description="Any unique text. The same key and body take effect only once.")
-    ]
-}
 
 
 class Accepted(msgspec.Struct):
@@ -41,6 +43,7 @@ class Reply(Forecast, kw_only=True):
     """The round's forecast. If the predictions were late, it was made without them."""
 
     late: bool
+    reason: str | None = None  # Why there is no value, if there is none.
 
 
 class _Waiting(OfTask):
@@ -67,7 +70,20 @@ async def predict(service: Service, request: Request, given: _Waiting) -> Reply:
     receipt = await ask(service.client, given.task, question, given.timeout, entry_id, partitions)
     if receipt is None:
         raise ApiError(409, f"there is no forecast: {_NO_TRACE}")
-    return _reply_from(receipt, event, id_parts(entry_id)[0])
+    reply = _reply_from(receipt, event, id_parts(entry_id)[0])
+    if reply.value is None:
+        reply.reason = _why_no_value(receipt, reply, await service.call(read_status, given.task))
+    return reply
+
+
+def _why_no_value(receipt: Receipt, reply: Reply, status: Status) -> str:
+    blend = next(one for one in receipt.horizons if one.forecast.horizon == reply.horizon)
+    causes = []
+    for name, share in blend.experts.items():
+        record = status.experts.get(name)
+        fault = record and share.status == "unusable" and record.why_unusable
+        causes.append(f"{name!r}: {fault or f'it is {share.status}'}")
+    return f"no expert could be used; {first_few(causes, 3)}"
 
 
 def _reply_from(receipt: Receipt, event: Prediction | Predictions | Choose, sent_ms: int) -> Reply:
@@ -107,11 +123,7 @@ async def _store(
             404, f"there is no task named {task!r}; PUT /tasks/{task} makes it"
         ) from None
     payload, events = checked(body, shape, settings.kind)
-    entry = StreamEntry("json", payload)
-    if key := request.headers.get(_RETRY_KEY):
-        # With the body in it, a key that is used again by mistake cannot swallow new events.
-        digest = blake2b(key.encode() + b"\0" + body, digest_size=16).hexdigest()
-        entry = StreamEntry("json", payload, digest, 1)
+    entry = StreamEntry("json", payload, retry_id(request, body), 1)
     sender = Sender(service.client, task, settings)
     try:
         ids = await sender.deliver(entry, timeout=0)
@@ -133,7 +145,7 @@ ROUTES = [
         errors=(409, 429),
         body=EventsBody,
         example=[_PREDICTIONS, {"type": "outcome", "round": "r1", "value": 42.1}],
-        headers=_HEADERS,
+        headers=RETRY_HEADERS,
     ),
     Operation(
         "POST",
@@ -143,6 +155,6 @@ ROUTES = [
         errors=(409, 429, 504),
         body=PredictBody,
         example=_PREDICTIONS | {"round": "r2", "context": {"temp": 21.5, "sky": "clear"}},
-        headers=_HEADERS,
+        headers=RETRY_HEADERS,
     ),
 ]

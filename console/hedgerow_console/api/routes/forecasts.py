@@ -10,10 +10,15 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
+from hedgerow.errors import InputError
+from hedgerow.schema.events import Key
+from hedgerow.schema.forecast_filter import ForecastFilter
 from hedgerow.schema.forecasts import Forecast
-from hedgerow_console.api.errors import EXPECTED, problem_of
-from hedgerow_console.api.routing import OfTask, Operation, Service
+from hedgerow.schema.queries import LatestForecasts
+from hedgerow_console.api.errors import EXPECTED, ApiError, problem_of
+from hedgerow_console.api.routing import OfTask, Operation, Service, Timeout
 from hedgerow_producer.consumer import OLDEST, POSITION, ForecastCursor, PositionedForecast
+from hedgerow_producer.queries import ask
 
 _EVENT_STREAM = "text/event-stream"
 _RESUME = "Last-Event-ID"
@@ -39,6 +44,14 @@ class _From(OfTask):
     after: _Position = OLDEST
     final: Annotated[bool, Meta(description="Leave out provisional forecasts.")] = False
     limit: Annotated[int, Meta(ge=1, le=10_000, description="Of a page.")] = 1000
+    series: Key | None = None
+    since: Annotated[Key, Meta(description="The first round: a time or a number.")] | None = None
+    until: Annotated[Key, Meta(description="The last round.")] | None = None
+
+
+class _OfSeries(OfTask):
+    series: Key = ""
+    timeout: Timeout = 10
 
 
 async def read_forecasts(
@@ -52,22 +65,35 @@ async def read_forecasts(
     """
     after = request.headers.get(_RESUME) or given.after
     cursor = ForecastCursor(service.client, given.task, after, final=given.final)
+    try:
+        wanted = ForecastFilter(given.series, given.since, given.until)
+    except InputError as error:
+        raise ApiError(409, str(error)) from None
     if _EVENT_STREAM in request.headers.get("accept", "") and request.method == "GET":
         first = await cursor.read(follow=False)  # An error here can still have its own status.
-        events = _events(service, cursor, first or iter(()))
+        events = _events(service, cursor, first or iter(()), wanted)
         return StreamingResponse(events, 200, {"X-Accel-Buffering": "no"}, _EVENT_STREAM)
     found: list[Forecast] = []
     while len(found) < given.limit and (some := await cursor.read(follow=False)) is not None:
-        found += (forecast for _, forecast in islice(some, given.limit - len(found)))
+        found += islice(filter(wanted, (one for _, one in some)), given.limit - len(found))
     return Page(found, cursor.position)
 
 
+async def read_latest(service: Service, _request: Request, given: _OfSeries) -> list[Forecast]:
+    """Read one series' latest forecast for each horizon. The list is empty if it has none."""
+    return await ask(service.client, given.task, LatestForecasts(given.series), given.timeout)
+
+
 async def _events(
-    service: Service, cursor: ForecastCursor, some: Iterator[PositionedForecast] | None
+    service: Service,
+    cursor: ForecastCursor,
+    some: Iterator[PositionedForecast] | None,
+    wanted: ForecastFilter,
 ) -> AsyncIterator[bytes]:
     encode, heartbeat = msgspec.json.encode, 0.0
     try:
         while some is not None and not service.is_stopping():
+            some = (each for each in some if wanted(each.forecast))
             while part := list(islice(some, _SENT_AT_ONCE)):
                 yield b"".join(b"id: %b\ndata: %b\n\n" % (at.encode(), encode(f)) for at, f in part)
             if time.monotonic() >= heartbeat:
@@ -88,5 +114,6 @@ ROUTES = [
         errors=(409,),
         headers={_RESUME: Annotated[str, Meta(pattern=f"^(?:{POSITION})?$")]},
         streams=True,
-    )
+    ),
+    Operation("GET", "/tasks/{task}/latest", read_latest, {200: list[Forecast]}, (504,)),
 ]

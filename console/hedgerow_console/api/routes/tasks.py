@@ -10,37 +10,47 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hedgerow.errors import InputError
+from hedgerow.schema.changes import Set
 from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
 from hedgerow.schema.queries import ScoresBy
 from hedgerow.schema.rule_catalog import KINDS, RULES
-from hedgerow.schema.setting_changes import LIMITS
+from hedgerow.schema.setting_changes import LIVE
 from hedgerow.schema.settings import LOSSES, Settings, make_settings
 from hedgerow_console.api.errors import ApiError, json_reply, with_choices
-from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, Timeout, read_body
+from hedgerow_console.api.routes.changes import make_change
+from hedgerow_console.api.routing import (
+    RETRY_HEADERS,
+    OfTask,
+    Operation,
+    Parameters,
+    Service,
+    Timeout,
+    read_body,
+)
 from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
 from hedgerow_producer.admin.status import Status, read_status
-from hedgerow_producer.errors import LimitsRefused, NoSuchTask
-from hedgerow_producer.limits import set_limits
+from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.queries import ask
-from hedgerow_producer.transport.keys import is_task_name
 
 _Duration = Annotated[str, Meta(pattern=r"^[0-9]*\.?[0-9]+ ?(ms|s|m|h|d)?$")]
 
 
-def _optional_settings(title: str, names: Iterable[str]) -> Any:
+def _optional_settings(title: str, names: Iterable[str], *, nullable: bool = False) -> Any:
     """These settings, with no default: what one defaults to depends on the others."""
     kinds = get_type_hints(Settings, include_extras=True)
     losses = dict.fromkeys(sum(LOSSES.values(), ()))
     for name, choices in (("kind", KINDS), ("rule", RULES), ("loss", losses)):
         kinds[name] = Literal[tuple(choices)]
     kinds["deadline"] |= _Duration
-    fields = [(name, kinds[name] | UnsetType, UNSET) for name in names]
+    fields = [
+        (name, kinds[name] | UnsetType | (None if nullable else UnsetType), UNSET) for name in names
+    ]
     return msgspec.defstruct(title, fields, forbid_unknown_fields=True)
 
 
 _NewTask = _optional_settings("NewTask", Settings.__struct_fields__)
-_Limits = _optional_settings("Limits", LIMITS)
+_LiveSettings = _optional_settings("LiveSettings", LIVE, nullable=True)
 
 
 class _Waiting(OfTask):
@@ -75,19 +85,14 @@ async def create_task(service: Service, request: Request, given: OfTask) -> Resp
     return json_reply(settings, status)
 
 
-async def change_limits(service: Service, request: Request, given: _Waiting) -> Response:
-    """Change a live task's limits.
+async def change_settings(service: Service, request: Request, given: _Waiting) -> Response:
+    """Change those of a live task's settings that need no relearning.
 
-    The reply is the task's settings as they stand. After a 202 the change is stored, and takes
-    effect when a worker reaches it in the backlog.
+    Null restores a default. The reply is the task's settings as they stand. After a 202 the change
+    is stored, and takes effect when a worker reaches it in the backlog.
     """
-    changes = await _read_settings(request, _Limits)
-    try:
-        in_effect = await set_limits(service.client, given.task, changes, given.timeout)
-    except (InputError, LimitsRefused) as error:
-        if not is_task_name(given.task):
-            raise
-        raise ApiError(409, str(error)) from None
+    change = Set(await _read_settings(request, _LiveSettings))
+    in_effect = await make_change(service, request, given.task, change, given.timeout)
     settings = await tasks.task_settings_async(service.client, given.task)
     return json_reply(settings, 200 if in_effect else 202)
 
@@ -131,11 +136,12 @@ ROUTES = [
     Operation(
         "PATCH",
         "/tasks/{task}",
-        change_limits,
+        change_settings,
         {200: Settings, 202: Settings},
         errors=(409, 429),
-        body=_Limits,
-        example={"max_series": 2_000_000},
+        body=_LiveSettings,
+        example={"deadline": "10s", "max_series": 2_000_000},
+        headers=RETRY_HEADERS,
     ),
     Operation("GET", "/tasks/{task}", show_task, {200: Status}),
     Operation("GET", "/tasks/{task}/scores", show_scores, {200: Groups}, (504,)),

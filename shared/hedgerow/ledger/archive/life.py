@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.ledger.archive.manifest import ROUNDS
-from hedgerow.ledger.archive.parquet import read_file, read_matches
+from hedgerow.ledger.archive.parquet import read_file, read_matches, read_stretch
 from hedgerow.ledger.archive.rows import newest, round_rows
+from hedgerow.ledger.archive.sealed import Sealed
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import CLOSED
 from hedgerow.ledger.reading import find_sealed, open_stretch
@@ -122,7 +123,7 @@ def _sources(store: Store, since: int) -> list[_Source]:
         _Source(
             pieces[0].span.start,
             min(piece.span.first_issued for piece in pieces),
-            partial(_read, [piece.stretch for piece in pieces], since),
+            partial(_read, sealed, [piece.stretch for piece in pieces], since),
         )
         for pieces in sealed.groups()
         if pieces[-1].span.stop > since and any(piece.span.rows for piece in pieces)
@@ -130,12 +131,15 @@ def _sources(store: Store, since: int) -> list[_Source]:
     return [
         *(_Source(f.start, f.first_issued, partial(read_file, sealed, f, ROUNDS)) for f in files),
         *groups,
-        _Source(recent.start, -1, partial(_read, [recent], since)),
+        _Source(recent.start, -1, partial(_read, sealed, [recent], since)),
     ]
 
 
-def _read(stretches: list[Stretch], since: int, test: pl.Expr) -> pl.DataFrame:
-    frames = (round_rows(one, one.records[one.start + one.records >= since]) for one in stretches)
+def _read(sealed: Sealed, stretches: list[Stretch], since: int, test: pl.Expr) -> pl.DataFrame:
+    frames = (
+        read_stretch(sealed, one, one.records[one.start + one.records >= since])
+        for one in stretches
+    )
     return pl.concat(frames).filter(test)
 
 

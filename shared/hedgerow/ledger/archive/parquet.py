@@ -9,7 +9,7 @@ import polars as pl
 from hedgerow.errors import StateError
 from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger.archive.manifest import NOTES, ROUND_INDEX, ROUNDS, SERIES_INDEX, File
-from hedgerow.ledger.archive.rows import arrays_of, note_rows, round_rows
+from hedgerow.ledger.archive.rows import arrays_of, note_rows, renamed, round_rows
 from hedgerow.ledger.archive.sealed import Matches, Sealed
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.round_hash import name_hashes
@@ -50,7 +50,18 @@ def read_file(
     sealed: Sealed, file: File, kind: str, rows: Ints | pl.Expr | None = None
 ) -> pl.DataFrame:
     """All of a file's rounds or notes, or those with these numbers, or those that pass a test."""
-    path = kind.format(file.name)
+    found = _read(sealed, kind.format(file.name), rows)
+    return renamed(found, sealed.renames) if kind == ROUNDS else found
+
+
+def read_stretch(
+    sealed: Sealed, stretch: Stretch, records: Ints, keys: Sequence[int] | None = None
+) -> pl.DataFrame:
+    """`round_rows`, with today's names as `read_file` gives them."""
+    return renamed(round_rows(stretch, records, keys), sealed.renames)
+
+
+def _read(sealed: Sealed, path: str, rows: Ints | pl.Expr | None) -> pl.DataFrame:
     try:
         found = pl.scan_parquet(sealed.read(path)).drop("action", strict=False)
         if rows is None or isinstance(rows, pl.Expr):
@@ -74,7 +85,7 @@ def read_matches(sealed: Sealed, matches: Matches) -> tuple[list[pl.DataFrame], 
             notes.append(read_file(sealed, file, NOTES, own - file.rows))
     for stretch, records in matches.pieces:
         markers = stretch.headers(records).are_markers
-        rounds += [] if markers.all() else [round_rows(stretch, records)]
+        rounds += [] if markers.all() else [read_stretch(sealed, stretch, records)]
         notes += [note_rows(stretch, records)] if markers.any() else []
     return rounds, notes
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.learning.outputs import OUTLIER_WEIGHT
+from hedgerow.learning.roles import ROLES
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.note_reading import read_notes
 from hedgerow.ledger.history.stretch import NO_SERIES, Names, RoundArrays, Stretch, empty_rounds
@@ -26,6 +27,7 @@ _NOTES: dict[str, Any] = {
     **dict.fromkeys(("position", "fingerprint"), pl.Int64),
 }
 _SPARE_CELLS = 2**19
+_ROLE = pl.Enum(ROLES)
 
 
 def round_rows(stretch: Stretch, records: Ints, keys: Sequence[int] | None = None) -> pl.DataFrame:
@@ -79,6 +81,18 @@ def newest(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("position", "part").unique(FORECAST, keep="last", maintain_order=True)
 
 
+def renamed(rows: pl.DataFrame, renames: Sequence[tuple[int, str, str]]) -> pl.DataFrame:
+    """With today's names. Each rename is a position in the history, and the old and new name."""
+    for position, old, new in renames:
+        if (rows["position"] < position).any():
+            name = pl.field("name").replace(old, new)
+            experts = pl.col("experts").list.eval(pl.element().struct.with_fields(name))
+            rows = rows.with_columns(
+                pl.when(pl.col("position") < position).then(experts).otherwise("experts")
+            )
+    return rows
+
+
 def experts_in(rows: pl.DataFrame) -> list[str]:
     """In order of first appearance."""
     return _items(rows["experts"]).struct["name"].unique(maintain_order=True).to_list()
@@ -107,6 +121,7 @@ def arrays_of(rows: pl.DataFrame, names: Names, experts: Sequence[str]) -> Round
     found.predictions[owners, columns] = _numbers(given["prediction"], components)
     wild = given["wild"].to_numpy()
     weights[owners, columns] = np.where(wild, OUTLIER_WEIGHT, given["weight"].to_numpy())
+    found.roles[owners, columns] = given["role"].to_physical().to_numpy()
     owners, columns, given = _spread(rows["context"], names.context)
     category = CATEGORY_UNIT * (given["category"].cast(pl.Float64).to_numpy() + 1)
     found.context[owners, columns] = np.fmax(given["number"].to_numpy(), category)
@@ -148,6 +163,7 @@ def _of_parts(rounds: RoundArrays, names: Names) -> pl.DataFrame:
         "prediction": _values(rounds.predictions[rows, columns], labelled),
         "weight": _nulled(np.where(wild, 0.0, weights)),
         "wild": pl.Series(wild),
+        "role": pl.Series(ROLES, dtype=_ROLE).gather(rounds.roles[rows, columns].astype(np.uint32)),
     }
     owners, slots = np.nonzero(~np.isnan(rounds.context))
     is_category = (stored := rounds.context[owners, slots]) >= CATEGORY_UNIT
@@ -200,8 +216,14 @@ def _values(values: Floats, labelled: bool) -> pl.Series:
 
 
 def _numbers(values: pl.Series, components: int) -> Floats:
-    flat = _items(values) if values.dtype == pl.List else values
-    return flat.to_numpy().reshape(-1, components)
+    """A class that has joined since has no probability."""
+    flat = (_items(values) if values.dtype == pl.List else values).to_numpy()
+    if len(flat) == len(values) * components:
+        return flat.reshape(-1, components)
+    given = np.arange(components) < values.list.len().to_numpy()[:, np.newaxis]
+    numbers = np.zeros(given.shape)
+    numbers[given] = flat
+    return np.where(given | np.isfinite(first := numbers[:, :1]), numbers, first)
 
 
 def _lists(owners: Ints, count: int, fields: dict[str, pl.Series]) -> pl.Series:

@@ -75,6 +75,7 @@ class Sealed:
         self._due: list[File] = []
         self.forgotten, self.sieve, self.numbers = Forgotten(), new_sieve(), new_record(NUMBERS)
         self.archived = 0
+        self.renames: list[tuple[int, str, str]] = []  # For `rows.renamed`.
         self.read = lru_cache(2)(partial(read, archive))
         self.series_index = FileIndex(partial(self._hashes_of, SERIES_INDEX))
         self._index = FileIndex(partial(self._hashes_of, ROUND_INDEX))

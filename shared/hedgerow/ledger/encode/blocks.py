@@ -1,12 +1,18 @@
 """Encodes a block's rows as events, a column at a time."""
 
 from dataclasses import replace
+from functools import partial
 from operator import getitem
 
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.ledger.admission import admit_context, admit_experts, admit_keys
+from hedgerow.ledger.admission import (
+    admit_context,
+    admit_keys,
+    columns_named,
+    with_labels,
+)
 from hedgerow.ledger.batch import CLOSE, EVENT, PADDED, SILENT, EventBatch, new_batch
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import KEY_SHIFT, Symbols
@@ -28,15 +34,14 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     if block.kind != kind and (block.kind, kind) != ("point", "probabilities"):
         raise InputError(f"the block is of kind {block.kind}, and the task of kind {kind}")
     if len(block.experts) > store.settings.max_experts:
-        block = _without_sleepers(block)
-    _check_numbers(block, store.symbols)
-    with store.changing_names() as symbols:
-        values, outcomes = _relabelled(block, symbols.labels)
+        block = without_sleepers(block)
+    _check_numbers(block, symbols := store.symbols)
+    values, outcomes = with_labels(store, partial(_relabelled, block, symbols.labels))
     try:
         count_ids(block.ids)
         store.room.check_count(len(block.experts))
         admit_context(store, block.context)
-        admit_experts(store, block.experts)
+        columns = np.array(columns_named(store, block.experts), np.uint32)
         codes = _codes(block, store)
     except InputError as error:
         raise BadRows(str(error)) from None
@@ -45,14 +50,13 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     events["series"], events["key"] = codes & (2**KEY_SHIFT - 1), codes >> KEY_SHIFT
     events["count"] = has_line(kind, block.steps) * len(block.experts)
     events["time_ms"], events["outcome"] = time_ms, outcomes
-    columns = np.array([symbols.columns[name] for name in block.experts], np.uint32)
     learners, context = store.learners, _context(block, symbols)
     return new_batch(
         events, block.ids, columns, values, context, learners.components, learners.output_size()
     )
 
 
-def _without_sleepers(block: Block) -> Block:
+def without_sleepers(block: Block) -> Block:
     """Each block of a long table lists every expert that the table ever has."""
     others = tuple(axis for axis in range(block.predictions.ndim) if axis != 1)
     awake = np.flatnonzero(~np.isnan(block.predictions).all(axis=others))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.ledger.admission import code_of, columns_of, context_row
+from hedgerow.ledger.admission import admit_labels, code_of, columns_of, context_row
 from hedgerow.ledger.batch import CLOSE, EVENT, PACKED_EVENT, VOID, EventBatch, new_batch
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import Symbols
@@ -28,6 +28,7 @@ from hedgerow.schema.events import (
     check_name,
 )
 from hedgerow.schema.ids import join_ids
+from hedgerow.schema.labels import NewLabels
 
 # An event, the log's time at it, and the entry that it came in.
 Logged: TypeAlias = tuple[Event | Malformed, int, str]
@@ -124,6 +125,9 @@ class EventQueue:
             except InputError as error:
                 reject((event, time_ms, source), str(error))
                 continue
+            except NewLabels as new:
+                self._extend_with(new.names, (event, time_ms, source), run, reject)
+                continue
             queued.append(event)
             sources.append(source)
             packed.append(fields)
@@ -153,6 +157,20 @@ class EventQueue:
         self._columns = []
         self._layouts.clear()
 
+    def _extend_with(
+        self,
+        labels: tuple[str, ...],
+        logged: Logged,
+        run: Callable[[], None],
+        reject: Callable[[Logged, str], None],
+    ) -> None:
+        try:
+            admit_labels(self._store, labels, run)
+        except InputError as error:
+            reject(logged, str(error))
+        else:
+            self.extend([logged], run, reject)
+
     def _lay_out(
         self, given: Mapping[str, Any], run: Callable[[], None]
     ) -> tuple[int, Callable[..., bytes]]:
@@ -178,7 +196,7 @@ def check_numbers(events: Sequence[Event | Malformed], store: Store) -> None:
             rounds.add((event.round, event.series, event.horizon))
             given = event.values if isinstance(event, Predictions) else {event.expert: event.value}
             experts.update(given)
-            if not symbols.labels.settled:
+            if symbols.labels.grows or not symbols.labels.settled:
                 sizes = (len(value) for value in given.values() if isinstance(value, dict))
                 components = min(max(components, *sizes, 1), limits.LABELS)
         elif isinstance(event, Choose):

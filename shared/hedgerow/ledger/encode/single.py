@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hedgerow.learning.outputs import split_outputs
-from hedgerow.ledger.admission import code_of, columns_of, context_row
+from hedgerow.ledger.admission import admit_labels, code_of, columns_of, context_row
 from hedgerow.ledger.batch import EVENT, PACKED_EVENT, new_batch
 from hedgerow.ledger.batch_loop import apply_batch
 from hedgerow.ledger.encode.events import packer
@@ -19,6 +19,7 @@ from hedgerow.schema import limits
 from hedgerow.schema.blocks import PREDICT
 from hedgerow.schema.context import MOST_NAMES
 from hedgerow.schema.events import check_name, checked_context
+from hedgerow.schema.labels import NewLabels
 
 Address: TypeAlias = tuple[str, str, str]  # A round, series and horizon. "" is the unnamed round.
 
@@ -42,12 +43,17 @@ class SingleEvents:
 
     def with_values(self, address: Address, values: Mapping[str, Any]) -> None:
         """Run an event that has a value for each of some experts."""
-        if self._state is not self._store.state or [*values] != self._experts:
-            self._lay_out(values)
         try:
-            self._pack_values(*values.values())
-        except (StructError, TypeError):
-            self._pack_values(*self._store.symbols.labels.flatten(values))
+            if self._state is not self._store.state or [*values] != self._experts:
+                self._lay_out(values)
+            try:
+                self._pack_values(*values.values())
+            except (StructError, TypeError):
+                self._pack_values(*self._store.symbols.labels.flatten(values))
+        except NewLabels as new:
+            admit_labels(self._store, new.names)
+            self.with_values(address, values)
+            return
         if address is not self._address:
             self._write_address(address)
         if self._state is not self._store.state or not self._apply():

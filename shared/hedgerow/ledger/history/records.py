@@ -18,6 +18,9 @@ import numpy as np
 
 from hedgerow.jit import Struct, copy, entry, expanded, fill, inlined, kernel, named_fields
 from hedgerow.learning.outputs import HEAD_SIZE, read_forecast, write_forecast
+from hedgerow.learning.roles import BACKTEST, ROLE
+from hedgerow.learning.validation import usable
+from hedgerow.ledger.history.weights import role_and_weight, stored_weight
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, store_id
 from hedgerow.ledger.round_time import time_of_id
 from hedgerow.rules.interface import Round
@@ -168,8 +171,9 @@ def read_part(history: History, record: int, part: int, round: Round) -> None:
         _read_row(stored[component * experts :], experts, round.predictions[component])
     weights = weights_of(history, record, part)
     for expert in range(len(round.weights)):
-        known = expert < experts and math.isfinite(weights[expert])
-        round.weights[expert] = weights[expert] if known else 0.0
+        role, round.weights[expert] = role_and_weight(weights[expert] if expert < experts else 0.0)
+        if len(round.control):
+            round.control[ROLE, expert] = role
     round.context[TIME] = time_of_id(
         history.words[record + HEADER_WORDS : body_of(history, record)]
     )
@@ -183,6 +187,10 @@ def read_part(history: History, record: int, part: int, round: Round) -> None:
 def read_output(history: History, record: int, part: int, output: Floats) -> None:
     kept = HEAD_SIZE + history.components + experts_of(history, record)
     _read_row(history.numbers[part + PART_WORDS :], kept, output)
+    for index in range(HEAD_SIZE + history.components, len(output)):
+        role, weight = role_and_weight(output[index])
+        if role:
+            output[index] = math.nan if role == BACKTEST else weight
 
 
 @kernel
@@ -206,7 +214,7 @@ def begin(history: History, round_id: RoundId, outcome: float, experts: int, tim
 
 @inlined
 def add_part(history: History, record: int, key: int, round: Round) -> int:
-    """Returns the part. Its weights, and the rest of its head, are the caller's to write."""
+    """Returns the part. The caller writes its weights before, and the rest of its head after."""
     part, experts = end_of(history, record), experts_of(history, record)
     head, numbers = head_of(history, part), history.numbers[part:]
     head.key, head.step = key, round.extras.step
@@ -215,6 +223,10 @@ def add_part(history: History, record: int, key: int, round: Round) -> int:
     for component in range(history.components):
         copy(round.predictions[component, :experts], stored[component * experts :])
     copy(round.context[FIRST_NAMED:], numbers[_context_start(history, experts) :])
+    for expert in range(experts if len(round.control) else 0):
+        role, weight = round.control[ROLE, expert], round.weights[expert]
+        if role and (usable(round.predictions[0, expert]) or weight > 0.0):
+            weights_of(history, record, part)[expert] = stored_weight(role, weight)
     history.words[record] += _part_words(history, record)
     return part
 

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hedgerow.jit import entry
 from hedgerow.learning.outputs import HEAD_SIZE, Outputs, split_outputs
 from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.weights import take_roles, with_roles
 from hedgerow.ledger.round_hash import id_hash, identify, name_hashes, rank_of
 from hedgerow.ledger.round_id import id_texts
 from hedgerow.schema import limits
@@ -65,15 +66,16 @@ class RoundArrays(NamedTuple):
     outputs: Floats  # Rows of `write_output`. A weight that is not known is NaN.
     predictions: Floats  # [rows, experts, components]
     context: Floats  # [rows, names]
+    roles: Floats  # [rows, experts]
     experts: Sequence[str]
 
     def split(self) -> Outputs:
         return split_outputs(self.outputs, self.predictions.shape[2])
 
     def some(self, rows: slice | Ints) -> "RoundArrays":
-        arrays = self.heads, self.outputs, self.predictions, self.context
-        heads, outputs, predictions, context = (each[rows] for each in arrays)
-        return RoundArrays(heads, outputs, predictions, context, self.experts)
+        arrays = self.heads, self.outputs, self.predictions, self.context, self.roles
+        heads, outputs, predictions, context, roles = (each[rows] for each in arrays)
+        return RoundArrays(heads, outputs, predictions, context, roles, self.experts)
 
 
 def empty_rounds(rows: int, components: int, experts: Sequence[str], context: int) -> RoundArrays:
@@ -82,6 +84,7 @@ def empty_rounds(rows: int, components: int, experts: Sequence[str], context: in
         np.full((rows, HEAD_SIZE + components + len(experts)), np.nan),
         np.full((rows, len(experts), components), np.nan),
         np.full((rows, context), np.nan),
+        np.zeros((rows, len(experts))),
         experts,
     )
 
@@ -92,6 +95,7 @@ def part_words(rounds: RoundArrays) -> Ints:
     parts = np.empty(rows, log.part_fields(components, experts, rounds.context.shape[1]))
     parts["head"], parts["output"], parts["context"] = rounds.heads, rounds.outputs, rounds.context
     parts["predictions"] = rounds.predictions.swapaxes(1, 2)
+    parts["output"][:, HEAD_SIZE + components :] = with_roles(rounds.split().weights, rounds.roles)
     return parts.view(np.int64).reshape(rows, size_of(parts.dtype))
 
 
@@ -169,6 +173,7 @@ class Stretch:
             found.outputs[rows, : stored["output"].shape[1]] = stored["output"]
             found.predictions[rows, :experts] = stored["predictions"].swapaxes(1, 2)
             found.context[rows, :context] = stored["context"]
+        take_roles(found.split().weights, found.roles)
         return found
 
     def _fields_at(self, starts: Ints, fields: np.dtype[np.void]) -> Records:

@@ -6,13 +6,18 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
+from hedgerow.ledger.archive.life import life
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.segments import join_chunks
 from hedgerow.ledger.history.stretch import empty_rounds, part_words
+from hedgerow.ledger.latest import at_position, at_row
 from hedgerow.ledger.migration import format_1 as old
+from hedgerow.ledger.round_time import times_of
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Flags, Ints, Records, size_of
+from hedgerow.schema.ids import join_ids
 
 _SIZE_MASK = 2**old.SIZE_BITS - 1
 _LONG_AGO = -1  # For a part whose learning has been forgotten.
@@ -94,6 +99,23 @@ def load_history(store: Store, tail: int, head: int, chunks: Mapping[int, bytes]
     for name, added in old.POSITIONS.items():
         store.counts[name] = move.position(store.counts[name], added)
     _store(store, head, new, starts)
+
+
+def find_latest(store: Store) -> None:
+    """Format 1 did not keep each key's latest forecast. See `latest.note_latest`."""
+    keys = store.learners.learning.keys
+    for rows in life(store):
+        rows = rows.filter(pl.col("round") != "")
+        times = times_of(join_ids(rows["round"].to_list()), len(rows))
+        rows = rows.with_columns(time=pl.Series(times)).sort("time", maintain_order=True)
+        last = rows.unique(["series", "horizon"], keep="last")
+        for *key, row, position, time in last.select(
+            "series", "horizon", "row", "position", "time"
+        ).rows():
+            own = keys[store.symbols.key_of(*key)]
+            if not (own["latest"] and time < own["latest_time"]):
+                own["latest"] = at_position(position) if row is None else at_row(row)
+                own["latest_time"] = time
 
 
 def _store(store: Store, base: int, words: Ints, starts: Ints) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.jit import copy, entry
+from hedgerow.learning.roles import load_roles
 from hedgerow.learning.rounds import load_predictions, round_at
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import issue, settle
@@ -50,7 +51,7 @@ class LearningPass:
     def run(self, *, last: bool, progress: Callable[[float], None]) -> Ints:
         """Returns the open rows that have shadows, which are then in that order."""
         roster, store = self._roster, self._store
-        roster.fit(store.learners.context_size)
+        roster.fit(store.learners)
         leaving = self._last_positions()
         # Before the last pass, the newest could get a prediction and still seem of this time.
         waits = IS_OPEN & (pl.col("issued_position") < store.history.log["head"] + last)
@@ -111,10 +112,18 @@ class LearningPass:
         found = arrays_of(rows, self._store.symbols.names, [*symbols.experts, *newcomers])
         ids = rows["round"].to_list()
         context = np.column_stack([times_of(join_ids(ids), len(ids)), found.context])
-        start = 0
+        start, weights = 0, np.ascontiguousarray(found.split().weights)
         for stop in [*np.unique(joining).tolist(), len(steps)]:
             shadows, some = shadows_in(roster.shadows), steps[start:stop]
-            _relearn(roster.learners.learning, shadows, some, found.predictions, context)
+            _relearn(
+                roster.learners.learning,
+                shadows,
+                some,
+                found.predictions,
+                context,
+                found.roles,
+                weights,
+            )
             if stop < len(steps):
                 symbols.add_experts(newcomers[at] for at in np.flatnonzero(joining == stop))
                 roster.fit()
@@ -188,7 +197,13 @@ class LearningPass:
 
 @entry
 def _relearn(
-    learning: Learning, shadows: Shadows, steps: Records, predictions: Floats, context: Floats
+    learning: Learning,
+    shadows: Shadows,
+    steps: Records,
+    predictions: Floats,
+    context: Floats,
+    roles: Floats,
+    weights: Floats,
 ) -> None:
     for index in range(len(steps)):
         step = steps[index]
@@ -205,6 +220,7 @@ def _relearn(
             for action in range(len(round.weights) if learning.setup.loss.given else 0):
                 if not math.isnan(round.predictions[0, action]):  # Only that it was available.
                     round.predictions[0, action] = 0.0
+            load_roles(roles[step.row], weights[step.row], round, True)
             issue(learning, step.key, shadows.rounds, step.slot)
             shadows.issued_learnt[step.slot] = learning.totals.learnt
         if learning.setup.loss.given:  # The losses wait here.

@@ -16,7 +16,7 @@ from hedgerow.ledger.rebuild.learning_pass import LearningPass
 from hedgerow.ledger.rebuild.roster import Roster
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Ints, Record
-from hedgerow.schema.setting_changes import LIMITS
+from hedgerow.schema.setting_changes import LIVE
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.storage.envelope import FORMAT, format_of, seal, unseal
 from hedgerow.storage.row_table import RowTable
@@ -31,6 +31,7 @@ class _Packed(msgspec.Struct):
     settings: Settings
     position: int
     origin: int
+    rewrites: int
     last_words: bytes
     labels: tuple[str, ...]
     names: bytes
@@ -47,6 +48,7 @@ class Relearner:
         self._custom_loss, self._migrating = store.custom_loss, migrating
         # By these two the next pass knows its task.
         self._position, self._origin, self._last_words = 0, 0, b""
+        self._rewrites = int(store.counts["rewrites"])
         self._shape(store.symbols.labels.names)
 
     def catch_up(
@@ -75,6 +77,7 @@ class Relearner:
             self.settings,
             self._position,
             self._origin,
+            self._rewrites,
             self._last_words,
             roster.learners.labels,
             roster.symbols.pack(),
@@ -91,9 +94,10 @@ class Relearner:
             if format_of(document) < FORMAT:
                 raise InputError("an earlier version of Hedgerow made this rebuild; run it again")
             packed = msgspec.msgpack.decode(body, type=_Packed)
-            self = cls(store, _with_present_limits(packed, store.settings))
-            if _without_limits(store.settings) not in map(
-                _without_limits, (packed.before, self.settings)
+            _check_rewrites(store, packed.rewrites)
+            self = cls(store, _with_live(packed, store.settings))
+            if _without_live(store.settings) not in map(
+                _without_live, (packed.before, self.settings)
             ):
                 raise InputError("another rebuild changed the settings meanwhile; run it again")
             self.before, self._position = packed.before, packed.position
@@ -101,7 +105,7 @@ class Relearner:
             self._check_history(store)
             self._shape(packed.labels)
             self.roster.symbols.restore({1: packed.names})
-            self.roster.fit()
+            self.roster.fit(store.learners)
             for (table, _), segment in zip(self._tables(), packed.tables, strict=True):
                 table.restore({1: segment} if segment else {})
             for record, stored in zip(self._records(), packed.numbers, strict=True):
@@ -146,6 +150,7 @@ class Relearner:
             )
 
     def _check_history(self, store: Store) -> None:
+        _check_rewrites(store, self._rewrites)
         if 0 < self._position < store.sealed.numbers["forgotten_to"]:
             raise InputError(
                 "the task filled its whole history while the rebuild ran; run it again when the"
@@ -159,14 +164,21 @@ class Relearner:
             raise InputError("the task was replaced while the rebuild ran")
 
 
-def _without_limits(settings: Settings) -> Settings:
-    return msgspec.structs.replace(settings, **dict.fromkeys(LIMITS, 0))
+def _check_rewrites(store: Store, rewrites: int) -> None:
+    if rewrites != store.counts["rewrites"]:
+        raise InputError(
+            "an expert was renamed or added, or a class joined, while the rebuild ran; run it again"
+        )
 
 
-def _with_present_limits(packed: _Packed, present: Settings) -> Settings:
-    """A limit may have been changed while the rebuild ran, and stays so unless that changes it."""
+def _without_live(settings: Settings) -> Settings:
+    return msgspec.structs.replace(settings, **dict.fromkeys(LIVE, 0))
+
+
+def _with_live(packed: _Packed, present: Settings) -> Settings:
+    """A setting that was changed while the rebuild ran stays so, unless the rebuild changes it."""
     options = msgspec.structs.asdict(packed.settings)
-    kept = (name for name in LIMITS if options[name] == getattr(packed.before, name))
+    kept = (name for name in LIVE if options[name] == getattr(packed.before, name))
     return make_settings(**options | {name: getattr(present, name) for name in kept})
 
 

@@ -8,6 +8,7 @@ from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics import scores, timeline
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
 from hedgerow.learning.outputs import read_forecast
+from hedgerow.learning.roles import load_roles
 from hedgerow.learning.rounds import load_predictions, round_at
 from hedgerow.learning.state import Learning
 from hedgerow.learning.steps import score_in_step
@@ -65,7 +66,9 @@ def _score(roster: Roster, scorer: Learners, store: Store, rows: pl.DataFrame, s
         roster.fit()
     found = arrays_of(rows, store.symbols.names, roster.symbols.experts)
     found.heads["key"], outcomes = keys, rows["outcome"].to_numpy().copy()
-    _score_rows(scorer.learning, found.heads, found.outputs, found.predictions, outcomes, sign)
+    _score_rows(
+        scorer.learning, found.heads, found.outputs, found.predictions, found.roles, outcomes, sign
+    )
 
 
 @entry
@@ -85,6 +88,7 @@ def _score_rows(
     heads: Records,
     outputs: Floats,
     predictions: Floats,
+    roles: Floats,
     outcomes: Floats,
     sign: int,
 ) -> None:
@@ -93,9 +97,10 @@ def _score_rows(
         read_forecast(outputs[row], round)
         load_predictions(predictions[row], round.predictions)
         round.extras.step = heads[row].step
+        weights = outputs[row, outputs.shape[1] - predictions.shape[1] :]
+        load_roles(roles[row], weights, round, False)
         if learning.setup.loss.given:
             copy(round.predictions[0], learning.revealed)
-            weights = outputs[row, outputs.shape[1] - predictions.shape[1] :]
             for action in range(len(weights)):
                 round.weights[action] = weights[action] if weights[action] > 0.0 else 0.0
         score_in_step(

@@ -5,6 +5,7 @@ It numbers them itself, since the task's numbers say nothing of those that have 
 
 from collections.abc import Collection
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -29,14 +30,19 @@ class Roster:
         custom_loss: CustomLoss | None,
         scores: bool,
     ) -> None:
-        self.symbols, self.learners = Symbols(settings), Learners(settings, labels, custom_loss)
+        # Those who are declared today may not have been at first.
+        self.symbols = Symbols(msgspec.structs.replace(settings, experts=()))
+        self.learners = Learners(settings, labels, custom_loss)
         self.scorer = Learners(settings, labels, custom_loss) if scores else None
         self.shadows = new_shadow_table(self.learners)
 
-    def fit(self, context_size: int | None = None) -> None:
-        """Shape the learners for the names."""
+    def fit(self, like: Learners | None = None) -> None:
+        """Shape the learners for the names, and for the context and roles of the task's."""
         symbols, learners = self.symbols, self.learners
-        learners.context_size = context_size or learners.context_size
+        if like:
+            learners.context_size = like.context_size
+            for each in filter(None, (learners, self.scorer)):
+                each.pins = None if like.pins is None else {}
         learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
         learners.fit_rounds(self.shadows)
         if self.scorer:

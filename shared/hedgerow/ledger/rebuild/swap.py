@@ -12,19 +12,27 @@ from hedgerow.ledger.shadow_rounds import new_shadow_table
 from hedgerow.ledger.store import Store
 from hedgerow.rules.interface import OUTLIERS
 from hedgerow.schema.arrays import Ints
+from hedgerow.schema.changes import Rebuild
+from hedgerow.schema.events import Tick
+from hedgerow.schema.setting_changes import differences
 
 _OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections")
 _OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts"
 
 
-def swap_in(ledger: Ledger, document: bytes) -> None:
+def swap_in(ledger: Ledger, document: bytes, time_ms: int = 0, sender: str = "") -> None:
     """Take what `Relearner.pack` gave, or raise InputError having changed nothing."""
+    ledger.add_events([Tick()], time_ms, "")
     ledger.run_queue()
-    store = ledger.store
-    relearner = Relearner.unpack(document, store)
-    _, waiting = relearner.catch_up(store, last=True)
+    finish(ledger.store, Relearner.unpack(document, ledger.store), sender)
+
+
+def finish(store: Store, relearner: Relearner, sender: str = "") -> None:
+    """Make the last pass, and go on under what has been relearnt."""
+    before, (_, waiting) = store.settings, relearner.catch_up(store, last=True)
     adopt(store, relearner.roster, waiting)
     store.counts["rebuilds"] += 1
+    store.record(Rebuild(differences(before, store.settings)), sender)
 
 
 def adopt(store: Store, roster: Roster, waiting: Ints) -> None:
@@ -40,7 +48,7 @@ def _learners(store: Store, roster: Roster) -> Learners:
     """The rebuilt rule, with the task's own scores."""
     old, rebuilt, symbols = store.learners, roster.learners, store.symbols
     new = Learners(rebuilt.settings, old.labels, store.custom_loss)
-    new.context_size = old.context_size
+    new.context_size, new.pins = old.context_size, old.pins
     new.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
     roster.copy_into(store, new, new.learnt_tables().keys() - {"lanes"})
     keys = np.arange(len(symbols.keys))
@@ -65,7 +73,7 @@ def _open_rounds(store: Store, learners: Learners, waiting: Ints) -> OpenTable:
     new.table.reserve(size)
     new.reserve(old.ids.shape[1])
     columns = new.table.columns
-    for name in ("rows", "rounds", "predictions", "weights", "forecast", "notes"):
+    for name in columns.keys() - {"memo", "marks", "context"}:
         columns[name][:size] = store.open.table.columns[name]
     if learners.rule.finds_outliers and store.learners.rule.finds_outliers:
         new.open.rounds.expert_memo[:size, OUTLIERS] = old.rounds.expert_memo[:, OUTLIERS]

@@ -1,0 +1,40 @@
+"""Brings a backtest into a task's past rounds, and then rebuilds the task."""
+
+import uuid
+
+import msgspec
+
+from hedgerow.errors import HedgerowError
+from hedgerow.schema.changes import Add
+from hedgerow.schema.control import all_added
+from hedgerow.schema.queries import TaskChanges
+from hedgerow_producer.queries import ask
+from hedgerow_producer.routing import split_entry
+from hedgerow_producer.tasks import task_settings
+from hedgerow_producer.transport import sync
+from hedgerow_worker.jobs import rebuild
+from hedgerow_worker.jobs.handing_over import hand_over
+from hedgerow_worker.jobs.running import JobContext
+
+_SHARE = 0.4  # Of the job's progress.
+_ANSWER_SECONDS = 60
+
+
+class Added(rebuild.Rebuilt):
+    added: Add
+
+
+def run(context: JobContext) -> Added:
+    """The job's data is a list of blocks. Running it again adds nothing twice."""
+    client, task, sender = context.client, context.task, uuid.uuid4().hex
+    blocks = msgspec.msgpack.decode(context.data, type=list[bytes])
+    partitions = task_settings(client, task).partitions
+    for seq, block in enumerate(blocks):
+        pieces = split_entry("block", block, partitions)
+        if not hand_over(context, "backtest", pieces, sender, seq, _SHARE * seq / len(blocks)):
+            raise HedgerowError(f"no worker is running task {task!r}; start one, and add it again")
+    changes = sync.run(ask(client, task, TaskChanges(), _ANSWER_SECONDS))
+    ours = (one.change for one in changes if one.id == sender)
+    added = all_added([change for change in ours if isinstance(change, Add)])
+    rebuilt = rebuild.run(context, _SHARE)
+    return Added(rebuilt.settings, rebuilt.in_effect, added)
