@@ -7,10 +7,14 @@ KERNEL_TESTS := tests/jit/test_misuse.py tests/rules tests/ledger
 # Modules are compiled when first imported, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-plain test-oldest lint kernels simulate faults install bench accuracy lock
+.PHONY: demo passwords test test-fast test-plain test-oldest lint kernels simulate faults install bench accuracy lock
 
 demo: install
 	$(BIN)/hedgerow demo $(ARGS)
+
+# For Docker Compose.
+passwords: .venv/.has-compose
+	$(BIN)/python deploy/make_env.py
 
 # To be quick, this takes a sample of the cases of the longest tests, and in plain mode only some
 # that need no ledger, which takes minutes to compile. The two targets alone take all.

@@ -6,6 +6,8 @@ rule_files: [alerts.yml]
 
 scrape_configs:
   - job_name: hedgerow
+    authorization:
+      credentials_file: metrics_token  # Beside this file.
     # Under Docker Compose, this name has an address for each worker.
     dns_sd_configs:
       - names: [worker]

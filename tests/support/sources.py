@@ -65,18 +65,19 @@ def prometheus(tmp_path_factory):
 
 
 @contextmanager
-def running_prometheus(folder):
+def running_prometheus(folder, *more_flags, login=""):
+    """A login is `user:password@`, and is part of the URL that this yields."""
     program = shutil.which("prometheus") or pytest.skip("prometheus is not installed")
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"]
     with subprocess.Popen(
-        [program, *flags, f"--web.listen-address={address}"], cwd=folder
+        [program, *flags, *more_flags, f"--web.listen-address={address}"], cwd=folder
     ) as process:
         try:
-            with closing(Source(f"http://{address}", 5)) as source:
+            with closing(Source(f"http://{login}{address}", 5)) as source:
                 eventually(lambda: _is_ready(source))
-            yield f"http://{address}"
+            yield f"http://{login}{address}"
         finally:
             process.kill()
 

@@ -4,17 +4,23 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import httpx
 import pytest
+import redis
 import yaml
 
 from hedgerow.schema.settings import make_settings
+from hedgerow_console.local.processes import child
 from hedgerow_producer.tasks import create_task
+from hedgerow_producer.transport.connection import connect
 from hedgerow_worker.metrics.definitions import METRICS
 from hedgerow_worker.metrics.exporter import serve_metrics
 from support.helpers import ROOT, eventually, outcome, predictions, xadd
+from support.s3 import free_ports
 from support.sources import running_prometheus
 
 DEPLOY = ROOT / "deploy"
@@ -27,6 +33,68 @@ def page(name):
 @pytest.fixture
 def promtool():
     return shutil.which("promtool") or pytest.skip("promtool is not installed")
+
+
+def make_passwords(folder):
+    subprocess.run([sys.executable, DEPLOY / "make_env.py"], cwd=folder, check=True)
+    return dict(re.findall(r"^(\w+)='(.*)'$", (folder / ".env").read_text(), re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def compose(tmp_path_factory):
+    """The file with its passwords filled in. A variable with a default would be a KeyError."""
+    passwords = make_passwords(tmp_path_factory.mktemp("compose"))
+    text = page("docker-compose.yml")
+    return yaml.safe_load(
+        re.sub(
+            r"\$\{(.*?)}", lambda it: passwords[it[1].removesuffix(":?run make passwords")], text
+        )
+    )
+
+
+def mounted_configs(compose, service, folder):
+    """Writes the service's configs to the folder, and gives its command with their new paths."""
+    command = compose["services"][service]["command"]
+    for config in compose["services"][service]["configs"]:
+        path = folder / config["target"].rpartition("/")[2]
+        path.write_text(compose["configs"][config["source"]]["content"])
+        command = [word.replace(config["target"], str(path)) for word in command]
+    return command
+
+
+def test_passwords_are_random_private_and_made_once(tmp_path):
+    (tmp_path / ".env").write_text("HEDGEROW_TOKEN='mine'")
+    first = make_passwords(tmp_path)
+    assert (first["HEDGEROW_TOKEN"], len(set(first.values()))) == ("mine", 6)
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    assert make_passwords(tmp_path) == first
+    (tmp_path / ".env").unlink()
+    assert not set(make_passwords(tmp_path).values()) & set(first.values())
+    assert all(".env" in page(name).split() for name in (".gitignore", ".dockerignore"))
+
+
+def test_composes_redis_needs_the_password_that_its_clients_have(compose, server_program, tmp_path):
+    [port], services = free_ports(1), compose["services"]
+    _, *arguments = mounted_configs(compose, "redis", tmp_path)
+
+    def refuses_a_stranger():
+        with suppress(redis.ConnectionError):
+            with pytest.raises(redis.AuthenticationError):
+                connect(f"redis://127.0.0.1:{port}").ping()
+            return True
+
+    with child([server_program, *arguments, f"--port {port}", "--bind 127.0.0.1"], cwd=tmp_path):
+        eventually(refuses_a_stranger)
+        for name in ("worker", "jobs", "serve", "demo"):
+            url = services[name]["environment"]["HEDGEROW_REDIS_URL"]
+            assert connect(url.replace("redis:6379", f"127.0.0.1:{port}")).ping()
+    assert f":{services['redis']['environment']['REDISCLI_AUTH']}@" in url
+
+
+def test_composes_grafana_has_a_password_of_its_own_and_no_anonymous_user(compose):
+    variables = compose["services"]["grafana"]["environment"]
+    assert re.fullmatch("[0-9a-f]{48}", variables["GF_SECURITY_ADMIN_PASSWORD"])
+    assert not any(name.startswith("GF_AUTH_") for name in variables)
 
 
 def test_compose_publishes_ports_on_loopback_only_and_keeps_redis_on_a_volume():
@@ -54,8 +122,10 @@ def test_compose_mounts_files_that_exist():
     assert {"worker", "jobs", "serve", "prometheus", "grafana"} <= services.keys()
 
 
-def test_promtool_accepts_the_configuration(promtool):
-    subprocess.run([promtool, "check", "config", DEPLOY / "prometheus.yml"], check=True)
+def test_promtool_accepts_the_configuration(promtool, compose, tmp_path):
+    shutil.copytree(DEPLOY, tmp_path, dirs_exist_ok=True)
+    mounted_configs(compose, "prometheus", tmp_path)
+    subprocess.run([promtool, "check", "config", tmp_path / "prometheus.yml"], check=True)
 
 
 def test_each_alert_is_shown_both_firing_and_silent(promtool):
@@ -74,7 +144,17 @@ def test_the_alerts_use_metrics_that_exist():
 
 
 @pytest.mark.parametrize("_server", ["real"], indirect=True)
-def test_every_panel_gets_data_from_a_prometheus_that_scrapes_a_worker(client, worker, tmp_path):
+def test_every_panel_gets_data_from_a_prometheus_that_scrapes_a_worker(
+    client, worker, compose, tmp_path, monkeypatch
+):
+    variables = {name: one.get("environment") for name, one in compose["services"].items()}
+    monkeypatch.setenv("HEDGEROW_METRICS_TOKEN", variables["worker"]["HEDGEROW_METRICS_TOKEN"])
+    flags = [flag for flag in mounted_configs(compose, "prometheus", tmp_path) if "--web" in flag]
+    [source] = yaml.safe_load(page("deploy/grafana/provisioning/datasources/prometheus.yml"))[
+        "datasources"
+    ]
+    password = variables["grafana"][source["secureJsonData"]["basicAuthPassword"].lstrip("$")]
+    login = f"{source['basicAuthUser']}:{password}@"
     create_task(client, "t", make_settings(rule="ewa"))
     config = yaml.safe_load(page("deploy/prometheus.yml"))
     config["global"]["scrape_interval"] = "200ms"
@@ -105,5 +185,9 @@ def test_every_panel_gets_data_from_a_prometheus_that_scrapes_a_worker(client, w
         time.sleep(0.05)
         return not left
 
-    with running_prometheus(tmp_path) as url, httpx.Client(base_url=url, trust_env=False) as web:
+    with (
+        running_prometheus(tmp_path, *flags, login=login) as url,
+        httpx.Client(base_url=url, trust_env=False) as web,
+    ):
         eventually(all_have_data)
+        assert httpx.get(url.replace(login, ""), trust_env=False).status_code == 401

@@ -5,5 +5,9 @@ datasources:
     type: prometheus
     access: proxy
     url: http://prometheus:9090
+    basicAuth: true
+    basicAuthUser: admin
+    secureJsonData:
+      basicAuthPassword: $PROMETHEUS_PASSWORD
     isDefault: true
     jsonData: {timeInterval: 5s}
