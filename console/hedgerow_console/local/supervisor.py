@@ -39,10 +39,7 @@ class Part:
         if self.process.poll() is None:
             return True
         if self._restart_at is None:
-            self._running.close()
-            code = self.process.returncode
-            cause = f"signal {-code}" if code < 0 else f"exit code {code}"
-            self._schedule(f"{self.name} stopped with {cause}")
+            self._schedule(self._why_stopped())
         elif time.monotonic() >= self._restart_at:
             try:
                 self.__enter__()
@@ -50,6 +47,15 @@ class Part:
             except (HedgerowError, OSError) as error:
                 self._schedule(str(error))
         return False
+
+    def _why_stopped(self) -> str:
+        try:
+            self._running.close()
+        except HedgerowError as error:  # Its own account.
+            return str(error)
+        code = self.process.returncode
+        cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+        return f"{self.name} stopped with {cause}"
 
     def _schedule(self, why: str) -> None:
         if time.monotonic() - self._started_at > _SETTLING_SECONDS:
