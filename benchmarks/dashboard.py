@@ -6,6 +6,7 @@ The rate by the worker's own processor time, read from Linux's /proc, leaves tha
 
 import argparse
 import multiprocessing
+import secrets
 import shutil
 import socket
 import statistics
@@ -32,6 +33,7 @@ from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
 
 TASK = "bench"
+TOKEN = secrets.token_hex()
 CHUNK = 100_000
 ALONE, WATCHED, SCRAPED = "alone", "with the page open", "scraped every second"
 # Rounds, series and experts.
@@ -72,9 +74,9 @@ def service():
         worker = [*HEDGEROW, "worker", "--redis", url, f"--metrics-port={port}"]
         with (
             child(worker, stderr=subprocess.DEVNULL) as process,
-            http_process(url, "127.0.0.1", 0) as server,
+            http_process(url, "127.0.0.1", 0, TOKEN) as server,
         ):
-            page = f"{dashboard_address(server)}#/tasks/{TASK}"
+            page = f"{dashboard_address(server)}#/tasks/{TASK}?token={TOKEN}"
             yield url, page, f"http://127.0.0.1:{port}/metrics", process.pid
 
 

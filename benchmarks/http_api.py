@@ -5,18 +5,18 @@ The client builds and encodes each event while it is timed, as the Producer does
 
 import argparse
 import http.client
-import re
+import secrets
 import statistics
-import subprocess
 import time
 from collections import defaultdict
 from contextlib import closing, contextmanager
 from functools import partial
+from urllib.parse import urlsplit
 
 import msgspec
 
-from harness import HEDGEROW, as_dicts, fresh_redis, make_data, print_rates, server_version
-from hedgerow_console.local.processes import child
+from harness import as_dicts, fresh_redis, make_data, print_rates, server_version
+from hedgerow_console.local.processes import dashboard_address, http_process
 from service import EWA, events_of, service, time_calls
 
 PRODUCER, BATCHED = "Producer calls", "HTTP, 2,000 events a post"
@@ -25,14 +25,14 @@ PRODUCER, BATCHED = "Producer calls", "HTTP, 2,000 events a post"
 @contextmanager
 def api(url):
     """Yields a function that makes one request about the task, over a kept connection."""
-    command = [*HEDGEROW, "serve", "--port=0", "--redis", url]
-    with child(command, stderr=subprocess.PIPE) as server, server.stderr:
-        port = int(re.search(rb":(\d+)$", server.stderr.readline())[1])
+    token = secrets.token_hex()
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+    with http_process(url, "127.0.0.1", 0, token) as server:
+        port = urlsplit(dashboard_address(server)).port
         with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
 
             def request(path, events=None):
                 method, body = ("POST", msgspec.json.encode(events)) if events else ("GET", None)
-                headers = {"Content-Type": "application/json"}
                 connection.request(method, f"/tasks/bench{path}", body, headers)
                 reply = connection.getresponse()
                 text = reply.read()

@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 import tempfile
 import threading
@@ -9,13 +10,15 @@ from pathlib import Path
 import httpx
 import pytest
 
-from hedgerow_console.api.server import TOKEN_VARIABLE, listen, make_server
+from hedgerow_console.api.server import listen, make_server
+from hedgerow_console.api.token import TOKEN_VARIABLE, read_token
 from hedgerow_console.cli import main
 from hedgerow_console.local.fake_redis import embedded_server
 from hedgerow_console.local.redis_server import find_server, real_server
 from hedgerow_producer.archive import ARCHIVE_VARIABLE
 from hedgerow_producer.transport.connection import URL_VARIABLE, connect, socket_url
 from hedgerow_worker.main import load_kernels
+from hedgerow_worker.metrics_server import METRICS_TOKEN_VARIABLE
 from support.helpers import SHARED, working
 from support.s3 import s3_endpoint, s3_location  # noqa: F401
 from support.sources import prometheus, site  # noqa: F401
@@ -48,9 +51,8 @@ def home(monkeypatch):
     """Keeps the tests away from the developer's own service. Short, for the socket's sake."""
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("HEDGEROW_HOME", folder)
-        monkeypatch.delenv(URL_VARIABLE, raising=False)
-        monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
-        monkeypatch.delenv(ARCHIVE_VARIABLE, raising=False)
+        for name in (URL_VARIABLE, TOKEN_VARIABLE, METRICS_TOKEN_VARIABLE, ARCHIVE_VARIABLE):
+            monkeypatch.delenv(name, raising=False)
         yield Path(folder)
 
 
@@ -138,6 +140,14 @@ def _api(_server):
 def api(_api, url):
     """A client of the HTTP API, which needs no token."""
     return _api
+
+
+@pytest.fixture
+def as_in_manual(serve, url, monkeypatch):
+    """Points a shell script of the manual at an HTTP API that needs what `hedgerow token` gives."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    address = str(serve(url, read_token()).base_url)
+    return lambda script: script.replace("http://127.0.0.1:8642", address)
 
 
 @pytest.fixture

@@ -252,7 +252,8 @@ def test_a_token_guards_all_data_and_buys_a_cookie_that_expires(serve, own_real_
             )
             assert reply.status_code == (200 if path in ("/health", "/ready") else 401), path
     assert api.get("/tasks", headers=bearer | {"Host": "hedgerow.example"}).status_code == 200
-    assert api.get("/tasks", headers={"Cookie": f"{auth.COOKIE}=9999999999.0"}).status_code == 401
+    name = auth.cookie_name("secret")
+    assert api.get("/tasks", headers={"Cookie": f"{name}=9999999999.0"}).status_code == 401
 
     cookie = api.post("/session", headers=bearer).headers["set-cookie"]
     assert ("secret" in cookie, "HttpOnly" in cookie, "strict" in cookie) == (False, True, True)
@@ -260,7 +261,7 @@ def test_a_token_guards_all_data_and_buys_a_cookie_that_expires(serve, own_real_
     assert api.get("/tasks", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
     assert "set-cookie" not in api.post("/session").headers
     monkeypatch.setattr(auth, "SESSION_SECONDS", -1)
-    expired = f"{auth.COOKIE}={auth.new_session('secret')}"
+    expired = f"{name}={auth.new_session('secret')}"
     assert api.get("/tasks", headers={"Cookie": expired}).status_code == 401
 
 
@@ -276,11 +277,11 @@ def test_the_server_imports_no_numba():
     assert "numba" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
-def test_the_manuals_commands_work(api, worker):
+def test_the_manuals_commands_work(as_in_manual, worker):
     if not shutil.which("curl"):
         pytest.skip("curl is not installed")
     script = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.DOTALL)[0]
-    script = script.replace("http://127.0.0.1:8642", str(api.base_url))
+    script = as_in_manual(script)
     environment = {**os.environ, "no_proxy": "*"}
     printed = subprocess.check_output(["sh", "-ec", script], text=True, env=environment)
     assert '"error":"' not in printed

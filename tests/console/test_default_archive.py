@@ -21,7 +21,9 @@ def archives_under_up(monkeypatch, capsys):
         yield SimpleNamespace(terminate=lambda: None, wait=lambda _: 0)
 
     def run(in_memory):
-        up.run_up(None, 1, in_memory=in_memory, host="127.0.0.1", port=0, metrics_port=0)
+        up.run_up(
+            None, 1, in_memory=in_memory, host="127.0.0.1", port=0, metrics_port=0, token=None
+        )
         [location] = set(given.values())
         assert given.keys() == {"worker", "jobs", "serve"}
         assert f"The archive is at {location}\n" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import shutil
 import signal
@@ -17,6 +18,7 @@ import pytest
 
 from hedgerow import Mixture
 from hedgerow.schema.settings import make_settings
+from hedgerow_console.api.token import read_token
 from hedgerow_console.local.processes import child
 from hedgerow_console.local.redis_server import real_server
 from hedgerow_producer import Producer
@@ -39,15 +41,21 @@ def started(*arguments):
         yield process, next(filter(None, lines))[0].decode()
 
 
+def bearer(token):
+    return {"Authorization": f"Bearer {token.strip()}"}
+
+
 @contextmanager
-def serving(*arguments):
-    """Yields the process, a client of its HTTP API, and what it logged before that."""
-    with child([*HEDGEROW, *arguments, "--port=0"], stderr=subprocess.PIPE) as process:
+def serving(*arguments, **options):
+    """Yields the process, a client of its HTTP API with the token, and what it logged till then."""
+    command = [*HEDGEROW, *arguments, "--port=0"]
+    with child(command, stderr=subprocess.PIPE, **options) as process:
         logged = ""
         while not (found := re.search(r"HTTP API on (\S+)", logged)):
             logged += (line := process.stderr.readline().decode())
             assert line, logged
         with process.stderr, httpx.Client(base_url=found[1], timeout=60, trust_env=False) as http:
+            http.headers.update(bearer(read_token()))
             yield process, http, logged
 
 
@@ -189,13 +197,53 @@ def test_up_gives_up_on_a_part_that_refuses_to_start():
     assert "worker 1 stopped" in told
 
 
-def test_serve_needs_a_token_off_loopback_and_can_make_one():
-    assert "HEDGEROW_TOKEN" in run_cli("serve", "--host", "0.0.0.0", code=1).stderr
-    with serving("serve", "--new-token") as (server, http, logged):
-        bearer = {"Authorization": f"Bearer {re.search(r'the token is (.+)', logged)[1]}"}
-        assert [http.post("/session", headers=h).status_code for h in ({}, bearer)] == [401, 204]
+@pytest.mark.parametrize("command", ["up", "serve"])
+def test_no_token_is_refused_off_loopback(command):
+    assert "loopback only" in run_cli(command, "--no-token", "--host=0.0.0.0", code=1).stderr
+
+
+def test_serve_needs_the_token_and_logs_none():
+    with serving("serve", stdout=subprocess.PIPE) as (server, http, logged):
+        assert http.post("/session").status_code == 204
+        del http.headers["Authorization"]
+        http.cookies.clear()
+        assert http.post("/session").status_code == 401
         server.terminate()
         assert server.wait(60) == 0
+        logged += (server.stdout.read() + server.stderr.read()).decode()
+    assert "`hedgerow token`" in logged
+    assert read_token() not in logged
+
+
+@pytest.mark.parametrize(
+    "command", ["up --in-memory", "demo --forever", "demo --forever --no-token"]
+)
+def test_every_port_needs_a_token_unless_told_otherwise(command, run):
+    screen, terminal = pty.openpty()
+    words = [*HEDGEROW, *command.split(), "--port=0", "--metrics-port=0"]
+    with (
+        os.fdopen(screen) as lines,
+        child(words, stdout=terminal, stderr=terminal),
+        httpx.Client(timeout=60, trust_env=False) as http,
+    ):
+        os.close(terminal)
+        shown = ""
+        while not ("dashboard is at" in shown and "/metrics" in shown):
+            shown += lines.readline()
+        api, token = re.search(r"dashboard is at (\S+?/)[#\s](?:\S*token=(\w+))?", shown).groups()
+        metrics = re.search(r"http://\S+/metrics", shown)[0]
+
+        def statuses(headers):
+            return [http.get(at, headers=headers).status_code for at in (f"{api}tasks", metrics)]
+
+        if "--no-token" in command:
+            assert (token, statuses({})) == (None, [200, 200])
+        else:
+            assert token == run("token").strip()
+            assert statuses({}) == [401, 401]
+            assert statuses(bearer(token)) == [200, 401]
+            assert statuses(bearer(run("token", "--metrics"))) == [401, 200]
+        assert ("simulated-load" in run("task", "list")) == command.startswith("demo")
 
 
 def test_up_without_redis_gives_the_install_line_or_runs_in_memory(monkeypatch):

@@ -27,9 +27,7 @@ def test_the_recipe_works(title, url, client, worker, request, tmp_path):
         if program in script and not shutil.which(program):
             pytest.skip(f"{program} is not installed")
     if ":8642" in script:
-        script = script.replace(
-            "http://127.0.0.1:8642", str(request.getfixturevalue("api").base_url)
-        )
+        script = request.getfixturevalue("as_in_manual")(script)
     if ":9090" in script:
         script = script.replace("http://localhost:9090", request.getfixturevalue("prometheus"))
     if ":8000" in script:

@@ -21,11 +21,12 @@ from hedgerow_console.api.routes import (
     pages,
     rounds,
     server,
+    session,
     tasks,
 )
 from hedgerow_console.api.routing import Operation, Service
 
-_SUBJECTS = (tasks, events, rounds, forecasts, jobs, server, pages, dashboard)
+_SUBJECTS = (tasks, events, rounds, forecasts, jobs, server, session, pages, dashboard)
 
 
 def make_app(service: Service) -> Starlette:

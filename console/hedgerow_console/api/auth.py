@@ -1,7 +1,6 @@
 """Who may use the API: a token if there is one, and never a page from another site."""
 
 import hmac
-import ipaddress
 import re
 import time
 from collections.abc import Collection
@@ -10,6 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hedgerow_console.api.errors import ApiError, error_reply
+from hedgerow_console.api.token import is_loopback, signature
 
 COOKIE = "hedgerow_session"
 SESSION_SECONDS = 12 * 3600
@@ -67,14 +67,14 @@ class AuthMiddleware:
             raise ApiError(403, "a page from another site may not use this API")
 
         if self._token and not public and not _is_authorised(request, self._token):
-            raise ApiError(401, "send the header Authorization: Bearer, with the server's token")
+            raise ApiError(
+                401, "send the header Authorization: Bearer, with what `hedgerow token` prints"
+            )
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+def cookie_name(token: str) -> str:
+    """A browser shares cookies among a host's ports, so each token needs a name of its own."""
+    return f"{COOKIE}_{signature(token, 'cookie')[:8]}"
 
 
 def new_session(token: str) -> str:
@@ -83,14 +83,14 @@ def new_session(token: str) -> str:
 
 
 def _signed(token: str, expiry: str) -> str:
-    return f"{expiry}.{hmac.new(token.encode(), expiry.encode(), 'sha256').hexdigest()}"
+    return f"{expiry}.{signature(token, expiry)}"
 
 
 def _is_authorised(request: HTTPConnection, token: str) -> bool:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return hmac.compare_digest(given.strip().encode(), token.encode())
-    cookie = request.cookies.get(COOKIE, "")
+    cookie = request.cookies.get(cookie_name(token), "")
     expiry = cookie.partition(".")[0]
     genuine = hmac.compare_digest(cookie.encode(), _signed(token, expiry).encode())
     return genuine and int(expiry) > time.time()

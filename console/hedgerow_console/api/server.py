@@ -2,33 +2,31 @@
 
 import gc
 import logging
-import os
-import re
-import secrets
 import socket
 
 import uvicorn
 
-from hedgerow.errors import HedgerowError, InputError
+from hedgerow.errors import HedgerowError
 from hedgerow_console.api.app import make_app
-from hedgerow_console.api.auth import is_loopback
 from hedgerow_console.api.routing import Service
+from hedgerow_console.api.token import dashboard_notice
 from hedgerow_producer.transport.connection import connect, connect_async
 
 DEFAULT_PORT = 8642
-TOKEN_VARIABLE = "HEDGEROW_TOKEN"
+# No browser opens an address that stands for all of a machine's.
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _GRACE_SECONDS = 3
 _log = logging.getLogger("hedgerow")
 
 
-def run_server(url: str | None, host: str, port: int | None, *, new_token: bool) -> None:
+def run_server(url: str | None, host: str, port: int | None, token: str | None) -> None:
     """Serve until SIGTERM or Ctrl-C. Redis need not be up yet."""
-    server = make_server(url, _token(host, new_token))
+    server = make_server(url, token)
     with listen(host, port) as listener:
-        shown = f"[{host}]" if ":" in host else host
-        address = f"http://{shown}:{listener.getsockname()[1]}"
-        _log.info("HTTP API on %s", address)
-        print(f"The dashboard is at {address}/", flush=True)  # `dashboard_address` reads this.
+        port = listener.getsockname()[1]
+        _log.info("HTTP API on %s", _address(host, port))
+        address = _address(_REACHED_AT.get(host, host), port)
+        print(dashboard_notice(f"{address}/", token), flush=True)  # `dashboard_address` reads it.
         gc.freeze()
         server.run([listener])
 
@@ -59,17 +57,5 @@ def listen(host: str, port: int | None) -> socket.socket:
         raise HedgerowError(f"cannot serve HTTP on {host}:{port}: {error.strerror}") from None
 
 
-def _token(host: str, new_token: bool) -> str | None:
-    if token := os.environ.get(TOKEN_VARIABLE, "").strip():
-        if not re.fullmatch(r"[!-~]+", token):
-            raise InputError(f"{TOKEN_VARIABLE} must be ASCII with no spaces, to fit in a header")
-        return token
-    if new_token:
-        _log.info("the token is %s", token := secrets.token_urlsafe(24))
-        return token
-    if not is_loopback(host):
-        raise InputError(
-            f"other machines could reach {host!r}, so it needs a token:"
-            f" set {TOKEN_VARIABLE} to a long random text, or pass --new-token"
-        )
-    return None
+def _address(host: str, port: int | None) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

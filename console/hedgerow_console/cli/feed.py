@@ -98,8 +98,8 @@ def feed(
     read_options, seasons = for_baselines(
         read_options, baselines or bool(promql and not promql_expert), season
     )
-    producer = Producer(task, redis or context.obj)
     with connected(context, redis) as client:
+        producer = Producer(task, redis or context.obj)
         to = Destination(client, producer, kind, seasons)
         before, files = status_now(to), list(map(Path, sources))
         if follow:

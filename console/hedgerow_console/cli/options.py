@@ -19,7 +19,7 @@ RedisUrl = Annotated[
     typer.Option(
         "--redis",
         metavar="URL",
-        help="The Redis to use. Default: $HEDGEROW_REDIS_URL, else the one that `up` runs.",
+        help="The Redis to use. Default: $HEDGEROW_REDIS_URL, else that of `up` or `demo`.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -69,12 +69,17 @@ def connected(context: typer.Context, url: str | None) -> Iterator["Client"]:
     """A client that has answered, with Redis's errors turned into one line each."""
     import redis
 
+    from hedgerow_console.local.discovery import demo_for, explaining_restarts
+    from hedgerow_console.local.environment import environment
     from hedgerow_producer.transport.connection import address, connect, explaining_outages, reason
 
-    client = connect(url or context.obj)
-    try:
-        with explaining_outages(client):
-            client.ping()
-            yield client
-    except redis.RedisError as error:
-        raise HedgerowError(f"cannot use Redis at {address(client)}: {reason(error)}") from error
+    url = url or context.obj
+    with environment(demo_for(context.command_path.partition(" ")[2], url)):
+        client = connect(url)
+        try:
+            with explaining_restarts(client), explaining_outages(client):
+                client.ping()
+                yield client
+        except redis.RedisError as error:
+            problem = f"cannot use Redis at {address(client)}: {reason(error)}"
+            raise HedgerowError(problem) from error

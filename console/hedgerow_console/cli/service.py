@@ -1,4 +1,4 @@
-"""`demo`, `up`, `worker` and `serve`."""
+"""`demo`, `up`, `worker`, `serve` and `token`."""
 
 import os
 import sys
@@ -14,7 +14,10 @@ Port = Annotated[
     int | None,
     typer.Option(min=0, max=65535, help="Port of HTTP. Default: 8642, or any if that is taken."),
 ]
-Host = Annotated[str, typer.Option(help="Address of HTTP. Off loopback it needs $HEDGEROW_TOKEN.")]
+Host = Annotated[str, typer.Option(help="Address of HTTP.")]
+NoToken = Annotated[
+    bool, typer.Option("--no-token", help="Let in every user of this machine. Loopback only.")
+]
 _LOOPBACK = "127.0.0.1"
 _DEMO_SECONDS = 20
 
@@ -28,12 +31,19 @@ def demo(
     forever: Annotated[bool, typer.Option("--forever", help="Go on until stopped.")] = False,
     worker: Annotated[bool, typer.Option(help="Start a worker; off if one is running.")] = True,
     http: Annotated[bool, typer.Option(help="Start the HTTP API; off if it is running.")] = True,
-    port: Port = None,
-    metrics_port: MetricsPort = None,
+    # Not the usual ports, where a program that was meant for `up` would reach the demo.
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Port of HTTP; 0 is any free one.")
+    ] = 0,
+    metrics_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Port of /metrics; 0 is any free one.")
+    ] = 0,
+    no_token: NoToken = False,
     redis: RedisUrl = None,
 ) -> None:
     """Watch the whole service learn from a simulated feed. Needs no set-up."""
     from hedgerow.errors import InputError
+    from hedgerow_console.api.token import server_token
     from hedgerow_console.local.demo import demo_redis, run_demo
     from hedgerow_console.local.processes import http_process, stopping_on_signals
     from hedgerow_producer.transport.connection import URL_VARIABLE
@@ -41,11 +51,12 @@ def demo(
     given = redis or context.obj or os.environ.get(URL_VARIABLE)
     if not (worker or given):
         raise InputError("--no-worker needs --redis, the Redis that your worker uses")
+    token = server_token(_LOOPBACK, no_token=no_token or not (http or worker))
     with (
         stopping_on_signals(),
         demo_redis(given) as url,
         connected(context, url) as client,
-        http_process(url, _LOOPBACK, port) if http else nullcontext() as server,
+        http_process(url, _LOOPBACK, port, token) if http else nullcontext() as server,
     ):
         run_demo(
             client,
@@ -56,6 +67,7 @@ def demo(
             worker=worker,
             metrics_port=metrics_port,
             server=server,
+            token=token,
         )
 
 
@@ -70,16 +82,26 @@ def up(
     host: Host = _LOOPBACK,
     port: Port = None,
     metrics_port: MetricsPort = None,
+    no_token: NoToken = False,
 ) -> None:
     """Run the whole service on this machine until Ctrl-C.
 
     That is Redis, workers, a job worker, the dashboard and the HTTP API.
     """
+    from hedgerow_console.api.token import server_token
     from hedgerow_console.local.processes import stopping_on_signals
     from hedgerow_console.local.up import run_up
 
     with stopping_on_signals():
-        run_up(data, workers, in_memory=in_memory, host=host, port=port, metrics_port=metrics_port)
+        run_up(
+            data,
+            workers,
+            in_memory=in_memory,
+            host=host,
+            port=port,
+            metrics_port=metrics_port,
+            token=server_token(host, no_token=no_token),
+        )
 
 
 def worker(
@@ -99,9 +121,7 @@ def serve(
     context: typer.Context,
     port: Port = None,
     host: Host = _LOOPBACK,
-    new_token: Annotated[
-        bool, typer.Option("--new-token", help="Without $HEDGEROW_TOKEN, make one and print it.")
-    ] = False,
+    no_token: NoToken = False,
     redis: RedisUrl = None,
 ) -> None:
     """Run the dashboard and the HTTP API until SIGTERM or Ctrl-C."""
@@ -109,5 +129,20 @@ def serve(
 
     with stopping_on_signals():
         from hedgerow_console.api.server import run_server
+        from hedgerow_console.api.token import server_token
 
-        run_server(redis or context.obj, host, port, new_token=new_token)
+        run_server(redis or context.obj, host, port, server_token(host, no_token=no_token))
+
+
+def token(
+    metrics: Annotated[
+        bool, typer.Option("--metrics", help="Print the one that opens only the workers' metrics.")
+    ] = False,
+) -> None:
+    """Print the token of the HTTP API, for scripts.
+
+    It is $HEDGEROW_TOKEN, or else the one in ~/.hedgerow/token, which is made on first use.
+    """
+    from hedgerow_console.api.token import metrics_token, read_token
+
+    print(metrics_token(read_token()) if metrics else read_token())

@@ -1,10 +1,11 @@
-"""Gives the parts of `up` and `demo` an archive, unless the user has named one."""
+"""Gives the parts of `up` an archive, unless the user has named one."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hedgerow_console.local.environment import environment
 from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive
 
 
@@ -14,10 +15,6 @@ def default_archive(data: Path) -> Iterator[str]:
     given = os.environ.get(ARCHIVE_VARIABLE)
     if not given:
         (data / "archive").mkdir(mode=0o700, exist_ok=True)
-    location = os.environ[ARCHIVE_VARIABLE] = Archive(given or str(data / "archive")).location
-    try:
+    location = Archive(given or str(data / "archive")).location
+    with environment({ARCHIVE_VARIABLE: location}):
         yield location
-    finally:
-        del os.environ[ARCHIVE_VARIABLE]
-        if given:
-            os.environ[ARCHIVE_VARIABLE] = given

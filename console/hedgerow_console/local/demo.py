@@ -9,7 +9,9 @@ from tempfile import TemporaryDirectory
 
 from hedgerow.errors import HedgerowError
 from hedgerow.schema.settings import make_settings
-from hedgerow_console.local.default_archive import default_archive
+from hedgerow_console.api.token import dashboard_notice
+from hedgerow_console.local.discovery import announcing_demo, demo_socket, demo_variables
+from hedgerow_console.local.environment import environment
 from hedgerow_console.local.processes import (
     Child,
     check_running,
@@ -45,18 +47,22 @@ def demo_redis(url: str | None) -> Iterator[str]:
     if url:
         yield url
         return
-    with TemporaryDirectory(prefix="hedgerow-") as folder, ExitStack() as stack:
-        stack.enter_context(default_archive(Path(folder)))
-        socket = Path(folder) / "redis.sock"
+    with TemporaryDirectory(prefix="hedgerow-") as name, ExitStack() as stack:
+        folder = Path(name)
+        stack.enter_context(environment(demo_variables(folder)))
+        socket = demo_socket(folder)
         if program := find_server():
             print(f"Starting a temporary {Path(program).name}.", flush=True)
-            stack.enter_context(real_server(program, socket, Path(folder)))
+            stack.enter_context(real_server(program, socket, folder))
         else:
             from hedgerow_console.local.fake_redis import embedded_server
 
             print("No redis-server is installed, so this uses the embedded fakeredis.", flush=True)
             stack.enter_context(embedded_server(socket))
-        yield socket_url(socket)
+        url = socket_url(socket)
+        option = "" if stack.enter_context(announcing_demo(folder)) else f" --redis {url}"
+        print(f"In another terminal, try `hedgerow status {TASK}{option}`.", flush=True)
+        yield url
 
 
 def run_demo(
@@ -69,21 +75,22 @@ def run_demo(
     worker: bool,
     metrics_port: int | None,
     server: Child | None,
+    token: str | None,
 ) -> None:
     """With `linger`, the feed goes on after the summary, for the dashboard's sake."""
     create_task(client, TASK, make_settings(experts=EXPERTS))
     with ExitStack() as stack:
         parts = {"the HTTP API": server} if server else {}
         if worker:
-            parts["the worker"] = stack.enter_context(worker_process(url, metrics_port))
+            parts["the worker"] = stack.enter_context(worker_process(url, metrics_port, token))
         if worker and server:  # The dashboard offers jobs.
             parts["the job worker"] = stack.enter_context(jobs_process(url))
         producer = Producer(TASK, url)
         status = _caught_up(client, parts)
         first = status.rounds + status.left_out + status.open_rounds  # An earlier run is continued.
-        page = f"{dashboard_address(server)}#/tasks/{TASK}" if server else None
-        if page:
-            print(f"\nThe dashboard is at {page}")
+        notice = server and dashboard_notice(dashboard_address(server), token, f"tasks/{TASK}")
+        if notice:
+            print(f"\n{notice}")
         print("\nSIMULATED data: hourly electricity load, forecast by three models.")
         print("Each line shows the weights, and the blend's loss beside the plain mean's.\n")
         print("round  " + "".join(f"{name:<20}" for name in EXPERTS) + "loss vs mean")
@@ -97,7 +104,7 @@ def run_demo(
         show(status_view(read_status(client, TASK)))
         print("\nNext, your own data: `hedgerow replay FILE.csv`, or `hedgerow up` and `feed`.")
         if linger:
-            print(f"The feed goes on, more slowly, at {page} until Ctrl-C.", flush=True)
+            print(f"The feed goes on, more slowly, until Ctrl-C.\n{notice}", flush=True)
             for start in starts:
                 _send(producer, range(start, start + _ROUNDS_PER_LINE), _LINGERING_LINE_SECONDS)
                 _caught_up(client, parts)

@@ -9,7 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeAlias
 
 from hedgerow.errors import HedgerowError
+from hedgerow_console.api.token import TOKEN_VARIABLE, metrics_token
 from hedgerow_producer.transport.connection import URL_VARIABLE
+from hedgerow_worker.metrics_server import METRICS_TOKEN_VARIABLE
 
 Child: TypeAlias = subprocess.Popen[bytes]
 
@@ -67,16 +69,22 @@ def child(command: Sequence[str], **options: Any) -> Iterator[Child]:
             process.stdout.close()
 
 
-def worker_process(url: str, metrics_port: int | None) -> AbstractContextManager[Child]:
-    return _part("worker", url, {"metrics-port": metrics_port})
+def worker_process(
+    url: str, metrics_port: int | None, token: str | None
+) -> AbstractContextManager[Child]:
+    variables = {URL_VARIABLE: url, METRICS_TOKEN_VARIABLE: metrics_token(token) if token else ""}
+    return _part(["worker", *_option("metrics-port", metrics_port)], variables)
 
 
 def jobs_process(url: str) -> AbstractContextManager[Child]:
-    return _part("jobs", url, {})
+    return _part(["jobs"], {URL_VARIABLE: url})
 
 
-def http_process(url: str, host: str, port: int | None) -> AbstractContextManager[Child]:
-    return _part("serve", url, {"host": host, "port": port}, stdout=subprocess.PIPE)
+def http_process(
+    url: str, host: str, port: int | None, token: str | None
+) -> AbstractContextManager[Child]:
+    words = ["serve", f"--host={host}", *_option("port", port), *([] if token else ["--no-token"])]
+    return _part(words, {URL_VARIABLE: url, TOKEN_VARIABLE: token or ""}, stdout=subprocess.PIPE)
 
 
 def dashboard_address(server: Child) -> str:
@@ -87,12 +95,15 @@ def dashboard_address(server: Child) -> str:
 
 
 def _part(
-    name: str, url: str, options: dict[str, object], **pipes: int
+    words: list[str], variables: dict[str, str], **pipes: int
 ) -> AbstractContextManager[Child]:
-    command = [sys.executable, "-P", "-m", "hedgerow_console", name]
-    command += [f"--{option}={value}" for option, value in options.items() if value is not None]
-    # Other users can read a command line, and the URL may hold a password.
-    return child(command, env={**os.environ, URL_VARIABLE: url}, **pipes)
+    """Other users can read a command line, so the URL and the tokens go in `variables`."""
+    command = [sys.executable, "-P", "-m", "hedgerow_console", *words]
+    return child(command, env=os.environ | variables, **pipes)
+
+
+def _option(name: str, value: int | None) -> list[str]:
+    return [] if value is None else [f"--{name}={value}"]
 
 
 def check_running(name: str, process: Child) -> None:

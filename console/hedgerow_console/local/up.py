@@ -1,6 +1,5 @@
 """Runs the whole service on one machine."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +8,10 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from hedgerow.errors import HedgerowError, InputError
+from hedgerow_console.api.token import dashboard_notice
 from hedgerow_console.local.default_archive import default_archive
+from hedgerow_console.local.discovery import up_lock
+from hedgerow_console.local.locks import locked
 from hedgerow_console.local.processes import (
     dashboard_address,
     http_process,
@@ -31,19 +33,21 @@ def run_up(
     host: str,
     port: int | None,
     metrics_port: int | None,
+    token: str | None,
 ) -> None:
     """Run until interrupted."""
     url = socket_url(home_socket())
-    http = Part("the HTTP API", partial(http_process, url, host, port))
+    http = Part("the HTTP API", partial(http_process, url, host, port, token))
     parts = [http, Part("the job worker", partial(jobs_process, url))]
     for number in range(workers):
         own_port = metrics_port and metrics_port + number
-        parts.append(Part(f"worker {number + 1}", partial(worker_process, url, own_port)))
+        parts.append(Part(f"worker {number + 1}", partial(worker_process, url, own_port, token)))
     with _storage(data, in_memory) as (server, archive), running(parts):
         address = dashboard_address(http.process)
-        http.start = partial(http_process, url, host, urlsplit(address).port)  # Open pages go on.
+        # A restart keeps the port, so that open pages go on.
+        http.start = partial(http_process, url, host, urlsplit(address).port, token)
         print(f"The archive is at {archive}")
-        print(f"The dashboard is at {address}")
+        print(dashboard_notice(address, token))
         print(f"Hedgerow is up at {url}. Ctrl-C stops it.", flush=True)
         supervise([*server, *parts])
 
@@ -62,7 +66,7 @@ def _storage(data: Path | None, in_memory: bool) -> Iterator[tuple[list[Part], s
     if len(bytes(home_socket())) > _LONGEST_SOCKET_PATH:
         raise InputError(f"{home_socket()} is too long for a socket; set a shorter HEDGEROW_HOME")
 
-    with _locked(home() / "up.lock") as home_lock:
+    with _locked(up_lock()) as home_lock:
         if program and not in_memory:
             data = (data or home() / "data").absolute()
             with _locked(data / "data.lock") as data_lock, default_archive(data) as archive:
@@ -85,12 +89,7 @@ def _storage(data: Path | None, in_memory: bool) -> Iterator[tuple[list[Part], s
 
 @contextmanager
 def _locked(path: Path) -> Iterator[int]:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with path.open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise HedgerowError(
-                f"`hedgerow up`, or its Redis, is already using {path.parent}"
-            ) from None
+    with locked(path) as file:
+        if not file:
+            raise HedgerowError(f"`hedgerow up`, or its Redis, is already using {path.parent}")
         yield file.fileno()

@@ -14,6 +14,9 @@ function notFound(message) {
 }
 
 function start() {
+  // A proxy may serve this page at /prefix, from where relative addresses would miss the prefix.
+  if (!location.pathname.endsWith("/"))
+    history.replaceState(null, "", `${location.pathname}/${location.hash}`);
   const { main, banner, state } = frame("#/", [
     el("a", { href: "#/" }, "Tasks"),
     el("a", { href: "docs" }, "API"),
@@ -60,7 +63,8 @@ function start() {
     timer = setTimeout(() => document.hidden || poll(), error ? POLL_MS : rest);
   }
 
-  function route() {
+  async function route() {
+    await signInFromAddress();
     const [, kind, spelt, query] = location.hash.match(/^#\/(tasks|jobs)\/([^?]+)\??(.*)/) ?? [];
     const name = new URLSearchParams(`name=${spelt}`).get("name"); // This decoding never throws.
     screen?.destroy?.();
@@ -77,7 +81,7 @@ function start() {
   addEventListener("hashchange", route);
   document.addEventListener(
     "visibilitychange",
-    () => document.hidden || main.querySelector(".welcome form") || poll(),
+    () => document.hidden || !screen || main.querySelector(".welcome form") || poll(),
   );
   route();
 }

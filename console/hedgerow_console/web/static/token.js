@@ -1,6 +1,21 @@
-// The form that asks for the server's token.
+// Signing in: from an address that has the server's token, or from a form that asks for it.
 
 // The server trades the token for a cookie, so the page never stores it.
+function signIn(token) {
+  return request("session", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
+}
+
+// Takes any token out of the address bar, and signs in with it. If that fails, the form shows.
+async function signInFromAddress() {
+  const [, screen, query] = location.hash.match(/^([^?]*)\??(.*)/);
+  const parameters = new URLSearchParams(query);
+  const token = parameters.get("token");
+  if (token === null) return;
+  parameters.delete("token");
+  history.replaceState(null, "", `${screen}?${parameters}`.replace(/\?$/, ""));
+  await signIn(token).catch(() => {});
+}
+
 function tokenForm(onAccepted) {
   const input = el("input", {
     type: "password",
@@ -12,10 +27,7 @@ function tokenForm(onAccepted) {
   async function onsubmit(event) {
     event.preventDefault();
     try {
-      await request("session", {
-        method: "POST",
-        headers: { Authorization: `Bearer ${input.value.trim()}` },
-      });
+      await signIn(input.value.trim());
       onAccepted();
     } catch (error) {
       fill(
@@ -28,14 +40,7 @@ function tokenForm(onAccepted) {
   return el(
     "section.card.welcome",
     el("h2", "This server needs its token"),
-    el(
-      "p",
-      "It is the value of ",
-      el("code", "HEDGEROW_TOKEN"),
-      " where the server runs, or what ",
-      el("code", "--new-token"),
-      " printed.",
-    ),
+    el("p", "Run ", el("code", "hedgerow token"), " where the server runs, and paste it here."),
     el("form", { onsubmit }, input, el("button.primary", "Sign in")),
     problem,
   );
