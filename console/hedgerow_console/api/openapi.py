@@ -37,6 +37,7 @@ def document(operations: Sequence[Operation], *, needs_token: bool) -> dict[str,
             "version": version("hedgerow"),
             "description": "Create a task, post predictions and outcomes, and read forecasts.",
         },
+        "servers": [{"url": "."}],  # Relative to this document, so it has any proxy's prefix.
         "paths": paths,
         "components": {"schemas": components} | (schemes if needs_token else {}),
     }
