@@ -91,6 +91,7 @@ def feed(
     from hedgerow_producer import Producer
     from hedgerow_producer.feeds.follow import Follower
     from hedgerow_producer.feeds.sink import Destination
+    from hedgerow_producer.transport.keys import partition_name
 
     polling = _Polling(every, records, promql, promql_expert, since)
     is_url = sources[0].lower().startswith(("http://", "https://"))
@@ -98,6 +99,7 @@ def feed(
     read_options, seasons = for_baselines(
         read_options, baselines or bool(promql and not promql_expert), season
     )
+    partition_name(task, 0)  # A bad name is told before a missing Redis.
     with connected(context, redis) as client:
         producer = Producer(task, redis or context.obj)
         to = Destination(client, producer, kind, seasons)

@@ -51,7 +51,7 @@ def demo(
     given = redis or context.obj or os.environ.get(URL_VARIABLE)
     if not (worker or given):
         raise InputError("--no-worker needs --redis, the Redis that your worker uses")
-    token = server_token(_LOOPBACK, no_token=no_token or not (http or worker))
+    token = server_token(_LOOPBACK, no_token=no_token) if http or worker else None
     with (
         stopping_on_signals(),
         demo_redis(given) as url,

@@ -1,4 +1,4 @@
-"""Sets the variables that tell the parts of `up` and `demo` where their data is."""
+"""Sets the variables that say where the data of `up` or a demo is."""
 
 import os
 from collections.abc import Iterator, Mapping
