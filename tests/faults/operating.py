@@ -1,6 +1,6 @@
 """What an operator does to a live task. A job's own work is done here, without its queue."""
 
-from faults.workload import random_backtest, random_change, random_rule
+from faults.workload import random_backtest, random_changes, random_rule
 from hedgerow.schema.events import encode
 from hedgerow_producer.control import send_control
 from hedgerow_producer.routing import split_entry
@@ -14,16 +14,20 @@ def rebuilt(client, partition, options):
     return relearn(client, partition, options, lambda *_: None)[0].pack()
 
 
-def operate(client, rng, task, settings, rounds, what):
-    """Send a random "change", "backtest" or "rebuild", perhaps twice, and wait for no verdict."""
+def operations(client, rng, task, settings, rounds, what):
+    """Sends a random "change", "backtest" or "rebuild", and yields after each entry.
+
+    It may send an entry twice, and waits for no verdict.
+    """
     names = dict(enumerate(partition_names(task, settings.partitions)))
     if what == "rebuild":
         options = {"rule": random_rule(rng, settings.kind)}
-        payloads = {number: rebuilt(client, name, options) for number, name in names.items()}
+        entries = [{number: rebuilt(client, name, options) for number, name in names.items()}]
     elif what == "backtest":
-        payloads = split_entry("block", random_backtest(rng, settings.kind, rounds), len(names))
+        entries = [split_entry("block", random_backtest(rng, settings.kind, rounds), len(names))]
     else:
-        payloads = dict.fromkeys(names, encode(random_change(rng, settings.kind)))
-    sender = f"{rng.getrandbits(64):x}"
-    for _ in range(rng.choice([1, 1, 1, 2])):
-        run(send_control(client, task, what, payloads, sender, 1, 1.0))
+        entries = [dict.fromkeys(names, encode(one)) for one in random_changes(rng, settings.kind)]
+    for payloads in entries:
+        sender = f"{rng.getrandbits(64):x}"
+        for _ in range(rng.choice([1, 1, 1, 2])):
+            yield run(send_control(client, task, what, payloads, sender, 1, 1.0))

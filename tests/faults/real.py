@@ -14,7 +14,7 @@ from pathlib import Path
 import redis
 
 from faults.deployment import DOOMED, KIND_OF, PARTITIONS, deployed
-from faults.operating import operate
+from faults.operating import operations
 from faults.producing import newest_round
 from faults.verifier import Violation, print_counts, verify
 from faults.workload import random_rule
@@ -60,7 +60,9 @@ class Faults:
         task, what = self._a_task(), self._rng.choice(["change"] * 4 + ["backtest"])
         rounds = [f"r{newest_round() - back}" for back in range(40)]
         with suppress(redis.RedisError, HedgerowError):  # A fault may be under way.
-            operate(self._client, self._rng, task, task_settings(self._client, task), rounds, what)
+            settings = task_settings(self._client, task)
+            for _ in operations(self._client, self._rng, task, settings, rounds, what):
+                self._service.sleep(0.1)
 
     def _pause(self, part):
         """It wakes by itself, so later faults overlap with this one."""

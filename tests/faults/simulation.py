@@ -12,7 +12,7 @@ from unittest.mock import patch
 import redis
 
 from faults.disk import Disk
-from faults.operating import operate
+from faults.operating import operations
 from faults.verifier import Violation, Witness, print_counts, verify
 from faults.workload import as_entry, events_in, passing, random_batch, random_settings
 from faults.world import World
@@ -173,11 +173,15 @@ class Schedule:
 
     def _operate(self, client, witness):
         rng, rounds = self.rng, ["r0", "r0", "r1", "r1", "r2"]
-        for what in rng.choices(["change", "backtest", "rebuild"], [8, 1, 2], k=rng.randint(1, 6)):
-            for _ in range(rng.randrange(15)):
-                self.world.give_way()
+        for what in rng.choices(["change", "backtest", "rebuild"], [6, 1, 2], k=rng.randint(1, 4)):
+            self._idle(25)
             with suppress(redis.ConnectionError, HedgerowError):  # The command or the job fails.
-                operate(client, rng, witness.task, witness.settings, rounds, what)
+                for _ in operations(client, rng, witness.task, witness.settings, rounds, what):
+                    self._idle(15)
+
+    def _idle(self, most):
+        for _ in range(self.rng.randrange(most)):
+            self.world.give_way()
 
     def _start_worker(self):
         process = self.world.process()

@@ -47,9 +47,9 @@ def random_batch(rng, kind, newest, size):
     return [_event(rng, kind, newest - rng.randrange(2)) for _ in range(size)]
 
 
-def random_change(rng, kind):
-    """Often about the first expert, so that one change bears on the next."""
-    name = rng.choice([*EXPERTS, *EXPERTS[:1] * 3])
+def random_changes(rng, kind):
+    """One change, and perhaps the one that ends it."""
+    name = rng.choice(EXPERTS)
     settings = [
         {"max_open_rounds": 1, "history_bytes": 4096},
         {"experts": rng.sample(EXPERTS, rng.randrange(3))},
@@ -59,13 +59,13 @@ def random_change(rng, kind):
         },
     ]
     changes = [
-        Pause(name),
-        Resume(name),
-        Retire(name),
-        Pin(name, rng.choice([0.3, 1])),
-        Unpin(name),
+        [Pause(name), Resume(name)],
+        [Retire(name), Resume(name)],
+        [Pin(name, rng.choice([0.3, 1])), Unpin(name)],
+        [Rename(name, name.upper()), Rename(name.upper(), name)],
+        [Set(rng.choice(settings))],
     ]
-    return rng.choice([*changes, Rename(name, name.upper()), Set(rng.choice(settings))])
+    return rng.choice(changes)[: rng.randint(1, 2)]
 
 
 def random_backtest(rng, kind, rounds):

@@ -143,7 +143,7 @@ def test_a_mistake_is_refused_before_it_is_sent(client, url, live, api, worker):
     assert [one.change for one in status.changes] == [Pin("a", 0.6), Pause("typo")]
     assert not status.rejected
     assert "pinned a at 0.6" in live("task", "changes", "t")
-    assert "a (pinned at 0.6)" in " ".join(live("status", "t").split())
+    assert "paused typo pinned a at 0.6" in " ".join(live("status", "t").split())
 
 
 def test_a_refusal_that_nobody_waits_for_is_kept(client):

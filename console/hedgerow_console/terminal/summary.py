@@ -19,7 +19,7 @@ from hedgerow.schema.phrases import counted, number
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.views import wording
-from hedgerow.views.change_words import as_typed, change_in_words, state_in_words, when_in_words
+from hedgerow.views.change_words import as_typed, change_in_words, when_in_words
 from hedgerow_console.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ def _experts(summary: Summary) -> RenderableType:
     ranked = wording.ranked_experts(summary)
     for name, record in ranked[:_EXPERTS_SHOWN]:
         table.add_row(
-            printable(name) + f" ({state_in_words(record)})" * (record.state != "active"),
+            printable(name),
             f"{bar(summary.weights[name], _BAR_WIDTH - 4 * live)} {summary.weights[name]:.3f}",
             *wording.record_in_words(record),
             *[f"{record.late:,}", _age(record.last_seen_ms)] * live,

@@ -25,6 +25,7 @@ _SHARED = (
     "forecasts",
     "breakdown",
     "experts",
+    "changes",
     "groups",
     "events",
     "task",

@@ -5,7 +5,7 @@ from typing import Any
 
 from hedgerow.schema.changes import Add, Changed, Pin, Rebuild, Rename, Set
 from hedgerow.schema.phrases import counted, first_few
-from hedgerow.schema.summary import ExpertSummary
+from hedgerow.schema.summary import ExpertSummary, Summary
 
 _PAST = {"Pause": "paused", "Resume": "resumed", "Retire": "retired", "Unpin": "unpinned"}
 
@@ -23,6 +23,11 @@ def change_in_words(changed: Changed) -> str:
         case Add(experts, matched, _):
             return f"added {first_few(experts) or 'nobody'} to {counted(matched, 'past round')}"
     return f"{_PAST[type(change).__name__]} {change.expert}"
+
+
+def listed_changes(summary: Summary) -> list[tuple[str, str]]:
+    """For a page: when, and what. The newest is first."""
+    return [(when_in_words(one), change_in_words(one)) for one in reversed(summary.changes)]
 
 
 def when_in_words(changed: Changed) -> str:

@@ -8,6 +8,7 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow.schema.groups import Groups
 from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.schema.summary import Summary
+from hedgerow.views.change_words import listed_changes
 from hedgerow.views.curves import Curves
 from hedgerow.views.series import Track
 from hedgerow.views.wording import most_trusted
@@ -27,6 +28,7 @@ class Report(msgspec.Struct):
     tracks: list[Track]
     series: int  # How many series and horizons there are in all.
     groups: list[Groups] = []
+    changes: list[tuple[str, str]] = []
 
 
 def report_of(ledger: Ledger) -> Report:
@@ -45,5 +47,12 @@ def report_of(ledger: Ledger) -> Report:
     tracks = viewer.explained_tracks([store.symbols.keys[key] for key in first], count)
     settings = msgspec.structs.asdict(store.settings)
     return Report(
-        settings, summary, most_trusted(summary), viewer.curves(), tracks, series, viewer.groups()
+        settings,
+        summary,
+        most_trusted(summary),
+        viewer.curves(),
+        tracks,
+        series,
+        viewer.groups(),
+        listed_changes(summary),
     )

@@ -121,6 +121,10 @@ def facts_of(summary: Summary) -> dict[str, str]:
         if summary.regret_bound is not None:
             bound = phrase("bound", bound=number(summary.regret_bound))
         facts["regret"] = f"{number(summary.regret)} ({bound})"
+    for state in ("paused", "pinned", "retired"):
+        records = ((name, one) for name, one in summary.experts.items() if one.state == state)
+        if names := [name + _at(one.pinned_weight) for name, one in records]:
+            facts[state] = first_few(names)
     events = ((label, getattr(summary, field)) for field, label in _COUNTS.items())
     if counts := [f"{label} {count:,}" for label, count in events if count]:
         facts["events"] = ", ".join(counts)
@@ -128,6 +132,10 @@ def facts_of(summary: Summary) -> dict[str, str]:
     if gone := gone + [f"{summary.parked_series:,} series parked"] * bool(summary.parked_series):
         facts["gone"] = ", ".join(gone)
     return facts
+
+
+def _at(weight: float | None) -> str:
+    return "" if weight is None else f" at {weight:g}"
 
 
 def ranked_experts(summary: Summary) -> list[tuple[str, ExpertSummary]]:

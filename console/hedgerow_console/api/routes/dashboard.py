@@ -22,6 +22,7 @@ from hedgerow.schema.queries import (
 )
 from hedgerow.schema.receipts import Note
 from hedgerow.schema.rule_catalog import RULES
+from hedgerow.views.change_words import listed_changes
 from hedgerow.views.wording import most_trusted
 from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Handler, OfTask, Operation, Parameters, Service
@@ -136,6 +137,7 @@ def _read_task(client: Client, name: str) -> object:
     return {
         "status": status,
         "favourite": most_trusted(status),
+        "changes": listed_changes(status),
         "findings": check_health(client, status, now_ms),
         "rules": [rule for rule in RULES if status.settings.get("kind") in RULES[rule].kinds],
         "now_ms": now_ms,

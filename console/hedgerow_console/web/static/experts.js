@@ -12,7 +12,10 @@ function expertRemarks(expert, troubles) {
     ],
     expert.wild > 0 && [`${count(expert.wild)} wild`],
   ];
-  return remarks.filter(Boolean).map(([text, title = ""]) => el("span.pill.warn", { title }, text));
+  return [
+    expert.state !== "active" && el("span.pill.even", expert.state),
+    remarks.filter(Boolean).map(([text, title = ""]) => el("span.pill.warn", { title }, text)),
+  ];
 }
 
 // Each is [heading, explanation, class, the value to sort by, cell].

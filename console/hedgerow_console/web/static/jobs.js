@@ -1,6 +1,6 @@
 // Starts a task's background jobs, and shows how they are doing.
 
-const JOB_NAMES = { compare: "Comparison", report: "Report", rebuild: "Rebuild" };
+const JOB_NAMES = { compare: "Comparison", report: "Report", rebuild: "Rebuild", add: "Backtest" };
 const JOB_TONES = { queued: "even", running: "even", done: "good", failed: "bad" };
 const JOBS_SHOWN = 8;
 
@@ -31,7 +31,7 @@ function jobOutcome(job) {
     el("a", { href: `#/jobs/${id}` }, "View"),
     el("a", { href: `jobs/${id}/html`, download: "" }, "Download"),
   ];
-  return [job.kind !== "rebuild" && links, el("span.remark", job.covered?.note)];
+  return [["compare", "report"].includes(job.kind) && links, el("span.remark", job.covered?.note)];
 }
 
 function jobLine(job, nowMs) {

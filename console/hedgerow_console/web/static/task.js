@@ -19,6 +19,7 @@ function taskPage(source) {
     forecastsPanels(source, colours),
     curvesPanels(colours),
     expertsPanel(colours),
+    changesPanel(),
     groupsPanel("series"),
     groupsPanel("horizon"),
     eventsPanel(),

@@ -51,7 +51,7 @@ function taskScreen(task, parameters, refreshNow) {
     node: page.node,
     destroy: page.destroy,
     async refresh() {
-      const { status, favourite, findings, rules, now_ms } = await askAbout(task, "");
+      const { status, favourite, changes, findings, rules, now_ms } = await askAbout(task, "");
       const state = JSON.stringify(status);
       const unchanged = state === drawn;
       const unavailable = unchanged ? undefined : await askWorker(status);
@@ -66,6 +66,7 @@ function taskScreen(task, parameters, refreshNow) {
         settings: status.settings,
         summary: status,
         favourite,
+        changes,
         curves,
         groups,
         notes,
