@@ -1,4 +1,5 @@
 # `promtool test rules deploy/alerts_test.yml` shows each alert both silent and firing.
+# These series are made up, to check the rules' timing. tests/system/test_alerts.py has real ones.
 rule_files: [alerts.yml]
 evaluation_interval: 30s
 
@@ -82,32 +83,58 @@ tests:
           - exp_labels: {severity: warning, task: grows}
             exp_annotations: {summary: "Task grows is over a minute behind, and not catching up."}
 
+  - name: Redis refuses one write, and later most of them
+    interval: 30s
+    input_series:
+      - {series: 'hedgerow_redis_refuses_writes{instance="a"}', values: 0 1 0x9 1 0 1 1 0 1 1 0 1 1}
+    alert_rule_test:
+      - {alertname: HedgerowRedisRefusingWrites, eval_time: 3m}
+      - alertname: HedgerowRedisRefusingWrites
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Redis refuses writes, so no event can be sent. Check its maxmemory and its disk.
+
+  - name: jobs wait their turn, and then the job worker goes
+    interval: 1m
+    input_series:
+      - {series: hedgerow_jobs_queued, values: 2x20}
+      - {series: hedgerow_job_workers, values: 1x10 0x9}
+    alert_rule_test:
+      - {alertname: HedgerowJobsWaiting, eval_time: 14m}
+      - alertname: HedgerowJobsWaiting
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Jobs are waiting, and no job worker is running. Start `hedgerow jobs`."
+
   - name: old counts move to another worker, and later rise
     interval: 1m
     input_series:
-      - {series: 'hedgerow_rejected_total{task="t", instance="a"}', values: 7x4 stale}
-      - {series: 'hedgerow_rejected_total{task="t", instance="b"}', values: _x5 7x4 8x5}
-      - {series: 'hedgerow_lost_entries{task="t", instance="a"}', values: 7x4 stale}
-      - {series: 'hedgerow_lost_entries{task="t", instance="b"}', values: _x5 7x4 8x5}
-      - {series: 'hedgerow_jobs_failed_total{instance="a"}', values: 7x4 stale}
-      - {series: 'hedgerow_jobs_failed_total{instance="b"}', values: _x5 7x4 8x5}
+      - {series: 'hedgerow_rejection_age_seconds{task="t"}', values: 0+60x69 0+60x5}
+      - {series: 'hedgerow_lost_entries{task="t", instance="a"}', values: 7x64 stale}
+      - {series: 'hedgerow_lost_entries{task="t", instance="b"}', values: _x65 7x4 8x5}
+      - {series: 'hedgerow_jobs_failed_total{instance="a"}', values: 7x64 stale}
+      - {series: 'hedgerow_jobs_failed_total{instance="b"}', values: _x65 7x4 8x5}
     alert_rule_test:
-      - {alertname: HedgerowEventsRejected, eval_time: 8m}
-      - {alertname: HedgerowEntriesLost, eval_time: 8m}
-      - {alertname: HedgerowJobFailing, eval_time: 8m}
+      - {alertname: HedgerowEventsRejected, eval_time: 68m}
+      - {alertname: HedgerowEntriesLost, eval_time: 68m}
+      - {alertname: HedgerowJobFailing, eval_time: 68m}
       - alertname: HedgerowEventsRejected
-        eval_time: 12m
+        eval_time: 72m
         exp_alerts:
           - exp_labels: {severity: warning, task: t}
             exp_annotations:
               summary: Task t has rejected events. `hedgerow status` gives the reasons.
       - alertname: HedgerowEntriesLost
-        eval_time: 12m
+        eval_time: 72m
         exp_alerts:
           - exp_labels: {severity: critical, task: t}
             exp_annotations: {summary: Entries left the events stream of task t unread.}
       - alertname: HedgerowJobFailing
-        eval_time: 12m
+        eval_time: 72m
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: A job failed in the last hour. The dashboard gives the reason.}
@@ -124,21 +151,67 @@ tests:
           - exp_labels: {severity: warning, task: t, expert: gam, cause: rejected}
             exp_annotations: {summary: Expert gam has stopped taking part in task t (rejected).}
 
-  - name: outcomes stop, while another task's come hourly for a thousand series
+  - name: a daily task misses a day, while another's events wait in its backlog
     interval: 1m
     input_series:
-      - {series: 'hedgerow_rounds_total{task="stops"}', values: 0+1x20 20x150}
-      - {series: 'hedgerow_open_rounds{task="stops"}', values: 5x20 6+1x150}
+      - {series: 'hedgerow_prediction_age_seconds{task="t"}', values: &late 129000+60x30}
+      - {series: 'hedgerow_outcome_age_seconds{task="t"}', values: *late}
+      - {series: 'hedgerow_prediction_gap_seconds{task="t"}', values: &daily 86400x30}
+      - {series: 'hedgerow_outcome_gap_seconds{task="t"}', values: *daily}
+      - {series: 'hedgerow_backlog_age_seconds{task="t"}', values: 0x30}
+      - {series: 'hedgerow_prediction_age_seconds{task="waits"}', values: *late}
+      - {series: 'hedgerow_outcome_age_seconds{task="waits"}', values: *late}
+      - {series: 'hedgerow_prediction_gap_seconds{task="waits"}', values: *daily}
+      - {series: 'hedgerow_outcome_gap_seconds{task="waits"}', values: *daily}
+      - {series: 'hedgerow_backlog_age_seconds{task="waits"}', values: 42600+60x30}
+      # Outcomes that come hourly for a thousand series, and have yet to show their pace.
       - {series: 'hedgerow_rounds_total{task="hourly"}', values: 0x49 1000x59 2000x60}
       - {series: 'hedgerow_open_rounds{task="hourly"}', values: 1000x49 0x9 1000x49 0x9 1000x50}
+      - {series: 'hedgerow_prediction_gap_seconds{task="hourly"}', values: 3600x170}
     alert_rule_test:
-      - {alertname: HedgerowOutcomesOverdue, eval_time: 25m}
-      - alertname: HedgerowOutcomesOverdue
-        eval_time: 160m
+      - {alertname: HedgerowPredictionsOverdue, eval_time: 18m}
+      - {alertname: HedgerowOutcomesOverdue, eval_time: 18m}
+      - {alertname: HedgerowOutcomesOverdue, eval_time: 160m}
+      - alertname: HedgerowPredictionsOverdue
+        eval_time: 25m
         exp_alerts:
-          - exp_labels: {severity: warning, task: stops}
+          - exp_labels: {severity: warning, task: t}
+            exp_annotations: {summary: No prediction has come for task t for much longer than usual.}
+      - alertname: HedgerowOutcomesOverdue
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t}
+            exp_annotations: {summary: No outcome has come for task t for much longer than usual.}
+
+  - name: the recent figures go wrong for a moment, and then for good
+    interval: 1m
+    input_series:
+      - {series: 'hedgerow_expert_disagreement{task="t", expert="gam"}', values: 1 9 9 1 1 9x9}
+      - {series: 'hedgerow_recent_coverage{task="t"}', values: 0.9 0.2 0.2 0.9 0.9 0.2x9}
+      - {series: 'hedgerow_interval_coverage_asked{task="t"}', values: 0.9x14}
+      - {series: 'hedgerow_recent_gain{task="t"}', values: -0.5x14}
+      - {series: 'hedgerow_recent_excess_loss{task="t"}', values: 1 9 9 1 1 9x9}
+    alert_rule_test:
+      - {alertname: HedgerowExpertDisagrees, eval_time: 7m}
+      - {alertname: HedgerowCoverageLow, eval_time: 7m}
+      - {alertname: HedgerowRecentlyWorseThanMean, eval_time: 7m}
+      - alertname: HedgerowExpertDisagrees
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t, expert: gam}
             exp_annotations:
-              summary: No outcome is coming for task stops, and its open rounds have doubled.
+              summary: Expert gam is much further from the others than usual in task t, and may be broken.
+      - alertname: HedgerowCoverageLow
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t}
+            exp_annotations:
+              summary: The intervals of task t hold under half the outcomes that they should.
+      - alertname: HedgerowRecentlyWorseThanMean
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t}
+            exp_annotations: {summary: Task t has lately done worse than the plain mean.}
 
   - name: a loss within its margin, and then beyond it
     interval: 1m

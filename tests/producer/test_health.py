@@ -5,7 +5,7 @@ import pytest
 
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer import Producer
-from hedgerow_producer.admin.health import check_health
+from hedgerow_producer.admin.health import check_health, redis_time_ms
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task
 from hedgerow_worker.worker import Worker
@@ -69,13 +69,13 @@ def test_an_absence_is_put_down_to_its_cause(findings_after):
     assert "null" in found["unusable"].detail
 
 
-def test_an_expert_whose_events_are_all_rejected_is_named_with_the_reason(findings_after):
+def test_an_expert_whose_events_are_all_rejected_is_named_with_the_reason(client, findings_after):
     rejected = findings_after(rounds([0], a=1, b=2), [prediction(1, "b", {"x": 1})])["rejected"]
     assert (rejected.level, rejected.experts) == ("bad", ["b"])
     assert "must be a number" in rejected.detail
     recovered = findings_after([prediction(1, "b", 1.0)])["rejected"]
     assert (recovered.level, recovered.title) == ("warn", "1 event rejected")
-    assert not findings_after(now_ms=10**9)
+    assert not findings_after(now_ms=redis_time_ms(client) + 25 * 3600 * 1000)
 
 
 def test_a_backlog_matters_once_it_is_old(findings_after):

@@ -1,15 +1,19 @@
 import shutil
 import subprocess
+from itertools import islice
 from urllib.request import urlopen
 
 import pytest
+import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 from hedgerow import HedgerowError
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
+from hedgerow_worker.metrics import scraping
 from hedgerow_worker.metrics.definitions import EXPERTS_SHOWN, METRICS
 from hedgerow_worker.metrics.exporter import serve_metrics
 from hedgerow_worker.metrics.latency import BOUNDS_SECONDS, Latency
@@ -113,7 +117,7 @@ def test_a_scrape_names_absent_experts_and_unowned_tasks(client, served):
 
 def test_a_task_takes_its_values_to_another_worker(client, served):
     def of_task(port):
-        passing = ("latency", "unowned")
+        passing = ("latency", "unowned", "prediction_age", "outcome_age", "rejection_age")
         return {
             k: v
             for k, v in samples(port).items()
@@ -137,6 +141,45 @@ def test_a_scrape_does_not_grow_with_the_series(client, served):
         work_until_idle(served[0])
         sizes.append(len(samples(served[1])))
     assert sizes[0] == sizes[1]
+
+
+def test_a_scrapes_round_trips_do_not_grow_with_the_tasks(client, served, monkeypatch):
+    sent, send = [], redis.connection.AbstractConnection.send_packed_command
+    counts, names = [], (f"more{number}" for number in range(20))
+
+    def counting(connection, command, **options):
+        if "CLIENT" not in repr(command):  # A new connection's greeting.
+            sent.append(command)
+        send(connection, command, **options)
+
+    for more in (1, 19):
+        for task in islice(names, more):
+            create_task(client, task, make_settings(rule="ewa", partitions=2))
+            xadd(client, task, "nonsense")
+        work_until_idle(served[0])
+        xadd(client, task, outcome("waiting", 1))
+        with monkeypatch.context() as patched:
+            patched.setattr(redis.connection.AbstractConnection, "send_packed_command", counting)
+            found = samples(served[1])
+        counts.append(len(sent) - sum(counts))
+    assert sum(key[0] == "hedgerow_rejection_age_seconds" for key in found) == 21
+    assert 0 < counts[1] == counts[0] <= 12
+
+
+def test_a_hung_redis_for_jobs_hides_only_the_jobs(served, own_real_url, monkeypatch):
+    monkeypatch.setenv(JOBS_URL_VARIABLE, own_real_url)
+    assert ("hedgerow_jobs_queued",) in samples(served[1])
+    monkeypatch.setattr(scraping, "_PATIENCE_SECONDS", 1.0)
+    connect(own_real_url).client_pause(20_000)
+    found = samples(served[1])
+    assert (found["hedgerow_redis_up",], found["hedgerow_loss", "t"]) == (1, 1)
+    assert ("hedgerow_jobs_queued",) not in found
+
+
+def test_the_trial_write_leaves_nothing(client, served):
+    before = set(client.keys())
+    assert samples(served[1])["hedgerow_redis_refuses_writes",] == 0
+    assert set(client.keys()) == before
 
 
 def test_promtool_accepts_a_scrape(served):

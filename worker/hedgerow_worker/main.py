@@ -60,6 +60,7 @@ def load_kernels() -> None:
     ledger = checkpoint.restore(ledger.store.settings, _saved(ledger))
     ledger.add_events([Prediction(98, "b", 0.0), Prediction(99, "b", 0.0)], 0, "")
     ledger.drain()
+    ledger.update_recent()
     ledger.summary()
     for round in ("98", "99"):  # One in the history, and one open.
         receipt_of(ledger, "", round)

@@ -83,6 +83,7 @@ class TaskRunner:
             is_full = size >= 2 * BATCH_BYTES or self.ledger.numbers_undrained >= _MOST_NUMBERS
             if is_full or place == len(entries) or refusal is not None:
                 span = Span(self.position, entry_id, place - first, size)
+                self.ledger.update_recent()
                 commit = Commit(self.lease, self.ledger, span, refusal)
                 sent = commit, times_ms[first:place], entries, self.ledger.store.uploads()
                 self.confirm()

@@ -14,6 +14,7 @@ from rich.table import Table
 from hedgerow.schema.comparison import Comparison
 from hedgerow.schema.groups import Groups
 from hedgerow.schema.phrases import counted, number
+from hedgerow.schema.recent import Recent
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.views import wording
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _EXPERTS_SHOWN = 15
 _BAR_WIDTH = 12
+_LATELY = ("no predictions", "no outcomes", "worse lately", "low coverage")  # Kinds of finding.
 
 
 def console() -> Console:
@@ -110,15 +112,26 @@ def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> Rendera
         extra["LOST"] = f"{status.lost:,} removed from the events stream before being read"
     if status.redis_warning:
         extra["WARNING"] = status.redis_warning
-    absences = [f"{each.title}: {each.detail}" for each in findings if each.experts]
+    if (recent := status.recent) and recent.rounds:
+        extra["lately"] = _lately(recent)
+    problems = [
+        f"{each.title}: {each.detail}" for each in findings if each.experts or each.kind in _LATELY
+    ]
     title = f"Task {status.task}"
     if status.settings:
         title += f": rule {status.settings['rule']}, {status.settings['loss']} loss"
-    return summary_view(title, status, extra, absences)
+    return summary_view(title, status, extra, problems)
+
+
+def _lately(recent: Recent) -> str:
+    ours, theirs = (number(loss / recent.rounds) for loss in (recent.loss, recent.mean_loss))
+    covered = "" if recent.coverage is None else f"; {recent.coverage:.0%} covered"
+    steps = counted(recent.steps, "step")
+    return f"{ours} a round in the last {steps}; {wording.PLAIN_MEAN} {theirs}{covered}"
 
 
 def summary_view(
-    title: str, summary: Summary, extra: dict[str, str] | None = None, absences: Sequence[str] = ()
+    title: str, summary: Summary, extra: dict[str, str] | None = None, found: Sequence[str] = ()
 ) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     for name, fact in (wording.facts_of(summary) | (extra or {})).items():
@@ -126,7 +139,7 @@ def summary_view(
     parts: list[RenderableType] = [printable(title), grid]
     if summary.experts:
         parts += ["", _experts(summary)]
-    problems = [*absences]
+    problems = [*found]
     problems += [f"{each.kind}: {each.reason}: {each.event}" for each in summary.notices]
     problems += islice(_faults_of_experts(summary), _EXPERTS_SHOWN)
     if problems:

@@ -1,29 +1,29 @@
 """What is wrong with a task, if anything, judged from Redis alone so that it needs no worker."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import accumulate
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
-import redis
 
-from hedgerow.schema.phrases import counted
+from hedgerow.schema.phrases import counted, duration
 from hedgerow.schema.summary import ExpertSummary
 from hedgerow.views.wording import PLAIN_MEAN, left_out_words, verdict_on
-from hedgerow_producer.admin.status import Status, is_wrong_type
-from hedgerow_producer.streams import id_parts
+from hedgerow_producer.admin.latest_rejections import Rejection, latest_rejections
+from hedgerow_producer.admin.status import Status
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.keys import TaskKeys
 
 _BEHIND_MS = 10_000
-_REJECTIONS_READ, _REJECTION_BYTES = 100, 2**20
-_REJECTION_MATTERS_MS = 24 * 3600 * 1000
 _FEWEST_MISSED, _MOST_MISSED = 3, 30
 _BY_CHANCE = 0.001
 _NAMED, _REASONS_SHOWN = 3, 3
+ABSENCES = ("silent", "late", "unusable", "rejected")  # Kinds of finding.
+
+# deploy/alerts.yml has the same thresholds.
+_LEAST_GAIN, _MOST_EXCESS_LOSS, _MOST_WORSE_STEPS = -0.2, 3, 300
+_LEAST_OF_COVERAGE = 0.5
+_MOST_DISAGREEMENT = 5
 
 
 class Finding(msgspec.Struct):
@@ -34,31 +34,18 @@ class Finding(msgspec.Struct):
     experts: list[str] = []
 
 
-class _Rejection(NamedTuple):
-    time_ms: int
-    reason: str
-    experts: list[str]
-
-
-class _Senders(msgspec.Struct):
-    expert: str | int | None = None
-    values: dict[str, msgspec.Raw] = {}
-
-
 def check_health(client: Client, status: Status, now_ms: int) -> list[Finding]:
+    return findings_of(status, latest_rejections(client, [status], now_ms)[status.task], now_ms)
+
+
+def findings_of(status: Status, rejected: list[Rejection], now_ms: int) -> list[Finding]:
     """The worst first."""
-    waited_ms = backlog_age_ms(client, status, now_ms)
-    streams = status.partition_keys() if status.rejected else []
-    rejected = [each for keys in streams for each in _latest_rejected(client, keys, len(streams))]
-    recent = [each for each in rejected if now_ms - each.time_ms < _REJECTION_MATTERS_MS]
-    recent.sort(key=lambda each: -each.time_ms)
-    return [*_of_service(status, waited_ms), *_of_events(status, recent), *_of_scores(status)]
-
-
-def backlog_age_ms(client: Client, status: Status, now_ms: int) -> int:
-    streams = [keys.events for keys in status.partition_keys()] if status.backlog else []
-    oldest = [each for key in streams for each in _or_nothing(client.xrange, key, count=1)]
-    return max([0, *(now_ms - id_parts(entry_id)[0] for entry_id, _ in oldest)])
+    return [
+        *_of_service(status, status.backlog_age_ms(now_ms)),
+        *_of_events(status, rejected),
+        *_of_scores(status),
+        *_of_recent(status, status.waiting_since_ms or now_ms),
+    ]
 
 
 def redis_time_ms(client: Client) -> int:
@@ -86,12 +73,12 @@ def _of_service(status: Status, waited_ms: int) -> Iterator[Finding]:
         yield Finding("lost", "bad", "Entries were lost", detail)
 
 
-def _of_events(status: Status, rejected: list[_Rejection]) -> Iterator[Finding]:
+def _of_events(status: Status, rejected: list[Rejection]) -> Iterator[Finding]:
     locked_out: dict[str, str] = {}  # Experts whose latest event was rejected, and why.
     for each in rejected:
         for name in each.experts:
             record = status.experts.get(name)
-            if record is None or record.last_seen_ms < each.time_ms:
+            if record is None or record.last_seen_ms < each.sent_ms:
                 locked_out.setdefault(name, each.reason)
     for reason, names in _by_value(locked_out)[:_REASONS_SHOWN]:
         yield Finding(
@@ -147,38 +134,32 @@ def _of_scores(status: Status) -> Iterator[Finding]:
         yield Finding("worse", "warn", title.capitalize(), detail + left_out_words(status.left_out))
 
 
-def _latest_rejected(client: Client, keys: TaskKeys, partitions: int) -> list[_Rejection]:
-    """Newest first. One entry can be megabytes, so their sizes decide how many are read."""
-    listed = _or_nothing(client.lrange, keys.rejected_sizes, -_REJECTIONS_READ, -1)
-    sizes = (int(size) for size in reversed(listed) if re.fullmatch(rb"\d{1,18}", size))
-    count = max(1, sum(total <= _REJECTION_BYTES // partitions for total in accumulate(sizes)))
-    return [
-        _Rejection(
-            id_parts(fields[b"entry"])[0],
-            fields.get(b"reason", b"").decode(errors="replace"),
-            _senders(fields.get(b"json", b"")),
+def _of_recent(status: Status, now_ms: int) -> Iterator[Finding]:
+    """`now_ms` is as far as the log has been read, since the events may be in the backlog."""
+    recent, asked = status.recent, status.coverage_asked
+    if not recent:
+        return
+    for what, arrivals in (("predictions", recent.predictions), ("outcomes", recent.outcomes)):
+        if arrivals.is_overdue(now_ms):
+            waited, usual = now_ms - (arrivals.last_ms or 0), arrivals.usual_gap_ms or 0
+            detail = f"none for {duration(waited)}, where a usual gap is up to {duration(usual)}"
+            yield Finding(f"no {what}", "warn", f"{what.capitalize()} have stopped", detail)
+    apart = recent.disagreement
+    if names := sorted(
+        (n for n in apart if apart[n] > _MOST_DISAGREEMENT), key=lambda n: -apart[n]
+    ):
+        title = f"Predictions from {_listed(names)} disagree with the others"
+        yield Finding(
+            "disagrees", "warn", title, f"{apart[names[0]]:.0f} times as much as usual", names
         )
-        for _, fields in _or_nothing(client.xrevrange, keys.rejected, count=count)
-        if re.fullmatch(rb"\d{1,20}-\d{1,20}", fields.get(b"entry", b""))
-    ]
-
-
-def _or_nothing(read: Callable[..., list[Any]], *arguments: object, **options: object) -> list[Any]:
-    """The status already names a key of the wrong type as the task's error."""
-    try:
-        return read(*arguments, **options)
-    except redis.ResponseError as error:
-        if is_wrong_type(error):
-            return []
-        raise
-
-
-def _senders(event: bytes) -> list[str]:
-    try:
-        named = msgspec.json.decode(event, type=_Senders)
-    except (ValueError, RecursionError):
-        return []
-    return list(named.values) if named.expert is None else [str(named.expert)]
+    gain = recent.gain or 0.0
+    is_sharp = gain < _LEAST_GAIN and (recent.excess_loss or 0.0) > _MOST_EXCESS_LOSS
+    if is_sharp or (gain < 0 and recent.worse_steps > _MOST_WORSE_STEPS):
+        detail = f"{-gain:.0%} more loss in the last {counted(recent.steps, 'step')}"
+        yield Finding("worse lately", "warn", f"Lately worse than {PLAIN_MEAN}", detail)
+    if asked and recent.coverage is not None and recent.coverage < _LEAST_OF_COVERAGE * asked:
+        detail = f"{recent.coverage:.0%} of recent outcomes fell inside, with {asked:.0%} asked"
+        yield Finding("low coverage", "warn", "The intervals are missing their outcomes", detail)
 
 
 def _by_value(causes: dict[str, str]) -> list[tuple[str, list[str]]]:

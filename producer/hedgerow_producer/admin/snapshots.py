@@ -13,7 +13,7 @@ from hedgerow_producer.transport.keys import TaskKeys
 
 _LARGE_BYTES = 2**16
 # These are written again, or are small. Any other large part keeps its content until a rebuild.
-_REWRITTEN = ("head", "parked:", "producer:", "sealed:file:")
+_REWRITTEN = ("head", "monitor:", "parked:", "producer:", "sealed:file:")
 _PARTS_A_READ = _ENTRIES_A_READ = 16
 _FEW_BYTES, _MOST_PASSES = 2**26, 4
 

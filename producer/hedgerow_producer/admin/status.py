@@ -1,6 +1,6 @@
 """How tasks are doing, as Redis has it. This only reads."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from hedgerow.errors import StateError
 from hedgerow.schema.summary import Summary
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.merging.summaries import merge_summaries
+from hedgerow_producer.streams import id_parts
 from hedgerow_producer.tasks import decode_settings
 from hedgerow_producer.transport.connection import Client, server_of
 from hedgerow_producer.transport.durability import eviction_risk, read_info, restart_risk
@@ -32,6 +33,7 @@ for place, key in ipairs(KEYS) do types[place] = redis.call('TYPE', key).ok end
 return types
 """
 _FIELDS = ("settings", "summary", "consumed", "error", "forecasts_trimmed", "rejected_trimmed")
+_READS = 4  # The commands that `_queue_reads` adds.
 
 
 class Partition(msgspec.Struct):
@@ -51,6 +53,7 @@ class Status(Summary, kw_only=True):
     error: str | None = None
     redis_warning: str | None = None
     backlog: int = 0
+    waiting_since_ms: int | None = None
     lost: int = 0
     forecasts_trimmed: int = 0
     rejected_trimmed: int = 0
@@ -58,6 +61,9 @@ class Status(Summary, kw_only=True):
 
     def partition_keys(self) -> list[TaskKeys]:
         return [TaskKeys.of_partition(self.task, n) for n in range(len(self.partitions) or 1)]
+
+    def backlog_age_ms(self, now_ms: int) -> int:
+        return 0 if self.waiting_since_ms is None else max(0, now_ms - self.waiting_since_ms)
 
 
 def read_status(client: Client, name: str) -> Status:
@@ -67,14 +73,27 @@ def read_status(client: Client, name: str) -> Status:
 
 
 def read_statuses(client: Client, names: Iterable[str]) -> list[Status]:
-    """The status of each of these tasks that exists. Junk in a task's keys is its `error`."""
-    found = [parts for name in names if (parts := _read_partitions(client, name))]
+    """The status of each of these tasks that exists. Junk in a task's keys is its `error`.
+
+    Any number of tasks take the same few round trips.
+    """
+    firsts = _read(client, [partition_name(name, 0) for name in names])
+    later = {
+        task: partition_names(task, first.settings.get("partitions", 1))[1:]
+        for task, first in firsts.items()
+    }
+    others = _read(client, list(chain.from_iterable(later.values())))
+    missing = "it is not in Redis; if the task was just being created, create it again"
+    found = [
+        [first, *(others.get(name) or Status(task=name, error=missing) for name in later[task])]
+        for task, first in firsts.items()
+    ]
     return list(map(_merged, _with_service(client, found)))
 
 
 def read_partition_status(client: Client, name: str) -> Status:
     """Of one partition alone, as its worker knows it."""
-    if not (status := _read(client, name)):
+    if not (status := _read(client, [name]).get(name)):
         raise NoSuchTask(name)
     return _with_service(client, [[status]])[0][0]
 
@@ -109,32 +128,44 @@ def _merged(parts: list[Status]) -> Status:
     whole.error = next(errors, None)
     whole.worker = ", ".join(sorted(workers)) if all(workers) else None
     whole.redis_warning = next(filter(None, (part.redis_warning for part in parts)), None)
+    waits = [part.waiting_since_ms for part in parts if part.waiting_since_ms is not None]
+    whole.waiting_since_ms = min(waits, default=None)
     whole.partitions = [Partition(part.worker, part.backlog, part.rounds) for part in parts]
     return whole
 
 
-def _read_partitions(client: Client, task: str) -> list[Status]:
-    if not (first := _read(client, partition_name(task, 0))):
-        return []
-    names = partition_names(task, first.settings.get("partitions", 1))
-    missing = "it is not in Redis; if the task was just being created, create it again"
-    return [first, *(_read(client, name) or Status(task=name, error=missing) for name in names[1:])]
+def _read(client: Client, names: Sequence[str]) -> dict[str, Status]:
+    """Those of these partitions that exist."""
+    reads = client.pipeline(transaction=False)
+    for name in names:
+        _queue_reads(reads, TaskKeys.of(name))
+    replies, found = reads.execute(raise_on_error=False), {}
+    for place, name in enumerate(names):
+        keys, own = TaskKeys.of(name), replies[_READS * place : _READS * (place + 1)]
+        if any(isinstance(each, redis.ConnectionError) for each in own):
+            # Its slot may be moving, and a cluster waits for that only when told of one key.
+            alone = client.pipeline(transaction=False, shard_hint=keys.task)
+            _queue_reads(alone, keys)
+            own = alone.execute(raise_on_error=False)
+        if status := _decode(name, keys, own):
+            found[name] = status
+    return found
 
 
-def _read(client: Client, name: str) -> Status | None:
-    keys = TaskKeys.of(name)
+def _queue_reads(reads: Client, keys: TaskKeys) -> None:
     # Not a transaction, which a full Redis refuses. In this order a commit in between can only
     # make the backlog look longer and the loss of entries smaller.
-    reads = client.pipeline(transaction=False, shard_hint=keys.task)
     reads.xinfo_stream(keys.events).hmget(keys.task, _FIELDS).get(keys.lease)
-    typed = [getattr(keys, part) for part in _TYPES]
-    reads.eval(_READ_TYPES, len(typed), *typed)
-    stream, values, worker, types = reads.execute(raise_on_error=False)
+    reads.eval(_READ_TYPES, len(_TYPES), *(getattr(keys, part) for part in _TYPES))
+
+
+def _decode(name: str, keys: TaskKeys, replies: Sequence[Any]) -> Status | None:
+    stream, values, worker, types = replies
     if isinstance(types, Exception):
         raise types
     junk = [
-        f"{key} must be a {wanted}"
-        for key, wanted, found in zip(typed, _TYPES.values(), types, strict=True)
+        f"{getattr(keys, part)} must be a {wanted}"
+        for (part, wanted), found in zip(_TYPES.items(), types, strict=True)
         if found.decode() not in (wanted, "none")
     ]
     if is_wrong_type(values):
@@ -161,6 +192,8 @@ def _read(client: Client, name: str) -> Status | None:
     if not isinstance(stream, Exception):  # Someone may have deleted the stream.
         # A commit removes exactly the entries that it consumed; any others were taken unread.
         status.backlog = stream["length"]
+        if status.backlog:
+            status.waiting_since_ms = id_parts(stream["first-entry"][0])[0]
         if consumed is not None:
             status.lost = max(0, stream["entries-added"] - stream["length"] - consumed)
     status.error = (stored["error"] or b"").decode(errors="replace") or next(iter(junk), None)

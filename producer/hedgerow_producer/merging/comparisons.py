@@ -5,13 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from hedgerow.schema.comparison import Comparison, Standing
+from hedgerow_producer.merging.averages import average
 from hedgerow_producer.merging.curves import summed_lines, summed_rounds
-from hedgerow_producer.merging.summaries import (
-    average,
-    merge_gains,
-    merge_scale_free,
-    with_counts_added,
-)
+from hedgerow_producer.merging.summaries import merge_gains, merge_scale_free, with_counts_added
 
 
 def merge_comparisons(parts: Sequence[Comparison]) -> Comparison:

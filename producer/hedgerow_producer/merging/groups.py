@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hedgerow.schema.groups import GROUPS_SHOWN, Group, Groups
-from hedgerow_producer.merging.summaries import average, with_counts_added
+from hedgerow_producer.merging.averages import average
+from hedgerow_producer.merging.summaries import with_counts_added
 
 
 def merge_groups(parts: Sequence[Groups], limit: int) -> Groups:

@@ -8,6 +8,8 @@ from typing import TypeVar
 import msgspec
 
 from hedgerow.schema.summary import ExpertSummary, Gain, Notice, Summary
+from hedgerow_producer.merging.averages import average
+from hedgerow_producer.merging.recent import merge_recent
 
 _Summary = TypeVar("_Summary", bound=Summary)
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
@@ -30,6 +32,8 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.experts = _experts(parts, whole.rounds)
     whole.weights = _weights(parts, whole.experts)
     whole.notices = _notices(parts)
+    if recent := [part.recent for part in parts if part.recent]:
+        whole.recent = merge_recent(recent)
     for name in ("archive_error", "coverage_asked", "labels"):  # An idle partition has none.
         given = (getattr(part, name) for part in parts)
         setattr(whole, name, next(filter(None, given), getattr(whole, name)))
@@ -43,13 +47,6 @@ def with_counts_added(parts: Sequence[_Struct]) -> _Struct:
     counts = _count_names(type(parts[0]))
     sums = {name: sum(getattr(part, name) for part in parts) for name in counts}
     return msgspec.structs.replace(parts[0], **sums)
-
-
-def average(weighted: Iterable[tuple[float | None, float]]) -> float | None:
-    """Of the values that are known."""
-    known = [(value, weight) for value, weight in weighted if value is not None and weight]
-    total = sum(weight for _, weight in known)
-    return sum(value * weight for value, weight in known) / total if total else None
 
 
 def merge_gains(parts: Sequence[tuple[Gain | None, float, float]]) -> Gain | None:

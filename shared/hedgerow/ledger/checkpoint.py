@@ -56,6 +56,7 @@ def changes(ledger: Ledger) -> Changes:
         "forgotten": store.sealed.forgotten.changes(),
         "parked": store.parked.changes(),
         "producer": ledger.producers.changes(),
+        "monitor": ledger.monitor.changes(),
     }
     for group, changed in groups.items():
         for key, part in changed.items():
@@ -186,6 +187,7 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes], *, tables: bool = True) ->
     store.open.relink()
     store.rebind()
     ledger.producers.restore(groups["producer"])
+    ledger.monitor.restore(groups["monitor"])
     ledger.notices = head.notices
 
 

@@ -13,6 +13,7 @@ from hedgerow.ledger.archive.files import Readable
 from hedgerow.ledger.batch import EventBatch, expiry_batch
 from hedgerow.ledger.encode.blocks import BadRows, block_batch
 from hedgerow.ledger.encode.events import EventQueue, Logged, check_numbers
+from hedgerow.ledger.monitoring.monitor import Monitor
 from hedgerow.ledger.notes import add_refusal
 from hedgerow.ledger.open_rounds import NO_ROW
 from hedgerow.ledger.producers import Producers
@@ -64,6 +65,7 @@ class Ledger:
         self.store = Store(settings, custom_loss, archive, remembers)
         self.archive_error: str | None = None  # For the owner to set.
         self.producers = Producers()
+        self.monitor = Monitor()
         self.notices: list[Notice] = []
         self.saved_parts: dict[str, int] = {}  # Each with its checksum.
         self.saved_checksum = 0
@@ -144,6 +146,11 @@ class Ledger:
         self._undrained = 0
         return results
 
+    def update_recent(self) -> None:
+        """Bring the summary's `recent` up to date. A worker does so before each commit."""
+        self.run_queue()
+        self.monitor.catch_up(self.store)
+
     def next_deadline_ms(self) -> int | None:
         """The log time at which a round will close if nothing else closes it."""
         store = self.store
@@ -176,7 +183,7 @@ class Ledger:
         summary.unusable += counts["retired_unusable"]
         summary.forgotten = int(store.sealed.numbers["forgotten"])
         summary.archived, summary.archive_error = store.sealed.archived, self.archive_error
-        summary.notices = self.notices
+        summary.notices, summary.recent = self.notices, self.monitor.recent
         return summary
 
     def run_queue(self) -> None:

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from hedgerow.schema.recent import Recent
+
 
 class ExpertSummary(msgspec.Struct, gc=False):
     """One expert's record, over the settled rounds that it took part in."""
@@ -78,6 +80,7 @@ class Summary(msgspec.Struct, kw_only=True):
     retired_experts: int = 0
     parked_series: int = 0
     notices: list[Notice] = []
+    recent: Recent | None = None
 
     def _repr_html_(self) -> str:
         from hedgerow.views.html import summary_html

@@ -1,28 +1,19 @@
 """Each Prometheus metric, declared once. docs/metrics.md repeats their help."""
 
 import heapq
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
-from hedgerow_producer.admin.health import Finding
+from hedgerow.schema.recent import Arrivals, Recent
+from hedgerow_producer.admin.health import ABSENCES
 from hedgerow_producer.admin.status import Status
 from hedgerow_producer.jobs import JobCounts
+from hedgerow_worker.metrics.scraping import Scrape
 
 EXPERTS_SHOWN = 50
 _EXPERT = ("task", "expert")
-
-
-class Scrape(NamedTuple):
-    """What one worker read from Redis."""
-
-    redis_up: bool = False
-    statuses: Sequence[Status] = ()  # Of the tasks that it holds.
-    findings: Mapping[str, list[Finding]] = {}
-    backlog_ages_ms: Mapping[str, int] = {}
-    unowned: Sequence[str] = ()
-    jobs: JobCounts | None = None
-
 
 _Samples: TypeAlias = Iterable[tuple[list[str], float | None]]
 _Reader: TypeAlias = Callable[[Scrape], _Samples]
@@ -41,15 +32,35 @@ def _by_task(read: Callable[[Status], float | None]) -> _Reader:
     return lambda scrape: (([status.task], read(status)) for status in scrape.statuses)
 
 
-def _heaviest(weights: dict[str, float]) -> list[str]:
-    return heapq.nlargest(EXPERTS_SHOWN, weights, lambda expert: abs(weights[expert]))
+def _of_recent(read: Callable[[Recent], float | None]) -> _Reader:
+    return _by_task(lambda status: read(status.recent) if status.recent else None)
+
+
+def _of_arrivals(name: str, which: Callable[[Recent], Arrivals]) -> tuple[Definition, Definition]:
+    def ages(scrape: Scrape) -> _Samples:
+        for status in scrape.statuses:
+            if status.recent and (last_ms := which(status.recent).last_ms):
+                yield [status.task], _age(scrape, last_ms)
+
+    return (
+        Definition(f"hedgerow_{name}_age_seconds", f"Time since the last {name}.", ages),
+        Definition(
+            f"hedgerow_{name}_gap_seconds",
+            f"The longest that is usual between {name}s; absent until the pace is known.",
+            _of_recent(lambda r: gap_ms / 1000 if (gap_ms := which(r).usual_gap_ms) else None),
+        ),
+    )
+
+
+def _largest(values: dict[str, float]) -> list[str]:
+    return heapq.nlargest(EXPERTS_SHOWN, values, lambda expert: abs(values[expert]))
 
 
 def _by_expert(read: Callable[[Status, str], float]) -> _Reader:
     return lambda scrape: (
         ([status.task, expert], read(status, expert))
         for status in scrape.statuses
-        for expert in _heaviest(status.weights)
+        for expert in _largest(status.weights)
     )
 
 
@@ -59,8 +70,25 @@ def _of_jobs(read: Callable[[JobCounts], int]) -> _Reader:
 
 def _absences(scrape: Scrape) -> _Samples:
     for task, findings in scrape.findings.items():
-        absent = (([task, expert, each.kind], 1) for each in findings for expert in each.experts)
+        causes = (each for each in findings if each.kind in ABSENCES)
+        absent = (([task, expert, each.kind], 1) for each in causes for expert in each.experts)
         yield from islice(absent, EXPERTS_SHOWN)
+
+
+def _disagreements(scrape: Scrape) -> _Samples:
+    for status in scrape.statuses:
+        apart = status.recent.disagreement if status.recent else {}
+        yield from (([status.task, expert], apart[expert]) for expert in _largest(apart))
+
+
+def _rejection_ages(scrape: Scrape) -> _Samples:
+    for task, rejections in scrape.rejections.items():
+        if rejections:
+            yield [task], _age(scrape, max(each.rejected_ms for each in rejections))
+
+
+def _age(scrape: Scrape, time_ms: int) -> float:
+    return max(0, scrape.now_ms - time_ms) / 1000
 
 
 LATENCY = "hedgerow_latency_seconds", "Time from an entry's arrival in Redis to its commit."
@@ -122,6 +150,39 @@ METRICS = (
         _by_task(lambda s: s.coverage),
     ),
     Definition(
+        "hedgerow_interval_coverage_asked",
+        "The share that was asked for.",
+        _by_task(lambda s: s.coverage_asked),
+    ),
+    Definition(
+        "hedgerow_recent_coverage",
+        "Share of recent outcomes that fell inside their intervals.",
+        _of_recent(lambda r: r.coverage),
+    ),
+    Definition(
+        "hedgerow_recent_gain",
+        "The gain over the plain mean in the last 30 steps.",
+        _of_recent(lambda r: r.gain),
+    ),
+    Definition(
+        "hedgerow_recent_excess_loss",
+        "Our loss in those steps minus the plain mean's, over what the mean usually loses.",
+        _of_recent(lambda r: r.excess_loss),
+    ),
+    Definition(
+        "hedgerow_recent_worse_steps",
+        "Steps in a row for which the recent gain has been below -0.1.",
+        _of_recent(lambda r: r.worse_steps),
+    ),
+    *_of_arrivals("prediction", attrgetter("predictions")),
+    *_of_arrivals("outcome", attrgetter("outcomes")),
+    Definition(
+        "hedgerow_expert_disagreement",
+        "The expert's distance from the others, as a multiple of its usual distance.",
+        _disagreements,
+        _EXPERT,
+    ),
+    Definition(
         "hedgerow_expert_weight",
         "The expert's weight now.",
         _by_expert(lambda s, e: s.weights[e]),
@@ -150,7 +211,9 @@ METRICS = (
     Definition(
         "hedgerow_backlog_age_seconds",
         "How long the oldest of them has waited.",
-        lambda scrape: (([task], ms / 1000) for task, ms in scrape.backlog_ages_ms.items()),
+        lambda scrape: (
+            ([s.task], s.backlog_age_ms(scrape.now_ms) / 1000) for s in scrape.statuses
+        ),
     ),
     Definition(
         "hedgerow_late_total",
@@ -166,6 +229,11 @@ METRICS = (
         "hedgerow_rejected_total",
         "Events and entries sent to the rejected stream.",
         _by_task(lambda s: s.rejected),
+    ),
+    Definition(
+        "hedgerow_rejection_age_seconds",
+        "Time since the last rejection; absent if there was none in the last day.",
+        _rejection_ages,
     ),
     Definition(
         "hedgerow_repeats_total",
@@ -221,6 +289,12 @@ METRICS = (
         "hedgerow_redis_up",
         "1 if the worker could read Redis for this scrape.",
         lambda scrape: [([], scrape.redis_up)],
+        (),
+    ),
+    Definition(
+        "hedgerow_redis_refuses_writes",
+        "1 if Redis refused a trial write, as it does at maxmemory or with a full disk.",
+        lambda scrape: [([], scrape.refuses_writes)],
         (),
     ),
     Definition(

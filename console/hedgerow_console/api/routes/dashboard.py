@@ -26,7 +26,8 @@ from hedgerow.views.wording import most_trusted
 from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Handler, OfTask, Operation, Parameters, Service
 from hedgerow_console.web.page import live_page
-from hedgerow_producer.admin.health import check_health, redis_time_ms
+from hedgerow_producer.admin.health import check_health, findings_of, redis_time_ms
+from hedgerow_producer.admin.latest_rejections import latest_rejections
 from hedgerow_producer.admin.status import read_status, read_statuses
 from hedgerow_producer.merging.curves import rivals_in
 from hedgerow_producer.queries import ask
@@ -117,6 +118,7 @@ def _found(answer: msgspec.Raw, otherwise: str) -> msgspec.Raw:
 
 def _read_overview(client: Client) -> object:
     statuses, now_ms = read_statuses(client, list_tasks(client)), redis_time_ms(client)
+    rejected = latest_rejections(client, statuses, now_ms)
     rows = [
         {name: getattr(status, name) for name in _IN_OVERVIEW}
         | {
@@ -124,7 +126,7 @@ def _read_overview(client: Client) -> object:
             "experts": len(status.experts),
             "favourite": most_trusted(status),
             "last_seen_ms": max((each.last_seen_ms for each in status.experts.values()), default=0),
-            "findings": check_health(client, status, now_ms),
+            "findings": findings_of(status, rejected[status.task], now_ms),
         }
         for status in statuses
     ]

@@ -1,0 +1,1 @@
+"""What a worker watches for alerts, read from the history at each commit."""

@@ -1,0 +1,113 @@
+"""Sums over the latest steps, from rounds as they were first scored."""
+
+from typing import Final
+
+from hedgerow.jit import Struct, entry, kernel
+from hedgerow.learning.metrics.scores import SET_ASIDE
+from hedgerow.learning.rounds import round_at
+from hedgerow.learning.state import Learning
+from hedgerow.learning.steps import find_awake, score
+from hedgerow.ledger.history import records as log
+from hedgerow.ledger.history.records import History
+from hedgerow.ledger.monitoring.disagreement import (
+    compare_experts,
+    end_step,
+    tamed,
+    write_disagreements,
+)
+from hedgerow.schema.arrays import Floats, Record, Records, float_fields
+
+STEPS: Final = 30
+_WORSE: Final = 0.1  # A step counts as worse if the gain is below minus this.
+_USUAL_KEPT: Final = 0.999  # By each step.
+# Misses come in runs, so coverage looks back over about 100 rounds, and at least 10 steps.
+_KEPT_BY_ROUND: Final = 0.99
+_KEPT_BY_STEP: Final = 0.9
+_SAMPLED: Final = 7  # Experts are compared in this many of a step's rounds, then one in this many.
+
+# `size` is what a gain is a share of: the mean's loss, unless losses can be negative.
+STEP = float_fields("rounds", "loss", "mean_loss", "size")
+NUMBERS = float_fields(
+    "step",  # The one in hand,
+    "steps",  # and how many have been seen.
+    *("earlier_rounds", "earlier_size"),  # Of the steps that have left the window.
+    *("intervals", "covered"),
+    "worse_steps",
+    "outcome_ms",
+)
+
+
+class Window(Struct):
+    """`Monitor` owns the arrays."""
+
+    numbers: Record
+    steps: Records  # A ring.
+    experts: Records
+    disagreements: Floats  # Of each expert, after `read_records`. Until then, scratch.
+
+
+@entry
+def read_records(
+    window: Window,
+    learning: Learning,
+    history: History,
+    base: int,
+    start: int,
+    stop: int,
+    first_step: int,
+) -> None:
+    """Take the rounds that were settled between two positions. Of earlier steps, only the time."""
+    record = start - base
+    while record < stop - base:
+        is_marker = history.words[record] & log.MARKER
+        for number in range(0 if is_marker else log.part_count(history, record)):
+            part = log.part_at(history, record, number)
+            head = log.head_of(history, part)
+            if head.settled == base + record:
+                window.numbers.outcome_ms = head.settled_ms
+                if head.step > SET_ASIDE and head.step >= first_step:
+                    _add_round(window, learning, history, record, part)
+        record = log.end_of(history, record)
+    write_disagreements(window.experts, STEPS, window.disagreements)
+
+
+@kernel
+def _add_round(
+    window: Window, learning: Learning, history: History, record: int, part: int
+) -> None:
+    numbers, round = window.numbers, round_at(learning.spare, 0)
+    log.read_part(history, record, part, round)
+    outcome, loss = log.outcome_of(history, record), learning.setup.loss
+    sums = score(learning, round, find_awake(learning.setup, round), outcome, False)
+    if round.extras.step > numbers.step:
+        _begin_step(window, round.extras.step)
+    step = window.steps[int(numbers.steps) % STEPS]
+    is_sampled = step.rounds < _SAMPLED or int(step.rounds + numbers.step) % _SAMPLED == 0
+    if is_sampled and not loss.given:
+        compare_experts(window.experts, loss, round, outcome, window.disagreements)
+    step.rounds += sums.rounds
+    step.loss += sums.loss
+    step.mean_loss += sums.mean_loss
+    is_signed = min(sums.loss, sums.mean_loss) < 0.0
+    step.size += max(abs(sums.loss), abs(sums.mean_loss)) if is_signed else sums.mean_loss
+    numbers.intervals += sums.intervals
+    numbers.covered += sums.covered
+
+
+@kernel
+def _begin_step(window: Window, number: float) -> None:
+    numbers, excess = window.numbers, 0.0
+    end_step(window.experts)
+    for place in range(STEPS):
+        step = window.steps[place]
+        excess += step.loss - step.mean_loss - _WORSE * step.size
+    numbers.worse_steps = numbers.worse_steps + 1.0 if excess > 0.0 else 0.0
+    kept = max(_KEPT_BY_STEP, _KEPT_BY_ROUND ** window.steps[int(numbers.steps) % STEPS].rounds)
+    numbers.intervals *= kept
+    numbers.covered *= kept
+    numbers.step, numbers.steps = number, numbers.steps + 1.0
+    oldest = window.steps[int(numbers.steps) % STEPS]
+    size = tamed(oldest.size, oldest.rounds * numbers.earlier_size / max(1, numbers.earlier_rounds))
+    numbers.earlier_rounds = _USUAL_KEPT * numbers.earlier_rounds + oldest.rounds
+    numbers.earlier_size = _USUAL_KEPT * numbers.earlier_size + size
+    oldest.rounds = oldest.loss = oldest.mean_loss = oldest.size = 0.0
