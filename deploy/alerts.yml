@@ -95,7 +95,7 @@ groups:
             Expert {{ $labels.expert }} has stopped taking part in task {{ $labels.task }}
             ({{ $labels.cause }}).
       - alert: HedgerowExpertDisagrees
-        expr: max by (task, expert) (hedgerow_expert_disagreement) > 5
+        expr: max by (task, expert) (hedgerow_expert_disagreement) > 6
         for: 5m
         labels: {severity: warning}
         annotations:

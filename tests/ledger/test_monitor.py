@@ -34,7 +34,7 @@ class Watched(Bench):
 
 
 def apart(recent):
-    return {name for name, times in recent.disagreement.items() if times > 5}
+    return {name for name, times in recent.disagreement.items() if times > 6}
 
 
 @pytest.mark.parametrize("at_once", [1, 7, 200])

@@ -23,7 +23,7 @@ ABSENCES = ("silent", "late", "unusable", "rejected")  # Kinds of finding.
 # deploy/alerts.yml has the same thresholds.
 _LEAST_GAIN, _MOST_EXCESS_LOSS, _MOST_WORSE_STEPS = -0.2, 3, 300
 _LEAST_OF_COVERAGE = 0.5
-_MOST_DISAGREEMENT = 5
+_MOST_DISAGREEMENT = 6
 
 
 class Finding(msgspec.Struct):
