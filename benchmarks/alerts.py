@@ -21,7 +21,7 @@ from hedgerow.tables.slices import part_of
 from hedgerow_producer.admin.health import findings_of
 from hedgerow_producer.admin.status import Status
 
-KINDS = ("worse lately", "low coverage", "disagrees", "no predictions", "no outcomes")
+KINDS = ("worse lately", "low coverage", "disagrees", "stuck", "no predictions", "no outcomes")
 DAY = 86400
 BREAKS_AT = 0.6  # The share of a table after which a model sticks at zero.
 
@@ -88,8 +88,8 @@ def steps_to_notice(table, **options):
     for (time_ms, step, found), (*_, anyway) in zip(faulty, healthy, strict=True):
         since = step if since is None and time_ms >= broken_ms else since
         if found.keys() - anyway.keys():
-            named = found.get("disagrees", [table.experts[expert]]) == [table.experts[expert]]
-            return f"{step - since}{'' if named else ', naming another'}"
+            others = {name for names in found.values() for name in names} - {table.experts[expert]}
+            return f"{step - since}{', naming another' if others else ''}"
     return "never"
 
 

@@ -102,6 +102,12 @@ groups:
           summary: >-
             Expert {{ $labels.expert }} is much further from the others than usual in task
             {{ $labels.task }}, and may be broken.
+      - alert: HedgerowExpertStuck
+        expr: max by (task, expert) (hedgerow_expert_repetition) > 4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Expert {{ $labels.expert }} keeps giving one value in task {{ $labels.task }}.
       # Time spent in the backlog does not count, since the events may be waiting there.
       - alert: HedgerowPredictionsOverdue
         expr: >

@@ -187,12 +187,14 @@ tests:
     interval: 1m
     input_series:
       - {series: 'hedgerow_expert_disagreement{task="t", expert="gam"}', values: 1 9 9 1 1 9x9}
+      - {series: 'hedgerow_expert_repetition{task="t", expert="gam"}', values: 0 9 9 0 0 9x9}
       - {series: 'hedgerow_recent_coverage{task="t"}', values: 0.9 0.2 0.2 0.9 0.9 0.2x9}
       - {series: 'hedgerow_interval_coverage_asked{task="t"}', values: 0.9x14}
       - {series: 'hedgerow_recent_gain{task="t"}', values: -0.5x14}
       - {series: 'hedgerow_recent_excess_loss{task="t"}', values: 1 9 9 1 1 9x9}
     alert_rule_test:
       - {alertname: HedgerowExpertDisagrees, eval_time: 7m}
+      - {alertname: HedgerowExpertStuck, eval_time: 7m}
       - {alertname: HedgerowCoverageLow, eval_time: 7m}
       - {alertname: HedgerowRecentlyWorseThanMean, eval_time: 7m}
       - alertname: HedgerowExpertDisagrees
@@ -201,6 +203,11 @@ tests:
           - exp_labels: {severity: warning, task: t, expert: gam}
             exp_annotations:
               summary: Expert gam is much further from the others than usual in task t, and may be broken.
+      - alertname: HedgerowExpertStuck
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: t, expert: gam}
+            exp_annotations: {summary: Expert gam keeps giving one value in task t.}
       - alertname: HedgerowCoverageLow
         eval_time: 12m
         exp_alerts:

@@ -39,6 +39,7 @@ KINDS = {
 # What `status` and the dashboard find when each of these fires.
 FINDINGS = {
     "HedgerowExpertDisagrees": "disagrees",
+    "HedgerowExpertStuck": "stuck",
     "HedgerowRecentlyWorseThanMean": "worse lately",
     "HedgerowWorseThanMean": "worse",
     "HedgerowCoverageLow": "low coverage",
@@ -157,15 +158,19 @@ def the_most_trusted_model_sticks_at_zero(service):
 
 
 @incident(
-    *(("HedgerowExpertDisagrees", task, "gam") for task in [*list(KINDS)[:3], "split", "quick"]),
+    *(
+        (alert, task, "gam")
+        for alert in ("HedgerowExpertDisagrees", "HedgerowExpertStuck")
+        for task in ("point", "probabilities", "quantiles", "split", "quick")
+    ),
     ("HedgerowRecentlyWorseThanMean", "actions"),
 )
 def a_model_sticks_at_zero_in_every_sort_of_task(service):
     for kind, options in KINDS.items():
         service.create(kind, kind=kind, **options)
-        service.play(kind, range(100), ago=10 * DAY, at_once=10)
+        service.play(kind, range(100), ago=40 * DAY, at_once=10)
         if kind != "actions":
-            service.play(kind, range(100, 110), change=stuck)
+            service.play(kind, range(100, 140), at_once=5, change=stuck)
     # Actions have no predictions to compare, so it shows only in the loss.
     service.play("actions", range(100, 101), change=lambda said, y: (said | {"gam": 500}, y))
     service.create("split", partitions=2)
@@ -176,6 +181,14 @@ def a_model_sticks_at_zero_in_every_sort_of_task(service):
     service.play("quick", range(600, 1800), gap=1, at_once=60, change=stuck)
     service.restart()
     service.work()
+    service.scrape()
+
+
+@incident(("HedgerowExpertStuck", "t", "naive"))
+def a_model_sticks_at_a_likely_value(service):
+    service.create("t")
+    service.play("t", range(60), ago=14 * DAY)
+    service.play("t", range(60, 74), change=lambda said, truth: (said | {"naive": 53.0}, truth))
     service.scrape()
 
 

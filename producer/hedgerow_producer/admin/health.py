@@ -23,7 +23,7 @@ ABSENCES = ("silent", "late", "unusable", "rejected")  # Kinds of finding.
 # deploy/alerts.yml has the same thresholds.
 _LEAST_GAIN, _MOST_EXCESS_LOSS, _MOST_WORSE_STEPS = -0.2, 3, 300
 _LEAST_OF_COVERAGE = 0.5
-_MOST_DISAGREEMENT = 6
+_MOST_DISAGREEMENT, _MOST_REPETITION = 6, 4
 
 
 class Finding(msgspec.Struct):
@@ -144,14 +144,14 @@ def _of_recent(status: Status, now_ms: int) -> Iterator[Finding]:
             waited, usual = now_ms - (arrivals.last_ms or 0), arrivals.usual_gap_ms or 0
             detail = f"none for {duration(waited)}, where a usual gap is up to {duration(usual)}"
             yield Finding(f"no {what}", "warn", f"{what.capitalize()} have stopped", detail)
-    apart = recent.disagreement
-    if names := sorted(
-        (n for n in apart if apart[n] > _MOST_DISAGREEMENT), key=lambda n: -apart[n]
-    ):
+    if names := _above(recent.disagreement, _MOST_DISAGREEMENT):
         title = f"Predictions from {_listed(names)} disagree with the others"
-        yield Finding(
-            "disagrees", "warn", title, f"{apart[names[0]]:.0f} times as much as usual", names
-        )
+        detail = f"{recent.disagreement[names[0]]:.0f} times as much as usual"
+        yield Finding("disagrees", "warn", title, detail, names)
+    if names := _above(recent.repetition, _MOST_REPETITION):
+        title = f"Predictions from {_listed(names)} are stuck at one value"
+        detail = f"for {recent.repetition[names[0]]:.0f} times as long as is usual"
+        yield Finding("stuck", "warn", title, detail, names)
     gain = recent.gain or 0.0
     is_sharp = gain < _LEAST_GAIN and (recent.excess_loss or 0.0) > _MOST_EXCESS_LOSS
     if is_sharp or (gain < 0 and recent.worse_steps > _MOST_WORSE_STEPS):
@@ -160,6 +160,12 @@ def _of_recent(status: Status, now_ms: int) -> Iterator[Finding]:
     if asked and recent.coverage is not None and recent.coverage < _LEAST_OF_COVERAGE * asked:
         detail = f"{recent.coverage:.0%} of recent outcomes fell inside, with {asked:.0%} asked"
         yield Finding("low coverage", "warn", "The intervals are missing their outcomes", detail)
+
+
+def _above(by_expert: dict[str, float], most: float) -> list[str]:
+    """The highest first."""
+    names = (name for name, value in by_expert.items() if value > most)
+    return sorted(names, key=lambda name: -by_expert[name])
 
 
 def _by_value(causes: dict[str, str]) -> list[tuple[str, list[str]]]:

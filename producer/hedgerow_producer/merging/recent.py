@@ -10,7 +10,6 @@ def merge_recent(parts: Sequence[Recent]) -> Recent:
     """A partition whose outcomes have stopped, while others' go on, has nothing recent to add."""
     outcomes = _arrivals([part.outcomes for part in parts])
     live = [part for part in parts if not part.outcomes.is_overdue(outcomes.last_ms or 0)]
-    experts = dict.fromkeys(name for part in live for name in part.disagreement)
     return Recent(
         steps=max(part.steps for part in live),
         rounds=sum(part.rounds for part in live),
@@ -20,13 +19,19 @@ def merge_recent(parts: Sequence[Recent]) -> Recent:
         excess_loss=average((part.excess_loss, part.rounds) for part in live),
         worse_steps=min((part.worse_steps for part in live if part.rounds), default=0),
         coverage=average((part.coverage, part.rounds) for part in live),
-        disagreement={
-            name: average((part.disagreement.get(name), part.rounds) for part in live) or 0.0
-            for name in experts
-        },
+        disagreement=_by_expert([(part.disagreement, part.rounds) for part in live]),
+        repetition=_by_expert([(part.repetition, part.rounds) for part in live]),
         predictions=_arrivals([part.predictions for part in parts]),
         outcomes=outcomes,
     )
+
+
+def _by_expert(parts: Sequence[tuple[dict[str, float], int]]) -> dict[str, float]:
+    names = dict.fromkeys(name for values, _ in parts for name in values)
+    return {
+        name: average((values.get(name), rounds) for values, rounds in parts) or 0.0
+        for name in names
+    }
 
 
 def _arrivals(parts: Sequence[Arrivals]) -> Arrivals:

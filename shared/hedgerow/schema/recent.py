@@ -18,7 +18,7 @@ class Arrivals(msgspec.Struct):
 
 
 class Recent(msgspec.Struct, kw_only=True):
-    """docs/alerts.md explains each field."""
+    """docs/recent.md explains each field."""
 
     steps: int
     rounds: int
@@ -29,5 +29,6 @@ class Recent(msgspec.Struct, kw_only=True):
     worse_steps: int
     coverage: float | None
     disagreement: dict[str, float]
+    repetition: dict[str, float]
     predictions: Arrivals
     outcomes: Arrivals

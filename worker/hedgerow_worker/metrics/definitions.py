@@ -64,6 +64,15 @@ def _by_expert(read: Callable[[Status, str], float]) -> _Reader:
     )
 
 
+def _recent_by_expert(read: Callable[[Recent], dict[str, float]]) -> _Reader:
+    return lambda scrape: (
+        ([status.task, expert], read(status.recent)[expert])
+        for status in scrape.statuses
+        if status.recent
+        for expert in _largest(read(status.recent))
+    )
+
+
 def _of_jobs(read: Callable[[JobCounts], int]) -> _Reader:
     return lambda scrape: [([], read(scrape.jobs))] if scrape.jobs else []
 
@@ -73,12 +82,6 @@ def _absences(scrape: Scrape) -> _Samples:
         causes = (each for each in findings if each.kind in ABSENCES)
         absent = (([task, expert, each.kind], 1) for each in causes for expert in each.experts)
         yield from islice(absent, EXPERTS_SHOWN)
-
-
-def _disagreements(scrape: Scrape) -> _Samples:
-    for status in scrape.statuses:
-        apart = status.recent.disagreement if status.recent else {}
-        yield from (([status.task, expert], apart[expert]) for expert in _largest(apart))
 
 
 def _rejection_ages(scrape: Scrape) -> _Samples:
@@ -179,7 +182,13 @@ METRICS = (
     Definition(
         "hedgerow_expert_disagreement",
         "The expert's distance from the others, as a multiple of its usual distance.",
-        _disagreements,
+        _recent_by_expert(lambda r: r.disagreement),
+        _EXPERT,
+    ),
+    Definition(
+        "hedgerow_expert_repetition",
+        "How long the expert has given one value, as a multiple of the longest that is usual.",
+        _recent_by_expert(lambda r: r.repetition),
         _EXPERT,
     ),
     Definition(

@@ -11,6 +11,7 @@ import numpy as np
 from hedgerow.ledger.history.records import NEVER, History
 from hedgerow.ledger.monitoring.disagreement import EXPERT
 from hedgerow.ledger.monitoring.pace import Pace
+from hedgerow.ledger.monitoring.repetition import RUN
 from hedgerow.ledger.monitoring.window import NUMBERS, STEP, STEPS, Window, read_records
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Floats, Ints, as_records, size_of
@@ -20,6 +21,7 @@ _STEPS_READ = 128  # Of a long batch. Earlier ones would hardly count.
 _FEWEST_EARLIER_STEPS = 5  # For a usual loss.
 _FEWEST_STEPS, _FEWEST_INTERVALS = 10, 30  # For coverage.
 _PART = "state"
+_FIELDS = NUMBERS, STEP, EXPERT, RUN  # Of the arrays. The last two have a row for each expert.
 
 
 class _Saved(msgspec.Struct):
@@ -45,7 +47,7 @@ class Monitor:
         self.recent: Recent | None = None
         self._position = self._rescorings = 0
         self._predictions, self._outcomes = Pace(), Pace()
-        shapes = (1, size_of(NUMBERS)), (STEPS, size_of(STEP)), (0, size_of(EXPERT))
+        shapes = zip((1, STEPS, 0, 0), map(size_of, _FIELDS), strict=True)
         self._bind(np.zeros(0, np.int64), list(map(np.zeros, shapes)))
 
     def catch_up(self, store: Store, ignored: Collection[str] = ()) -> None:
@@ -89,15 +91,16 @@ class Monitor:
 
     def _bind(self, ids: Ints, arrays: list[Floats]) -> None:
         self._ids, self._arrays = ids.copy(), arrays
-        numbers, steps, experts = map(as_records, arrays, (NUMBERS, STEP, EXPERT))
-        self._window = Window(numbers[0], steps, experts, np.zeros(len(ids)))
+        numbers, steps, experts, runs = map(as_records, arrays, _FIELDS)
+        self._window = Window(numbers[0], steps, experts, runs, *np.zeros((2, len(ids))))
 
     def _fit(self, ids: Ints) -> None:
         """Give rows to exactly these experts. Both lists of ids rise."""
-        *others, before = self._arrays
-        experts = np.zeros((len(ids), size_of(EXPERT)))
-        experts[np.isin(ids, self._ids)] = before[np.isin(self._ids, ids)]
-        self._bind(ids, [*others, experts])
+        arrays = self._arrays[:2]
+        for before in self._arrays[2:]:
+            arrays.append(np.zeros((len(ids), before.shape[1])))
+            arrays[-1][np.isin(ids, self._ids)] = before[np.isin(self._ids, ids)]
+        self._bind(ids, arrays)
 
     def _unread(self, store: Store) -> Iterator[_Words]:
         history, learners = store.history.history, store.learners
@@ -118,7 +121,11 @@ class Monitor:
         if steps >= STEPS + _FEWEST_EARLIER_STEPS:
             usual = rounds * numbers["earlier_size"] / max(1, numbers["earlier_rounds"])
         has_coverage = steps >= _FEWEST_STEPS and numbers["intervals"] >= _FEWEST_INTERVALS
-        found = zip(experts, self._window.disagreements.tolist(), strict=True)
+        disagreement, repetition = (
+            dict(zip(experts, found.tolist(), strict=True))
+            for found in (self._window.disagreements, self._window.repetitions)
+        )
+        judged = [name for name in experts if math.isfinite(disagreement[name])]
         return Recent(
             steps=min(steps, STEPS),
             rounds=int(rounds),
@@ -128,7 +135,8 @@ class Monitor:
             excess_loss=(loss - mean_loss) / usual if usual else None,
             worse_steps=int(numbers["worse_steps"]),
             coverage=numbers["covered"] / numbers["intervals"] if has_coverage else None,
-            disagreement={name: each for name, each in found if math.isfinite(each)},
+            disagreement={name: disagreement[name] for name in judged},
+            repetition={name: repetition[name] for name in judged},
             predictions=self._predictions.arrivals(),
             outcomes=self._outcomes.arrivals(),
         )

@@ -15,10 +15,11 @@ from hedgerow.ledger.monitoring.disagreement import (
     tamed,
     write_disagreements,
 )
+from hedgerow.ledger.monitoring.repetition import extend_runs, write_repetitions
 from hedgerow.schema.arrays import Floats, Record, Records, float_fields
 
 STEPS: Final = 30
-_WORSE: Final = 0.1  # A step counts as worse if the gain is below minus this.
+_WORSE: Final = 0.1  # A step counts as worse if the window's gain is then below minus this.
 _USUAL_KEPT: Final = 0.999  # By each step.
 # Misses come in runs, so coverage looks back over about 100 rounds, and at least 10 steps.
 _KEPT_BY_ROUND: Final = 0.99
@@ -43,7 +44,9 @@ class Window(Struct):
     numbers: Record
     steps: Records  # A ring.
     experts: Records
+    runs: Records
     disagreements: Floats  # Of each expert, after `read_records`. Until then, scratch.
+    repetitions: Floats
 
 
 @entry
@@ -69,6 +72,7 @@ def read_records(
                     _add_round(window, learning, history, record, part)
         record = log.end_of(history, record)
     write_disagreements(window.experts, STEPS, window.disagreements)
+    write_repetitions(window.runs, window.repetitions)
 
 
 @kernel
@@ -85,6 +89,7 @@ def _add_round(
     is_sampled = step.rounds < _SAMPLED or int(step.rounds + numbers.step) % _SAMPLED == 0
     if is_sampled and not loss.given:
         compare_experts(window.experts, loss, round, outcome, window.disagreements)
+        extend_runs(window.runs, round, outcome)
     step.rounds += sums.rounds
     step.loss += sums.loss
     step.mean_loss += sums.mean_loss
