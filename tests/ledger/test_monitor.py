@@ -90,7 +90,9 @@ def test_neither_one_wild_value_nor_an_expert_who_was_always_poor_is_blamed():
 def test_a_run_of_one_value_counts_against_the_experts_own_earlier_runs():
     bench = Watched(rule="ewa")
     for day in range(12):  # The same for each hour of a day.
-        recent = bench.play(range(24 * day, 24 * day + 24), at_once=24, daily=day, constant=100.0)
+        recent = bench.play(
+            range(24 * day, 24 * day + 24), at_once=24, daily=day + 1, constant=100.0
+        )
     assert recent.repetition == dict.fromkeys([*"abcd", "constant"], 0) | {"daily": 1}
     assert bench.play(range(288, 301), a=100.0).repetition["a"] == 4
     assert bench.play(range(301, 320), truth=100.0, a=100.0).repetition["a"] == 13 / 3
