@@ -78,6 +78,18 @@ def test_an_expert_whose_events_are_all_rejected_is_named_with_the_reason(client
     assert not findings_after(now_ms=redis_time_ms(client) + 25 * 3600 * 1000)
 
 
+def test_status_shows_the_recent_loss_and_what_has_stopped(findings_after, client, live):
+    findings_after(rounds([0], a=1, b=3))
+    for day in range(1, 5):
+        events = {"json": json.dumps(rounds([day], a=1, b=3))}
+        client.xadd("hedgerow:{t}:events", events, id=f"{day * 86_400_000}-0")
+        findings_after()
+    printed = " ".join(live("status", "t").split())
+    assert "lately 1 a round in the last 5 steps; the plain mean 1" in printed
+    assert "Outcomes have stopped: none for" in printed
+    assert "where a usual gap is up to 24 hours" in printed
+
+
 def test_a_backlog_matters_once_it_is_old(findings_after):
     assert list(findings_after(rounds([0], a=1), work=False)) == ["no worker"]
     assert not findings_after()

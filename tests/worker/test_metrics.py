@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from urllib.request import urlopen
 
@@ -13,11 +14,13 @@ from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
+from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 from hedgerow_worker.metrics import scraping
 from hedgerow_worker.metrics.definitions import EXPERTS_SHOWN, METRICS
 from hedgerow_worker.metrics.exporter import serve_metrics
 from hedgerow_worker.metrics.latency import BOUNDS_SECONDS, Latency
 from hedgerow_worker.worker import Worker
+from support import topologies
 from support.helpers import outcome, prediction, predictions, void, work_until_idle, xadd
 
 ODD = 'x"} 1\n<script>'
@@ -180,6 +183,24 @@ def test_the_trial_write_leaves_nothing(client, served):
     before = set(client.keys())
     assert samples(served[1])["hedgerow_redis_refuses_writes",] == 0
     assert set(client.keys()) == before
+
+
+def test_a_scrape_of_a_cluster_outlasts_a_moving_slot_and_finds_one_full_node(
+    server_program, tmp_path
+):
+    with topologies.cluster(server_program, tmp_path) as cluster, ThreadPoolExecutor() as threads:
+        client, key = connect(cluster.url), TaskKeys.of("t").task
+        create_task(client, "t", make_settings(rule="ewa"))
+        xadd(client, "t", predictions("r", {"a": 1, "b": 3}), outcome("r", 1))
+        work_until_idle(worker := Worker(client))
+        port = serve_metrics(client, worker, "127.0.0.1", 0)
+        others = set(cluster.nodes) - {cluster.owner(key), cluster.owner(f"{WORKERS}:probe")}
+        moving = threads.submit(cluster.move_slot, key, others.pop(), pause=0.02)
+        while not moving.done():
+            assert samples(port)["hedgerow_loss", "t"] == 1
+        assert samples(port)["hedgerow_redis_refuses_writes",] == 0
+        moving.result().client.config_set("maxmemory", 1)
+        assert samples(port)["hedgerow_redis_refuses_writes",] == 1
 
 
 def test_promtool_accepts_a_scrape(served):
