@@ -22,7 +22,7 @@ from hedgerow.ledger.publishing import as_forecasts
 from hedgerow.ledger.statuses import APPLIED, CONFLICT, LATE, UNMATCHED, describe
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
-from hedgerow.schema.changes import Add, Change, Changed, checked_change
+from hedgerow.schema.changes import Add, Change, Changed, Rebuild, checked_change
 from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
@@ -162,7 +162,11 @@ class Mixture(ChangeCalls[None]):
             chances = split_outputs(events.outputs, 1).weights
             drawn = series_name, name or str(self._store.learners.totals["learnt"])
             action = draw_actions(
-                self.settings.seed or 0, [drawn], names.experts[: chances.shape[1]], chances
+                self.settings.seed or 0,
+                [drawn],
+                names.experts[: chances.shape[1]],
+                chances,
+                self._store.sealed.renames,
             )[0]
             listed = zip(names.experts, chances[0].tolist(), strict=False)
             if action is None and events.statuses[0] == APPLIED:
@@ -294,10 +298,11 @@ class Mixture(ChangeCalls[None]):
 
     def _decide(self, kind: str) -> None:
         if self._undecided and kind != "point" and not self._store.counts["turn"]:
-            made: list[Any] = self.changes()
+            made = [changed.change for changed in self.changes()]
             self._open(make_settings(**self._undecided | {"kind": kind}), {}, self._custom_loss)
-            for changed in made:
-                self._change(changed.change)
+            for change in made:
+                if not isinstance(change, Add | Rebuild):
+                    self._change(change)
         self._undecided = None
 
     def _change(self, change: Change) -> None:

@@ -122,7 +122,7 @@ def test_the_command_can_hand_a_game_to_a_job(live, client, monkeypatch):
         perform(client, (job := start(*arguments)).id, "a-worker")
         return job
 
-    monkeypatch.setattr("hedgerow_console.cli.job_wait.require_job_worker", lambda _: None)
+    monkeypatch.setattr("hedgerow_producer.jobs.waiting.require_job_worker", lambda _: None)
     monkeypatch.setattr(games, "start_game_job", start_and_perform)
     command = "game", "solve", "hers.csv", "his.csv", "--all", "--json"
     assert live(*command, "--job") == live(*command)

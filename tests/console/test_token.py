@@ -9,7 +9,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from hedgerow_console.api.token import TOKEN_VARIABLE, dashboard_notice, read_token
-from hedgerow_worker.metrics_server import METRICS_TOKEN_VARIABLE, start_metrics_server
+from hedgerow_worker.metrics.server import METRICS_TOKEN_VARIABLE, start_metrics_server
 
 
 def test_the_token_is_made_once_and_only_its_owner_can_read_it(run, home, monkeypatch):

@@ -17,7 +17,7 @@ from faults.verifier import Violation, Witness, print_counts, verify
 from faults.workload import as_entry, events_in, passing, random_batch, random_settings
 from faults.world import World
 from hedgerow.errors import HedgerowError
-from hedgerow.ledger import retiring
+from hedgerow.ledger import dropping
 from hedgerow.schema.rule_catalog import KINDS
 from hedgerow_producer import archive
 from hedgerow_producer.sender import Sender
@@ -83,7 +83,7 @@ class Schedule:
         stack.enter_context(patch.object(commit, "_LARGE_BYTES", self.rng.choice([1, 2**16])))
         stack.enter_context(patch.object(archive, "_Folder", lambda _: self.disk))
         for name, value in _HASTY.items():
-            stack.enter_context(patch.object(retiring, name, value))
+            stack.enter_context(patch.object(dropping, name, value))
         return stack
 
     def _watching(self):

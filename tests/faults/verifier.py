@@ -103,7 +103,7 @@ def _verify_partition(client, name, log, ledger, archive):
         {
             "final forecasts": len(finals),
             "rejections tallied": tallied.total(),
-            "experts retired": summary.retired_experts,
+            "experts dropped": summary.dropped_experts,
             "series parked at the end": summary.parked_series,
             "forecasts forgotten": summary.forgotten,
         }
@@ -173,8 +173,8 @@ def _finals(entries):
 
 
 def _scores(summary):
-    """As JSON, in which NaN equals itself. Which notices are kept depends on the batches."""
-    names = [name for name in Summary.__struct_fields__ if name != "notices"]
+    """As JSON, in which NaN equals itself. The notices and recent figures depend on the batches."""
+    names = [name for name in Summary.__struct_fields__ if name not in ("notices", "recent")]
     return [(name, msgspec.json.encode(getattr(summary, name))) for name in names]
 
 

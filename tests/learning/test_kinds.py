@@ -71,7 +71,8 @@ def test_rounded_probabilities_are_scaled_to_sum_to_one():
     ],
 )
 def test_a_faulty_expert_sits_the_round_out_with_a_reason(good, bad, reason):
-    bench = Bench(kind="quantiles" if good is SPREAD else "probabilities")
+    classes = list(good) if good is MATCH["a"] else None
+    bench = Bench(kind="quantiles" if good is SPREAD else "probabilities", classes=classes)
     summary = bench.send(prediction("r", "good", good), prediction("r", "bad", bad))
     forecast, record = bench.forecasts[-1], summary.experts["bad"]
     assert (forecast.value, forecast.weights) == (pytest.approx(good), {"good": 1})
@@ -208,7 +209,7 @@ def test_a_producers_first_send_settles_the_kind(url, client, worker):
 
 
 def test_a_blocks_labels_may_come_in_any_order(url, client, worker):
-    create_task(client, "t", make_settings(kind="probabilities", rule="mean"))
+    create_task(client, "t", make_settings(classes="x,y", rule="mean"))
     with Producer("t", url) as producer:
         producer.send_block([1], ["a"], [[[0.2, 0.8]]], ["x"], classes=["x", "y"])
         producer.send_block([2], ["a"], [[[0.9, 0.1]]], ["x"], classes=["y", "x"])

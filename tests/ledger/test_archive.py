@@ -85,8 +85,11 @@ def test_an_archived_round_acts_and_reads_as_it_would_have_in_memory(seed):
         tracks = (Viewer(bench.ledger).track(*key, 100) for bench in (small, whole))
         assert len(set(map(msgspec.json.encode, tracks))) == 1
 
+    def shown(value):  # The history gives a class that joined later a probability of 0.
+        return str({"new": 0.0} | value if isinstance(value, dict) else value)
+
     def named(forecasts):
-        return sorted((one.series, one.horizon, one.round, str(one.value)) for one in forecasts)
+        return sorted((one.series, one.horizon, one.round, shown(one.value)) for one in forecasts)
 
     stored = checkpoint.restore_past(small.settings, small.parts, small.archive)
     past = [one for some in past_forecasts(stored) for one in some]
@@ -177,7 +180,7 @@ def test_a_row_has_what_the_manual_says():
         "forecast": 2.0,
         "outcome": 1.0,
         "experts": [
-            {"name": name, "prediction": value, "weight": 0.5, "wild": False}
+            {"name": name, "prediction": value, "weight": 0.5, "wild": False, "role": "active"}
             for name, value in BOTH.items()
         ],
         "context": [

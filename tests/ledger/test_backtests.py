@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from hedgerow import InputError, Mixture
-from hedgerow.ledger import retiring
+from hedgerow.ledger import dropping
 from hedgerow.ledger.archive.past_forecasts import past_forecasts
 from hedgerow.ledger.backtests import add_backtest
 from hedgerow.ledger.receipts import receipt_of
@@ -90,7 +90,7 @@ def test_rows_that_match_no_round_add_nothing():
 
 
 def test_a_backtest_reaches_a_parked_series(monkeypatch):
-    monkeypatch.setattr(retiring, "_SILENT_TURNS", 0)
+    monkeypatch.setattr(dropping, "_SILENT_TURNS", 0)
     bench = Bench(archived=True, max_series=2)
     for series in "xyxz":
         summary = bench.send(predictions(1, BOTH, series=series), outcome(1, 0, series=series))

@@ -9,7 +9,7 @@ import pytest
 from hedgerow import Mixture
 from hedgerow.backtest.from_history import HistoryTables
 from hedgerow.errors import InputError
-from hedgerow.ledger import retiring
+from hedgerow.ledger import dropping
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.ledger.receipts import receipt_of
@@ -25,7 +25,7 @@ from support.helpers import BOTH, Bench, outcome, predictions
 
 @pytest.fixture
 def hasty(monkeypatch):
-    """Lets a short log retire and park."""
+    """Lets a short log drop and park."""
     for name, value in {
         "_SMALL_WIDTH": 8,
         "_FEWEST_SERIES": 6,
@@ -33,7 +33,7 @@ def hasty(monkeypatch):
         "_SERIES_SILENT_TURNS": 8,
         "_SILENT_STEPS": 3,
     }.items():
-        monkeypatch.setattr(retiring, name, value)
+        monkeypatch.setattr(dropping, name, value)
 
 
 def passing_experts(rounds, seed=0):
@@ -73,19 +73,19 @@ def test_experts_who_are_replaced_free_their_places():
     for start in range(0, len(events), 400):
         summary = bench.send(*events[start : start + 400])
     assert (summary.rounds + summary.left_out, summary.rejected) == (2200, 0)
-    assert len(summary.experts) + summary.retired_experts == 2204
+    assert len(summary.experts) + summary.dropped_experts == 2204
     assert bench.ledger.store.learners.width <= 112
     shares = receipt_of(bench.ledger, "", "7").horizons[0].experts
     assert {name: share.weight for name, share in shares.items()} == bench.finals[7].weights
 
 
 @pytest.mark.parametrize("rule", ["ewa", "mlpol", "mean"])
-def test_retiring_changes_no_forecast_of_a_rule_that_does_not_count_sleepers(rule, hasty):
+def test_dropping_changes_no_forecast_of_a_rule_that_does_not_count_sleepers(rule, hasty):
     events = list(passing_experts(60))
     events += [outcome(3, 9.0, revise=True), events[8], events[9], outcome(20, 0.0)]
     kept, bench = Bench(rule=rule, experts=[f"v{n}" for n in range(64)]), Bench(rule=rule)
     expected, summary = kept.send(*events), bench.send(*events)
-    assert summary.retired_experts > 40
+    assert summary.dropped_experts > 40
     assert [f.value for f in bench.finals] == pytest.approx([f.value for f in kept.finals])
     for name in ("rounds", "loss", "mean_loss", "repeats", "revised", "rejected"):
         assert getattr(summary, name) == pytest.approx(getattr(expected, name)), name
@@ -107,7 +107,7 @@ def test_batches_and_restarts_change_nothing_under_churn(seed, hasty):
             if rng.random() < 0.4:
                 cut.restart()
     ours, theirs = cut.send(), whole.send()
-    assert ours.retired_experts
+    assert ours.dropped_experts
     assert ours.weights == pytest.approx(theirs.weights)
     for name in set(ours.__struct_fields__) - {"weights", "notices"}:
         assert getattr(ours, name) == getattr(theirs, name), name
@@ -120,7 +120,7 @@ def test_an_expert_whose_series_is_quiet_stays(hasty):
     assert bench.send(*passing_experts(60)).experts.keys() >= BOTH.keys()
 
 
-def test_a_round_that_waits_for_a_retired_expert_is_still_scored(hasty):
+def test_a_round_that_waits_for_a_dropped_expert_is_still_scored(hasty):
     bench = Bench(rule="mean")
     bench.send(predictions(0, BOTH), outcome(0, 2), predictions("slow", BOTH))
     before = bench.send(*list(passing_experts(60))[2:])
@@ -199,7 +199,7 @@ def test_at_a_limit_those_who_are_gone_make_way():
     assert summary.parked_series >= 80
 
 
-def test_a_task_whose_every_scored_expert_has_retired_still_has_a_summary(hasty):
+def test_a_task_whose_every_scored_expert_was_dropped_still_has_a_summary(hasty):
     bench = Bench(max_experts=2, rule="ewa")
     bench.send(predictions(0, BOTH), outcome(0, 1), *(outcome(n, 1) for n in range(1, 20)))
     summary = bench.send(predictions(20, {"c": 1, "d": 2}))
@@ -207,7 +207,7 @@ def test_a_task_whose_every_scored_expert_has_retired_still_has_a_summary(hasty)
     assert Viewer(bench.ledger).curves().loss == [1]
 
 
-def test_a_mixture_retires_experts_too(hasty):
+def test_a_mixture_drops_experts_too(hasty):
     mix, bench, forecasts = Mixture("ewa"), Bench(rule="ewa"), []
     for event in passing_experts(60):
         bench.add(event)
@@ -215,7 +215,7 @@ def test_a_mixture_retires_experts_too(hasty):
             forecasts.append(mix.predict(event["values"], round=event["round"]))
         else:
             mix.update(event["value"], round=event["round"])
-    assert mix.summary().retired_experts == bench.send().retired_experts > 0
+    assert mix.summary().dropped_experts == bench.send().dropped_experts > 0
     assert forecasts == [one.value for one in bench.finals]
 
 

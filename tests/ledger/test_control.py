@@ -1,7 +1,10 @@
 """Pausing, pinning, retiring and renaming experts, and changing settings, in a ledger."""
 
+from io import BytesIO
+
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
 
 from hedgerow.errors import InputError
@@ -217,6 +220,31 @@ def test_a_renamed_expert_keeps_its_record_its_settings_and_its_past():
     )
 
 
+def test_a_rename_changes_no_draw_of_an_action():
+    plain, renamed = (
+        Bench(kind="actions", experts="a,b", archived=True, history_bytes=1024) for _ in range(2)
+    )
+    for number in range(40):
+        for bench in (plain, renamed):
+            bench.send(
+                {"type": "choose", "round": number},
+                {"type": "losses", "round": number, "values": {"a": 1, "b": 1}},
+            )
+        if number == 19:
+            renamed.rename("a", "z")
+    drawn = "".join(one.value for one in plain.finals)
+    as_issued = drawn[:20] + drawn[20:].replace("a", "z")
+    assert "".join(one.value for one in renamed.finals) == as_issued
+    past = (one.value for some in past_forecasts(renamed.ledger.store) for one in some)
+    assert "".join(past) == drawn.replace("a", "z")
+    files = [
+        BytesIO(content) for name, content in renamed.archive.items() if name.startswith("rounds")
+    ]
+    archived = "".join(pl.read_parquet(files)["action"])
+    assert len(archived) > 30
+    assert as_issued.startswith(archived)
+
+
 def test_a_rebuild_keeps_what_changed_while_it_ran_unless_its_past_did():
     bench = Bench(rule="ewa")
     bench.send(predictions(1, BOTH), outcome(1, 1))
@@ -284,4 +312,4 @@ def test_the_same_change_again_does_nothing():
 def test_a_pause_ends_the_regret_bound():
     bench = Bench(rule="ewa")
     assert bench.send(predictions(1, BOTH), outcome(1, 1)).regret_bound is not None
-    assert bench.pause("a").no_bound_because == "an expert was paused or pinned"
+    assert bench.pause("a").no_bound_because == "experts were paused, pinned or added"

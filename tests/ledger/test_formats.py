@@ -4,12 +4,15 @@ import gzip
 import json
 
 import msgspec
+import polars as pl
 import pytest
 
 from hedgerow import Mixture
 from hedgerow.errors import InputError
 from hedgerow.ledger import checkpoint
+from hedgerow.ledger.archive.life import life
 from hedgerow.ledger.history import segments
+from hedgerow.ledger.latest_forecasts import latest_forecasts
 from hedgerow.ledger.migration import format_1
 from hedgerow.ledger.rebuild import relearn
 from hedgerow.ledger.rebuild.swap import swap_in
@@ -122,7 +125,7 @@ def test_a_saved_mixture(folder, expected, kind, tmp_path):
 
 
 def test_an_export(url, client, live, folder, tmp_path):
-    """That of format 2 has partitions, archived rounds, retired experts and parked series."""
+    """That of format 2 has partitions, archived rounds, dropped experts and parked series."""
     (path := tmp_path / "t.hedgerow").write_bytes(unzipped(folder / "task.hedgerow.gz"))
     with working(url, Archive(str(tmp_path))):
         eventually(lambda: client.exists(ARCHIVE))
@@ -163,6 +166,15 @@ def test_auto_relearns_under_a_loss_of_your_own():
     settings = msgspec.structs.replace(make_settings(**stored["settings"]), loss="custom")
     _, own = split_loss((lambda z, y: (z - y) ** 2, lambda z, y: 2 * (z - y)))
     assert checkpoint.restore(settings, stored["parts"], own).store.learners.totals["learnt"]
+
+
+def test_each_series_and_horizon_gains_its_latest_forecast():
+    stored = LEDGERS["ledgers-1: auto"]
+    store = checkpoint.restore(make_settings(**stored["settings"]), stored["parts"]).store
+    issued = pl.concat(life(store)).select("series", "horizon", "round").rows()
+    last = {(series, horizon): round for series, horizon, round in issued}
+    found = [one for series in store.symbols.series for one in latest_forecasts(store, series)]
+    assert {(one.series, one.horizon): one.round for one in found} == last != {}
 
 
 def test_no_chunk_of_history_takes_an_old_one_s_name():

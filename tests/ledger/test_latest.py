@@ -3,7 +3,7 @@
 import pytest
 
 from hedgerow import InputError
-from hedgerow.ledger import retiring
+from hedgerow.ledger import dropping
 from hedgerow.ledger.latest_forecasts import latest_forecasts
 from hedgerow.schema.forecast_filter import ForecastFilter
 from hedgerow.schema.forecasts import Forecast
@@ -29,7 +29,7 @@ def test_they_are_the_last_published_for_the_round_that_began_last(kind, archive
 
 
 def test_an_earlier_time_is_not_the_latest_and_a_parked_series_has_them_too(monkeypatch):
-    monkeypatch.setattr(retiring, "_SILENT_TURNS", 0)
+    monkeypatch.setattr(dropping, "_SILENT_TURNS", 0)
     bench = Bench(archived=True, max_series=2, history_bytes=1024)
     bench.send(prediction(1, "a", 1))
     for day in ("2024-03-02", "2024-03-01"):

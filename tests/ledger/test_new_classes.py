@@ -55,7 +55,7 @@ def test_it_scores_every_round_as_a_task_that_declared_them_does(rule, archived)
 
 
 def test_a_mixture_follows_classifiers_from_their_first_empty_answer():
-    mix = Mixture(kind="probabilities")
+    mix = Mixture()
     for number, values, truth in classifiers(90):
         numbered = {
             name: {CLASSES.index(k): p for k, p in one.items()} for name, one in values.items()

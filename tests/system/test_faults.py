@@ -17,7 +17,7 @@ def test_simulated_schedules_equal_an_undisturbed_run():
     counts = simulate(range(40))
     for met in ("crashes", "lost replies", "commits fenced off", "entries sent again"):
         assert counts[met], met
-    for met in ("forecasts archived", "experts retired", "series parked at the end"):
+    for met in ("forecasts archived", "experts dropped", "series parked at the end"):
         assert counts[met], met
     assert counts["tasks with partitions"]
     assert counts["rejections tallied"]

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from hedgerow import replay
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer import Producer
 from hedgerow_producer.admin.status import read_status, read_statuses
@@ -86,7 +87,10 @@ def test_a_model_broke(follow):
     status, forecast = follow("A model broke")
     assert forecast.value == pytest.approx(40.4, abs=0.5)
     assert (status.experts["gbm"].rounds, status.experts["gbm"].wild) == (4, 0)
-    assert status.weights["gbm"] > 0.1
+    unbroken = replay(
+        [[41.2, 43.0], [40.9, 41.5], [39.8, 40.2], [40.4, None]], [41.9, 40.1, 39.0, 40.6]
+    )
+    assert status.weights["gbm"] == pytest.approx(unbroken.weights["1"], abs=0.02)
 
 
 @ON_A_REAL_SERVER

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from hedgerow.errors import HedgerowError
 from hedgerow_console.api.token import TOKEN_VARIABLE, metrics_token
 from hedgerow_producer.transport.connection import URL_VARIABLE
-from hedgerow_worker.metrics_server import METRICS_TOKEN_VARIABLE
+from hedgerow_worker.metrics.server import METRICS_TOKEN_VARIABLE
 
 Child: TypeAlias = subprocess.Popen[bytes]
 

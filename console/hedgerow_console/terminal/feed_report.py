@@ -7,7 +7,7 @@ from typing import NamedTuple
 import redis
 
 from hedgerow.errors import HedgerowError
-from hedgerow.schema.phrases import counted
+from hedgerow.schema.phrases import counted, first_few
 from hedgerow.tables import TableFile
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.table_report import describe, list_bad_rows
@@ -62,9 +62,16 @@ def report(to: Destination, given: Sent, before: Status, *, wait: bool) -> str:
         return f"{sent}. See `hedgerow status {task}`."
     rejected = given.rejected or Tally()
     _wait_until_learnt(to, rejected)
-    line = f"{sent}: {_difference(before, read_status(to.client, task))}"
+    after = read_status(to.client, task)
+    line = f"{sent}: {_difference(before, after)}"
     if rejected.count:
         raise HedgerowError(f"{line}; {EventsRejected(task, rejected.count, rejected.reasons)}")
+    unheard = [name for name, record in after.experts.items() if record.late and not record.rounds]
+    if unheard and after.late > before.late:
+        return printable(
+            f"{line}. Nothing is learnt from {first_few(unheard)}, whose rounds had closed;"
+            f" `hedgerow expert add {task} FILE` brings a model in with its past."
+        )
     return f"{line}."
 
 

@@ -21,6 +21,7 @@ from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.interface import Rule, Setup, States
 from hedgerow.rules.losses import make_loss
 from hedgerow.schema.arrays import Floats, Ints, aligned_zeros, new_record, size_of
+from hedgerow.schema.changes import Renamed
 from hedgerow.schema.context import FIRST_NAMED
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import NO_BOUND, Settings
@@ -58,6 +59,7 @@ class Learners:
         # Change these two, and then call `reserve`. Until there are pins, rounds have no roles.
         self.context_size = FIRST_NAMED
         self.pins: Mapping[str, float] | None = None
+        self.renames: Sequence[Renamed] = ()  # For `draw_actions`.
         self.table = RowTable(
             {
                 "shared": np.zeros((1, size_of(rule.scalars))),

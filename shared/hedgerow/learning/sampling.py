@@ -7,17 +7,28 @@ import numpy as np
 
 from hedgerow.jit import entry
 from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.changes import Renamed
 
 
 def draw_actions(
-    seed: int, keys: Iterable[tuple[str, str]], actions: Sequence[str], chances: Floats
+    seed: int,
+    keys: Iterable[tuple[str, str]],
+    actions: Sequence[str],
+    chances: Floats,
+    renames: Sequence[Renamed] = (),
 ) -> list[str | None]:
-    """An action for each (series, round) and row of chances; None where all of those are NaN."""
+    """An action for each (series, round) and row of chances; None where all of those are NaN.
+
+    Actions go in the order of their first names, so that a rename changes no draw.
+    """
     digests = b"".join(
         blake2b(f"{seed}\0{series}\0{round}".encode(), digest_size=8).digest()
         for series, round in keys
     )
-    order = sorted(range(len(actions)), key=actions.__getitem__)
+    firsts = actions
+    for _, old, new in reversed(renames):
+        firsts = [old if name == new else name for name in firsts]
+    order = sorted(range(len(actions)), key=firsts.__getitem__)
     drawn = np.frombuffer(bytearray(digests), "<i8")
     _draw(np.array(order, np.int64), np.array(chances, np.float64, order="C"), drawn)
     return [actions[index] if index >= 0 else None for index in drawn.tolist()]

@@ -66,7 +66,7 @@ class ExpertCounts(Struct):
     outliers: Ints
     last_seen_ms: Ints
     last_step: Ints  # Leaving out the steps in which everyone took part.
-    first_turn: Ints  # See `ledger.retiring`.
+    first_turn: Ints  # See `ledger.dropping`.
     last_turn: Ints
     heard_step: Ints  # The step at `last_turn`.
 

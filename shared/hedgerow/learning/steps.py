@@ -50,7 +50,7 @@ def settle(
     extras, presence = round.extras, round.presence
     if learning.setup.loss.given and sign > 0:
         reveal(round, learning.revealed)
-    count, learns = _find_in_use(learning.setup, round), issued_at != ONLY_SCORED
+    count, learns = find_in_use(learning.setup, round), issued_at != ONLY_SCORED
     was_unscored = not learns and math.isnan(extras.step)
     sums = score(learning, round, 0 if was_unscored else count, outcome, learns)
     if not sums.rounds:
@@ -103,7 +103,7 @@ def find_awake(setup: Setup, round: Round) -> int:
 
 
 @inlined
-def _find_in_use(setup: Setup, round: Round) -> int:
+def find_in_use(setup: Setup, round: Round) -> int:
     """`find_awake`, of those who may have weight."""
     return roles.find_below(setup, round, PAUSED) if has_roles(round) else find_awake(setup, round)
 
@@ -117,7 +117,7 @@ def issue_with(
     extras = round.extras
     extras.correction = extras.outlying_outcome = extras.restarted = 0.0
     extras.lower = extras.upper = extras.step = math.nan
-    count = _find_in_use(setup, round)
+    count = find_in_use(setup, round)
     if not count:
         roles.clear_rule(round)
         fill(round.forecast, math.nan)

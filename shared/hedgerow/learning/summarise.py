@@ -122,7 +122,7 @@ def _regret_bound(learners: Learners, scored: list[ExpertSummary], restated: boo
     if learners.rule.regret_bound is None:
         return f"rule {learners.settings.rule} does not compute one"
     if not scored or learners.ids[-1] >= len(learners.ids):
-        return "an expert has retired"
+        return "an expert was dropped"
     totals = learners.totals
     inputs = BoundInputs(
         best_loss=min(record.loss for record in scored),

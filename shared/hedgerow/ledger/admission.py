@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from hedgerow.errors import InputError
-from hedgerow.ledger import parking, retiring
+from hedgerow.ledger import dropping, parking
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import Key
 from hedgerow.schema.context import ContextValue, check_name_count, stored_value
@@ -92,7 +92,7 @@ def admit_experts(store: Store, names: Collection[str], before: _Before = _nothi
     for name in new:
         check_name("an expert's name", name)
     at_limit = _fails(partial(store.room.check_experts, len(new)))
-    retiring.retire_experts(store, names, len(new), at_limit=at_limit)
+    dropping.drop_experts(store, names, len(new), at_limit=at_limit)
     store.room.check_experts(sum(name not in store.symbols.columns for name in new))
     with store.changing_names() as symbols:
         symbols.add_experts(new)
@@ -112,9 +112,9 @@ def admit_keys(store: Store, keys: Iterable[Key], before: _Before = _nothing) ->
     check = partial(store.room.check_keys, len(horizons), len(series), len(new_horizons))
     if at_limit := bool(horizons) and _fails(check):
         before()
-    if retiring.review_is_due(store, len(series), at_limit=at_limit):
+    if dropping.review_is_due(store, len(series), at_limit=at_limit):
         before()
-        retiring.retire_series(store, {name for name, _ in keys}, at_limit=at_limit)
+        dropping.park_series(store, {name for name, _ in keys}, at_limit=at_limit)
     if at_limit:
         check()
     parking.unpark(store, store.add_keys(new))

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.admission import admit_keys
-from hedgerow.ledger.batch import ADD, PADDED
+from hedgerow.ledger.batch import ADD, PADDED, EventBatch
 from hedgerow.ledger.encode.blocks import block_batch, without_sleepers
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.running import run
@@ -32,24 +32,31 @@ def add_backtest(ledger: Ledger, block: Block, time_ms: int, sender: str = "") -
     if not store.symbols.labels.settled:
         raise InputError("the task has no rounds yet; feed it the backtest instead")
     block, rows = _of_known_keys(store, without_sleepers(block)), len(block.predictions)
-    store.change_log.use_roles()
-    store.refit()
-    nobody = replace(block, experts=[], predictions=block.predictions[:, :0])
-    known = all(name in store.symbols.columns for name in block.experts)
-    matched = _run(store, block) if known or _run(store, nobody) else 0
-    names = list(map(store.change_log.name_of, block.experts)) if matched else []
-    store.counts["rewrites"] += bool(matched)
-    store.record(Add(names, matched, rows - matched), sender)
-    return Add(names, matched, rows - matched)
+    if matched := _count_matches(store, block):
+        batch = _batch(store, block)  # This is what may be refused.
+        store.change_log.use_roles()
+        store.refit()
+        store.counts["rewrites"] += 1
+        run(store, batch)
+    added = Add(
+        list(map(store.change_log.name_of, block.experts)) * bool(matched), matched, rows - matched
+    )
+    store.record(added, sender)
+    return added
 
 
-def _run(store: Store, block: Block) -> int:
+def _count_matches(store: Store, block: Block) -> int:
     if not len(block.steps):
         return 0
+    nobody = replace(block, experts=[], predictions=block.predictions[:, :0])
+    run(store, batch := _batch(store, nobody))
+    return int(np.count_nonzero(batch.statuses[:, 0] == status.APPLIED))
+
+
+def _batch(store: Store, block: Block) -> EventBatch:
     batch = block_batch(block, store, 0)
     batch.events["step"] = ADD | PADDED
-    run(store, batch)
-    return int(np.count_nonzero(batch.statuses[:, 0] == status.APPLIED))
+    return batch
 
 
 def _of_known_keys(store: Store, block: Block) -> Block:

@@ -4,7 +4,18 @@ from collections.abc import Mapping
 
 import msgspec
 
-from hedgerow.schema.changes import Add, Changed, Pause, Pin, Rename, Resume, Retire, State, Unpin
+from hedgerow.schema.changes import (
+    Add,
+    Changed,
+    Pause,
+    Pin,
+    Rename,
+    Renamed,
+    Resume,
+    Retire,
+    State,
+    Unpin,
+)
 from hedgerow.schema.control import added_up
 
 _Stored = tuple[int, Changed]  # With the history's length at the time.
@@ -13,7 +24,7 @@ _Stored = tuple[int, Changed]  # With the history's length at the time.
 class ChangeLog:
     """Experts go by name here, so a state outlasts its expert's column."""
 
-    def __init__(self, renames: list[tuple[int, str, str]]) -> None:
+    def __init__(self, renames: list[Renamed]) -> None:
         self._renames = renames  # Those of `Sealed`, which this keeps up to date.
         self._stored: list[_Stored] = []
         self._unsaved: set[int] = set()
@@ -24,6 +35,11 @@ class ChangeLog:
     @property
     def retired(self) -> set[str]:
         return {name for name, state in self._states.items() if state == "retired"}
+
+    @property
+    def unweighted(self) -> set[str]:
+        """The experts who are paused, retired or pinned at 0."""
+        return {name for name, pin in (self.pins or {}).items() if not pin}
 
     def last(self, count: int | None = None) -> list[Changed]:
         """Oldest first."""
@@ -69,10 +85,10 @@ class ChangeLog:
                 self._states[name], self.use_roles()[name] = "pinned", weight
             case Resume(name) | Unpin(name):
                 del self._states[name], self.use_roles()[name]
-            case Add():
+            case Add(_, matched) if matched:
                 self.use_roles()
             case Rename(old, new):
-                self._renames.append((position, old, new))
+                self._renames.append(Renamed(position, old, new))
                 self._rename(old, new)
 
     def _rename(self, old: str, new: str) -> None:

@@ -57,6 +57,7 @@ def changes(ledger: Ledger) -> Changes:
         "parked": store.parked.changes(),
         "change": store.change_log.changes(),
         "producer": ledger.producers.changes(),
+        "monitor": ledger.monitor.changes(),
     }
     for group, changed in groups.items():
         for key, part in changed.items():
@@ -189,6 +190,7 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes], *, tables: bool = True) ->
     store.open.relink()
     store.rebind()
     ledger.producers.restore(groups["producer"])
+    ledger.monitor.restore(groups["monitor"])
     ledger.notices = head.notices
 
 

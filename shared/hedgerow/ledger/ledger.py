@@ -13,6 +13,7 @@ from hedgerow.ledger.archive.files import Readable
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.encode.blocks import BadRows, block_batch
 from hedgerow.ledger.encode.events import EventQueue, Logged, check_numbers
+from hedgerow.ledger.monitoring.monitor import Monitor
 from hedgerow.ledger.notes import add_refusal
 from hedgerow.ledger.open_rounds import NO_ROW
 from hedgerow.ledger.producers import Producers
@@ -64,6 +65,7 @@ class Ledger:
         self.store = Store(settings, custom_loss, archive, remembers)
         self.archive_error: str | None = None  # For the owner to set.
         self.producers = Producers()
+        self.monitor = Monitor()
         self.notices: list[Notice] = []
         self.saved_parts: dict[str, int] = {}  # Each with its checksum.
         self.saved_checksum = 0
@@ -138,6 +140,11 @@ class Ledger:
         self._undrained = 0
         return results
 
+    def update_recent(self) -> None:
+        """Bring the summary's `recent` up to date. A worker does so before each commit."""
+        self.run_queue()
+        self.monitor.catch_up(self.store, self.store.change_log.unweighted)
+
     def next_deadline_ms(self) -> int | None:
         """The log time at which a round will close if nothing else closes it."""
         store = self.store
@@ -157,7 +164,7 @@ class Ledger:
             "revised",
             "voided",
             "expired",
-            "retired_experts",
+            "dropped_experts",
             "parked_series",
         ):
             setattr(summary, name, counts[name])
@@ -165,7 +172,10 @@ class Ledger:
             summary.regret_bound, summary.no_bound_because = None, "the task has been rebuilt"
         log = store.change_log
         if log.pins is not None and summary.regret_bound is not None:
-            summary.regret_bound, summary.no_bound_because = None, "an expert was paused or pinned"
+            summary.regret_bound, summary.no_bound_because = (
+                None,
+                "experts were paused, pinned or added",
+            )
         for name, pin in (log.pins or {}).items():
             if record := summary.experts.get(name):
                 record.state = log.state_of(name)
@@ -175,10 +185,10 @@ class Ledger:
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
         summary.repeats = given[status.REPEAT]
         summary.open_rounds = int(store.open.queue["count"])
-        summary.unusable += counts["retired_unusable"]
+        summary.unusable += counts["dropped_unusable"]
         summary.forgotten = int(store.sealed.numbers["forgotten"])
         summary.archived, summary.archive_error = store.sealed.archived, self.archive_error
-        summary.notices = self.notices
+        summary.notices, summary.recent = self.notices, self.monitor.recent
         return summary
 
     def run_queue(self) -> None:

@@ -97,7 +97,7 @@ def _corrects(learners: Learners) -> bool:
 def _drawn(
     learners: Learners, keys: Iterable[tuple[str, str]], actions: Sequence[str], chances: Floats
 ) -> list[str | None]:
-    return draw_actions(learners.settings.seed or 0, keys, actions, chances)
+    return draw_actions(learners.settings.seed or 0, keys, actions, chances, learners.renames)
 
 
 def _listed(numbers: Floats) -> list[float | None]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from hedgerow.errors import InputError
 from hedgerow.jit import padded_width
 from hedgerow.learning.learners import rule_of
+from hedgerow.learning.roles import CONTROL_ROWS
 from hedgerow.ledger.symbols import Symbols
 from hedgerow.schema import limits
 from hedgerow.schema.context import FIRST_NAMED
@@ -17,6 +18,7 @@ class Room(NamedTuple):
     settings: Settings
     symbols: Symbols
     most_open: int  # The open rounds' table never shrinks.
+    has_roles: bool
 
     def check_count(self, experts: int) -> None:
         if experts > self.settings.max_experts:
@@ -58,9 +60,11 @@ class Room(NamedTuple):
 
     def round_bytes(self, experts: int, labels: int = 0) -> int:
         rule, components = rule_of(self.settings), labels or self.symbols.labels.components
-        by_expert = padded_width(experts) * (components + 1 + rule.expert_memo)
+        by_expert = padded_width(experts) * (
+            components + 1 + rule.expert_memo + CONTROL_ROWS * self.has_roles
+        )
         memo = rule.memo_size(components, FIRST_NAMED + len(self.symbols.context))
-        return 8 * (by_expert + components + memo)
+        return 8 * (by_expert + components * (1 + self.has_roles) + memo)
 
     def _check_bytes(self, experts: int, keys: int, series: int, open_rounds: int) -> None:
         """Limits that are each reasonable could together ask for more memory than there is."""

@@ -29,12 +29,12 @@ _OF_REBUILDS = (
     "origin",  # It tells tasks apart.
     "rewrites",  # Changes to how past rounds read: renames, new classes and backtests.
 )
-_OF_RETIRING = (
+_OF_DROPPING = (
     "turn",  # The count of events.
-    *("retired_experts", "retired_unusable", "parked_series"),
+    *("dropped_experts", "dropped_unusable", "parked_series"),
     *("review_at", "reviewed_turn"),  # A count of series, and the turn when they last hit a limit.
 )
-_COUNTED = _OF_EVENTS + _OF_ANNOTATIONS + _OF_REBUILDS + _OF_RETIRING
+_COUNTED = _OF_EVENTS + _OF_ANNOTATIONS + _OF_REBUILDS + _OF_DROPPING
 COUNTS = np.dtype([(name, "<i8") for name in _COUNTED])
 
 # For each series: the hash of its name, the turns of its first and last events, and the step then.

@@ -73,7 +73,8 @@ class Store:
 
     @property
     def room(self) -> Room:
-        return Room(self.settings, self.symbols, int(self.counts["most_open"]))
+        has_roles = self.change_log.pins is not None
+        return Room(self.settings, self.symbols, int(self.counts["most_open"]), has_roles)
 
     @property
     def recent(self) -> Stretch:
@@ -272,6 +273,7 @@ class Store:
             return
         self._fitted, self._recalled, before = sizes, _NOTHING_RECALLED, learners.ids
         learners.context_size, learners.pins = FIRST_NAMED + names, self.change_log.pins
+        learners.renames = self.sealed.renames
         self.history.history = replace(
             self.history.history, components=learners.components, context_names=names
         )
@@ -285,8 +287,8 @@ class Store:
         self.rebind()
 
     def _awaited(self) -> Ints:
-        columns, pins = self.symbols.columns, self.change_log.pins or {}
-        names = (name for name in self.settings.experts if pins.get(name) != 0)
+        columns, unweighted = self.symbols.columns, self.change_log.unweighted
+        names = (name for name in self.settings.experts if name not in unweighted)
         return np.array([columns[name] for name in names if name in columns], np.int64)
 
     def _empty_outbox(self) -> None:

@@ -41,7 +41,7 @@ class _Changes(msgspec.Struct, omit_defaults=True):
 
 
 class Symbols:
-    """An expert's column moves down when another retires, but its id never changes.
+    """An expert's column moves down when another is dropped, but its id never changes.
 
     A series or a key keeps its number until it is removed, and a later one may then take it.
     A task adds names through `admission`, which checks them and makes room for them.
@@ -78,7 +78,7 @@ class Symbols:
         return self.codes.get(horizon, {}).get(series, 0) >> KEY_SHIFT
 
     def in_order(self, experts: Iterable[str]) -> list[str]:
-        """By their columns, after any who have retired."""
+        """By their columns, after any who were dropped."""
         return sorted(experts, key=lambda name: self.columns.get(name, -1))
 
     def keys_in_use(self) -> tuple[Ints, Ints]:

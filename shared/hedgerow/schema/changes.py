@@ -1,6 +1,6 @@
 """What an operator can change in a live task, and the record of each change."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Meta
@@ -87,6 +87,14 @@ class Changed(msgspec.Struct):
     rounds: int  # How many had been scored,
     steps: int  # and in how many steps.
     id: str = ""  # Its sender's, which is the same in every partition.
+
+
+class Renamed(NamedTuple):
+    """The history has the old name before this position."""
+
+    position: int
+    old: str
+    new: str
 
 
 _decode = msgspec.json.Decoder(Change).decode

@@ -32,7 +32,7 @@ def kind_of(value: object) -> str:
         levels = list(map(level_text, value))
     except InputError:
         return "probabilities"
-    return "quantiles" if levels else "point"
+    return "quantiles" if levels else "probabilities"  # A classifier that has seen nothing.
 
 
 def takes_new_classes(settings: Settings) -> bool:

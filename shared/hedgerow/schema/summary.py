@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from hedgerow.schema.changes import Changed, State
+from hedgerow.schema.recent import Recent
 
 CHANGES_SHOWN = 10
 
@@ -81,10 +82,11 @@ class Summary(msgspec.Struct, kw_only=True):
     forgotten: int = 0
     archived: int = 0
     archive_error: str | None = None
-    retired_experts: int = 0
+    dropped_experts: int = 0
     parked_series: int = 0
     notices: list[Notice] = []
     changes: list[Changed] = []  # The last few, oldest first.
+    recent: Recent | None = None
 
     def _repr_html_(self) -> str:
         from hedgerow.views.html import summary_html

@@ -73,7 +73,9 @@ def explained_track(store: Store, rounds: Shown) -> Track:
         losses = _action_losses(rounds)
         ours = np.where(np.isnan(losses).all(axis=1), np.nan, forecasts[:, 0])
         names = [(rounds.key[0], name) for name in rounds.ids]
-        actions = draw_actions(store.settings.seed or 0, names, arrays.experts, weights)
+        actions = draw_actions(
+            store.settings.seed or 0, names, arrays.experts, weights, store.sealed.renames
+        )
         values = values[:, :, :0]
     else:
         scorer = Scorer(store.settings, store.custom_loss, store.learners.labels)

@@ -14,12 +14,15 @@ from hedgerow.ledger.archive.sealed import Matches, Sealed
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.schema.arrays import Ints
+from hedgerow.schema.changes import Renamed
 
 _GROUP_ROWS = 4096  # What one round costs to read.
 _RECORDS_AT_ONCE = 2**14
 
 
-def encode_file(file: File, stretches: Sequence[Stretch], seed: int) -> dict[str, bytes]:
+def encode_file(
+    file: File, stretches: Sequence[Stretch], seed: int, renames: Sequence[Renamed]
+) -> dict[str, bytes]:
     """Each of the file's paths, with its content."""
     rounds, notes = list[pl.DataFrame](), list[pl.DataFrame]()
     of_rounds, of_notes = list[Ints](), list[Ints]()
@@ -27,7 +30,7 @@ def encode_file(file: File, stretches: Sequence[Stretch], seed: int) -> dict[str
         hashes = stretch.identify(stretch.headers(stretch.records))[0]
         for start in range(0, len(stretch.records), _RECORDS_AT_ONCE):
             records = stretch.records[start : start + _RECORDS_AT_ONCE]
-            rounds.append(_with_actions(round_rows(stretch, records), stretch, seed))
+            rounds.append(_with_actions(round_rows(stretch, records), stretch, seed, renames))
             notes.append(note_rows(stretch, records))
             for rows, index in ((rounds[-1], of_rounds), (notes[-1], of_notes)):
                 places = rows["position"].to_numpy() - stretch.start
@@ -95,13 +98,19 @@ def _series_of(stretch: Stretch) -> list[str]:
     return [stretch.names.keys[key][0] for key in np.unique(keys).tolist()]
 
 
-def _with_actions(rows: pl.DataFrame, stretch: Stretch, seed: int) -> pl.DataFrame:
+def _with_actions(
+    rows: pl.DataFrame, stretch: Stretch, seed: int, renames: Sequence[Renamed]
+) -> pl.DataFrame:
     """The ledger can work them out again, but a query cannot."""
     if (names := stretch.names).kind != "actions":
         return rows
     chosen = rows.filter(given := rows["horizon"].is_not_null())
     chances = arrays_of(chosen, names, names.experts).split().weights
-    drawn = draw_actions(seed, chosen.select("series", "round").rows(), names.experts, chances)
+    keys, earlier = (
+        chosen.select("series", "round").rows(),
+        [one for one in renames if one.position <= stretch.start],
+    )
+    drawn = draw_actions(seed, keys, names.experts, chances, earlier)
     actions = pl.Series([None] * len(rows), dtype=pl.String)
     return rows.with_columns(
         action=actions.scatter(given.arg_true(), pl.Series(drawn, dtype=pl.String))

@@ -25,7 +25,7 @@ def fill_in(
 ) -> Recalled:
     """There is an item of `rounds` for each hash, series and id. It has what was forgotten.
 
-    The experts of the round in hand come back if they had retired. Any other round with such an
+    The experts of the round in hand come back if they were dropped. Any other round with such an
     expert is left out, to be looked up in its turn: no result may depend on how far ahead this saw.
     """
     # Of a round that was learnt and forgotten, what is still held may be only a part.
@@ -70,9 +70,9 @@ def _with_keys(store: Store, rows: pl.DataFrame, in_hand: int) -> pl.DataFrame:
     keys = np.array(
         [codes[horizon].get(series, 0) >> KEY_SHIFT for series, horizon in named], np.int64
     )
-    if retired := [name for name in experts_in(rows) if name not in symbols.columns]:
-        is_retired = pl.element().struct.field("name").is_in(retired)
-        keys[rows["experts"].list.eval(is_retired).list.any().to_numpy()] = 0
+    if dropped := [name for name in experts_in(rows) if name not in symbols.columns]:
+        is_dropped = pl.element().struct.field("name").is_in(dropped)
+        keys[rows["experts"].list.eval(is_dropped).list.any().to_numpy()] = 0
     return rows.with_columns(key=keys)
 
 

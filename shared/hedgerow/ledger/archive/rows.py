@@ -17,6 +17,7 @@ from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.note_reading import read_notes
 from hedgerow.ledger.history.stretch import NO_SERIES, Names, RoundArrays, Stretch, empty_rounds
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.changes import Renamed
 from hedgerow.schema.context import CATEGORY_UNIT
 
 FORECAST = "series", "horizon", "round"  # The columns that name one.
@@ -81,8 +82,8 @@ def newest(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort("position", "part").unique(FORECAST, keep="last", maintain_order=True)
 
 
-def renamed(rows: pl.DataFrame, renames: Sequence[tuple[int, str, str]]) -> pl.DataFrame:
-    """With today's names. Each rename is a position in the history, and the old and new name."""
+def renamed(rows: pl.DataFrame, renames: Sequence[Renamed]) -> pl.DataFrame:
+    """With today's names."""
     for position, old, new in renames:
         if (rows["position"] < position).any():
             name = pl.field("name").replace(old, new)

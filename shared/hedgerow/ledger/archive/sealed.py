@@ -22,6 +22,7 @@ from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.segments import HistoryBuffer, join_chunks
 from hedgerow.ledger.history.stretch import NO_SERIES, Names, Stretch
 from hedgerow.schema.arrays import Flags, Floats, Ints, new_record
+from hedgerow.schema.changes import Renamed
 from hedgerow.schema.settings import Settings
 
 LONGEST_MS = 24 * 3600 * 1000  # A busy task seals sooner.
@@ -75,7 +76,7 @@ class Sealed:
         self._due: list[File] = []
         self.forgotten, self.sieve, self.numbers = Forgotten(), new_sieve(), new_record(NUMBERS)
         self.archived = 0
-        self.renames: list[tuple[int, str, str]] = []  # For `rows.renamed`.
+        self.renames: list[Renamed] = []  # For `rows.renamed`.
         self.read = lru_cache(2)(partial(read, archive))
         self.series_index = FileIndex(partial(self._hashes_of, SERIES_INDEX))
         self._index = FileIndex(partial(self._hashes_of, ROUND_INDEX))
@@ -224,7 +225,7 @@ class Sealed:
         from hedgerow.ledger.archive.parquet import encode_file  # Loads polars.
 
         stretches = [piece.stretch for piece in self._pieces_of(file)]
-        return partial(encode_file, file, stretches, self.settings.seed or 0)
+        return partial(encode_file, file, stretches, self.settings.seed or 0, self.renames[:])
 
     def _stored(self, file: File) -> None:
         self._due.remove(file)

@@ -97,7 +97,7 @@ class EventQueue:
                         if (
                             kind is Choose
                             and event.actions is None
-                            and store.counts["retired_experts"]
+                            and store.counts["dropped_experts"]
                         ):
                             run()  # An earlier event may bring an action back.
                         step, horizon, given = _of_action(event, symbols)

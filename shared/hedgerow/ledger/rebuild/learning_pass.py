@@ -80,7 +80,7 @@ class LearningPass:
             self._store,
             [pl.DataFrame(schema={"name": pl.String, "at": pl.Int64, "is_expert": pl.Boolean})],
         )
-        if store.counts["retired_experts"] or store.counts["parked_series"]:
+        if store.counts["dropped_experts"] or store.counts["parked_series"]:
             for window in life(store, self._since):
                 of_experts = window.select("position", name=pl.col("experts")).explode(
                     "name", empty_as_null=False

@@ -66,7 +66,7 @@ class Roster:
         ]
         if numbers:
             keys, owners = symbols.keys_in_use()
-            gone = np.setdiff1d(numbers, owners[keys == FIRST_KEY])  # As in `retiring`.
+            gone = np.setdiff1d(numbers, owners[keys == FIRST_KEY])  # As in `dropping`.
             self.learners.clear(gone, keys := keys[np.isin(owners, gone)])
             if self.scorer:
                 self.scorer.keys.clear(keys)

@@ -186,6 +186,8 @@ def test_a_backtest_earns_a_new_expert_its_weight(client, url, worker, live, api
             assert producer.add_experts(frame) == Add(["new"], 300, 1)
         elif how == "command":
             frame.write_csv(path := tmp_path / "new.csv")
+            frame.head(9).with_columns(outcome=outcomes[:9]).write_csv(fed := tmp_path / "fed.csv")
+            assert "hedgerow expert add t FILE" in live("feed", "t", fed, "--wait")
             assert "Added new to 300 rounds" in (said := live("expert", "add", "t", path))
             assert "Left out 1 row" in said
             frame.with_columns(series=pl.lit("elsewhere"), round=pl.int_range(301)).write_csv(path)
@@ -196,7 +198,7 @@ def test_a_backtest_earns_a_new_expert_its_weight(client, url, worker, live, api
             assert result["added"]["matched"] == 300
     after = read_status(client, "t")
     assert [one.change for one in after.changes[:2]] == [Add(["new"], 300, 1), Rebuild({})]
-    assert (after.weights["new"] > 0.6, after.experts["new"].rounds, after.late) == (True, 300, 0)
+    assert (after.weights["new"] > 0.6, after.experts["new"].rounds) == (True, 300)
     assert (after.loss, after.mean_loss) == pytest.approx((before.loss, before.mean_loss))
     assert final_forecasts(client, "t") == issued
 

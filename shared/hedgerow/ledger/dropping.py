@@ -17,13 +17,13 @@ from hedgerow.ledger.running import run
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Flags, Ints
 
-_SMALL_WIDTH = 32  # No expert retires from a task this small, unless it is at a limit.
+_SMALL_WIDTH = 32  # No expert is dropped from a task this small, unless it is at a limit.
 _FEWEST_SERIES, _MOST_GROWTH = 4096, 2**17  # That a review waits for.
 _SILENT_TURNS, _SERIES_SILENT_TURNS = 100, 2**14
 _SILENT_STEPS = 32
 
 
-def retire_experts(store: Store, wanted: Collection[str], new: int, *, at_limit: bool) -> None:
+def drop_experts(store: Store, wanted: Collection[str], new: int, *, at_limit: bool) -> None:
     """Before `new` experts join. None of those `wanted` goes, nor any that is declared."""
     learners, symbols, count = store.learners, store.symbols, len(store.symbols.experts)
     if not at_limit and padded_width(count + new) <= max(learners.width, _SMALL_WIDTH):
@@ -37,12 +37,12 @@ def retire_experts(store: Store, wanted: Collection[str], new: int, *, at_limit:
     columns = np.flatnonzero(gone)
     if not at_limit:
         columns = columns[_steps_missed(store, columns) > _SILENT_STEPS]
-    # Retiring moves every row, so it waits until it frees a good share of them.
+    # Dropping moves every row, so it waits until it frees a good share of them.
     if not len(columns) or (not at_limit and 3 * len(columns) < count):
         return
     names = {symbols.experts[column] for column in columns}
-    store.counts["retired_experts"] += len(names)
-    store.counts["retired_unusable"] += counts.unusable[columns].sum()
+    store.counts["dropped_experts"] += len(names)
+    store.counts["dropped_unusable"] += counts.unusable[columns].sum()
     rows = store.open.in_order()
     awake = ~np.isnan(store.state.open.rounds.predictions[rows[:, np.newaxis], 0, columns])
     _expire_and_seal(store, rows[awake.any(axis=1)])
@@ -58,7 +58,7 @@ def review_is_due(store: Store, new: int, *, at_limit: bool) -> bool:
     return bool(new and series + new > max(counts["review_at"], _FEWEST_SERIES))
 
 
-def retire_series(store: Store, wanted: Collection[str], *, at_limit: bool) -> None:
+def park_series(store: Store, wanted: Collection[str], *, at_limit: bool) -> None:
     """One that has had only outcomes always goes. With no archive, others go only at a limit."""
     symbols, counts = store.symbols, store.counts
     use = store.state.series[: len(symbols.series)]
