@@ -100,7 +100,7 @@ def test_levels_are_those_that_half_the_first_experts_give_however_spelt():
         ({"classes": "H,D,A"}, outcome("r", "h"), "'h' is not one of the classes H, D, A"),
         ({"classes": "H,D,A"}, predictions("r", {"a": 0.5}), "each of the classes"),
         ({"kind": "probabilities"}, outcome("r", "H"), "not known yet"),
-        ({"kind": "probabilities"}, prediction("r", "a", {"H": 1}), "declare them"),
+        ({"kind": "probabilities"}, prediction("r", "a", None), "declare them"),
         ({"kind": "quantiles"}, prediction("r", "a", 5), "declare them"),
         ({"kind": "quantiles"}, prediction("r", "a", {"90": 5}), "between 0 and 1"),
         ({"kind": "actions"}, predictions("r", {"a": 1}), "takes no predictions event"),

@@ -103,19 +103,17 @@ def load_history(store: Store, tail: int, head: int, chunks: Mapping[int, bytes]
 
 def find_latest(store: Store) -> None:
     """Format 1 did not keep each key's latest forecast. See `latest.note_latest`."""
-    keys = store.learners.learning.keys
-    for rows in life(store):
-        rows = rows.filter(pl.col("round") != "")
-        times = times_of(join_ids(rows["round"].to_list()), len(rows))
-        rows = rows.with_columns(time=pl.Series(times)).sort("time", maintain_order=True)
-        last = rows.unique(["series", "horizon"], keep="last")
-        for *key, row, position, time in last.select(
-            "series", "horizon", "row", "position", "time"
-        ).rows():
-            own = keys[store.symbols.key_of(*key)]
-            if not (own["latest"] and time < own["latest_time"]):
-                own["latest"] = at_position(position) if row is None else at_row(row)
-                own["latest_time"] = time
+    found: dict[tuple[str, str], tuple[int, float]] = {}
+    for window in life(store):
+        rows = window.filter(pl.col("round") != "")
+        times = times_of(join_ids(rows["round"].to_list()), len(rows)).tolist()
+        places = rows.select("series", "horizon", "row", "position").rows()
+        for (series, horizon, row, position), time in zip(places, times, strict=True):
+            if not ((earlier := found.get((series, horizon))) and time < earlier[1]):
+                found[series, horizon] = at_position(position) if row is None else at_row(row), time
+    for key, (place, time) in found.items():
+        own = store.learners.learning.keys[store.symbols.key_of(*key)]
+        own["latest"], own["latest_time"] = place, time
 
 
 def _store(store: Store, base: int, words: Ints, starts: Ints) -> None:
