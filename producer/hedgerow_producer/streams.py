@@ -1,6 +1,5 @@
 """Reads a task's forecasts, and waits for its worker."""
 
-import math
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from typing import TypeAlias
@@ -8,17 +7,18 @@ from typing import TypeAlias
 import msgspec
 
 from hedgerow.schema.forecasts import Forecast, decode_entry
+from hedgerow_producer.consumer import JOINT, ForecastCursor, position_of
 from hedgerow_producer.tasks import count_partitions
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.entries import PAGE, id_before, next_entries
+from hedgerow_producer.transport.entries import Entries as Entries
+from hedgerow_producer.transport.entries import Fields as Fields
+from hedgerow_producer.transport.entries import id_parts as id_parts
 from hedgerow_producer.transport.keys import TaskKeys, partition_names
-from hedgerow_producer.transport.sync import block_ms, blocking, pause, reply, run
+from hedgerow_producer.transport.sync import block_ms, blocking, reply, run
 
-Fields: TypeAlias = dict[bytes, bytes]
-Entries: TypeAlias = list[tuple[bytes, Fields]]
-# Gives a partition's forecasts so far, and returns the id of the stream's entry that they end with.
+# Gives a partition's forecasts so far, and returns the position that they end at.
 Past: TypeAlias = Callable[[Client, str], Generator[list[Forecast], None, bytes]]
-_PAGE = 64
-_POLL_SECONDS = 0.02
 
 
 async def is_committed(client: Client, keys: TaskKeys, entry_id: bytes, timeout: float) -> bool:
@@ -42,50 +42,38 @@ async def are_committed(
     return True
 
 
-def id_parts(entry_id: bytes) -> tuple[int, int]:
-    milliseconds, number = map(int, entry_id.split(b"-"))
-    return milliseconds, number
-
-
-def id_before(entry_id: bytes) -> bytes:
-    milliseconds, number = id_parts(entry_id)
-    if number:
-        return b"%d-%d" % (milliseconds, number - 1)
-    return b"%d-%d" % (milliseconds - 1, 2**63 - 1) if milliseconds else entry_id
-
-
 def read_forecasts(
     client: Client, task: str, *, follow: bool = False, past: Past | None = None
 ) -> Iterator[list[Forecast]]:
     """Each partition's `past`, by default what its stream keeps. With `follow` it never ends."""
-    reached = {}
+    reached = []
     for name in partition_names(task, run(count_partitions(client, task))):
-        reached[TaskKeys.of(name).forecasts] = yield from (past or kept_forecasts)(client, name)
+        reached.append((yield from (past or kept_forecasts)(client, name)).decode())
+    cursor = ForecastCursor(client, task, JOINT.join(reached))
     while follow:
-        for stream, entries in run(next_of_any(client, reached, math.inf)).items():
-            reached[stream] = entries[-1][0]
-            yield from (list(decode_entry(fields)) for _, fields in entries)
+        if forecasts := [forecast for _, forecast in run(cursor.read(follow=True)) or ()]:
+            yield forecasts
 
 
 def kept_forecasts(client: Client, partition: str) -> Generator[list[Forecast], None, bytes]:
     """Oldest first, an entry at a time."""
-    stream, position = TaskKeys.of(partition).forecasts, b"0-0"
+    stream, last, position = TaskKeys.of(partition).forecasts, b"0-0", "0-0-0"
     for end, _ in client.xrevrange(stream, count=1):
-        while position != end and (entries := client.xrange(stream, b"(" + position, end, _PAGE)):
-            position = entries[-1][0]
+        while last != end and (entries := client.xrange(stream, b"(" + last, end, PAGE)):
+            last, position = entries[-1][0], position_of(*entries[-1])
             yield from (list(decode_entry(fields)) for _, fields in entries)
-    return position
+    return position.encode()
 
 
 def entry_numbered(client: Client, keys: TaskKeys, number: int) -> bytes:
-    """The id of a recent entry of the forecasts stream, or one before all that are kept."""
+    """The position after a recent entry of the forecasts stream."""
     before = b"+"
     while entries := client.xrevrange(keys.forecasts, before, count=1):
         [(entry_id, fields)] = entries
         if int(fields[b"number"]) <= number:
-            return bytes(entry_id)
+            return position_of(entry_id, fields).encode()
         before = b"(" + entry_id
-    return b"0-0"
+    return b"0-0-%d" % number
 
 
 async def newest_once_committed(
@@ -123,7 +111,7 @@ async def find_forecast(
         is_whole = entries[-1][1].get(b"number") == b"1"
         if is_whole or time.monotonic() > halfway:
             break
-        before, count = b"(" + entries[-1][0], min(_PAGE, 4 * len(entries))
+        before, count = b"(" + entries[-1][0], min(PAGE, 4 * len(entries))
         entries = await reply(client.xrevrange(keys.forecasts, before, count=count))
     if found is None and (not is_whole or await reply(client.hexists(keys.task, "imported"))):
         found = await look_up()
@@ -143,34 +131,3 @@ def _newest_in(newest_first: Entries, wanted: tuple[str, str, str]) -> Forecast 
                 if (forecast.round, forecast.series, forecast.horizon) == wanted:
                     return forecast
     return None
-
-
-async def next_of_any(
-    client: Client, after: Mapping[str, bytes], give_up: float, count: int = _PAGE
-) -> dict[str, Entries]:
-    """`next_entries` of each stream that has any. A cluster cannot block on two, so this polls."""
-    if len(after) == 1:
-        [(stream, entry_id)] = after.items()
-        entries = await next_entries(client, stream, entry_id, give_up, count)
-        return {stream: entries} if entries else {}
-    while True:
-        reads = client.pipeline(transaction=False)
-        for stream, entry_id in after.items():
-            reads.xread({stream: entry_id}, count)
-        replies = zip(after, await reply(reads.execute()), strict=True)
-        found = {stream: list(some[0][1]) for stream, some in replies if some}
-        if found or time.monotonic() >= give_up:
-            return found
-        await pause(client, _POLL_SECONDS)
-
-
-async def next_entries(
-    client: Client, stream: str, after: bytes, give_up: float, count: int = _PAGE
-) -> Entries:
-    """The entries after an id, waiting for one until `give_up`."""
-    while True:
-        block = block_ms(give_up)
-        for _, entries in await reply(client.xread({stream: after}, count, block)):
-            return list(entries)
-        if block is None:
-            return []

@@ -1,13 +1,20 @@
-"""Real Redis set-ups on loopback: a server, a three-node cluster, and a Sentinel set."""
+"""Real Redis set-ups on loopback: a server, a cluster, a Sentinel set, a pair behind a proxy."""
 
+import select
+import signal
 import socket
+import socketserver
 import subprocess
+import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from unittest.mock import patch
 
+import pytest
 import redis
 from redis.crc import key_slot
 
+from hedgerow_producer.transport.connection import connect
 from support.helpers import eventually
 
 SLOTS = 16384
@@ -44,6 +51,24 @@ class Server:
     def call(self, *words):
         return self.client.execute_command(*words)
 
+    @contextmanager
+    def frozen(self):
+        """It keeps its connections, and answers none."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def follow(self, primary):
+        self.call("REPLICAOF", "127.0.0.1", primary.port)
+        primary.wait_for_replicas(1)
+
+    def wait_for_replicas(self, count):
+        """Until that many confirm a new write, which they do a while after they connect."""
+        both = self.client.pipeline(transaction=False)
+        eventually(lambda: both.publish("", "").wait(count, 100).execute()[1] >= count)
+
     def __enter__(self):
         self.start()
         return self
@@ -59,7 +84,8 @@ class Server:
 
 
 def storage(durable):
-    return ['save ""', f"appendonly {'yes' if durable else 'no'}", "appendfsync always"]
+    lines = ['save ""', "appendfsync always", "repl-diskless-sync-delay 0"]
+    return [*lines, f"appendonly {'yes' if durable else 'no'}"]
 
 
 class Cluster:
@@ -70,7 +96,8 @@ class Cluster:
     def owner(self, key):
         """The node that has this key's slot."""
         slot = key_slot(key.encode())
-        for first, last, (_, port, *_), *_ in self.nodes[0].call("CLUSTER", "SLOTS"):
+        living = next(node for node in self.nodes if node.process.poll() is None)
+        for first, last, (_, port, *_), *_ in living.call("CLUSTER", "SLOTS"):
             if first <= slot <= last:
                 return next(node for node in self.nodes if node.port == port)
         raise LookupError(slot)
@@ -118,6 +145,53 @@ def cluster(program, folder, *, durable=False, lines=()):
         yield made
 
 
+class ReplicatedCluster(Cluster):
+    """The primary that has `key` has replicas, and the others have none."""
+
+    def __init__(self, nodes, key):
+        super().__init__(nodes)
+        self._key = key
+        self.servers = [self.primary(), *nodes[3:]]
+
+    def primary(self):
+        return self.owner(self._key)
+
+    def wait_until_ready(self):
+        """Until every node knows that each replica could take over."""
+        super().wait_until_ready()
+        for node in self.nodes:
+            eventually(
+                lambda node=node: (
+                    str(node.call("CLUSTER", "SHARDS")).count("online") == 5
+                    and node.call("CLUSTER", "NODES").count(b"slave") == 2
+                )
+            )
+
+    def hand_over(self):
+        old = self.primary()
+        next(each for each in self.servers if each is not old).call("CLUSTER", "FAILOVER")
+        eventually(lambda: self.primary() is not old)
+
+
+@contextmanager
+def replicated_cluster(program, folder, key):
+    lines = ["cluster-node-timeout 2000", "repl-ping-replica-period 1"]
+    with cluster(program, folder, lines=lines) as plain, ExitStack() as stack:
+        primary, replicas = plain.owner(key), []
+        name, its_bus = primary.call("CLUSTER", "MYID"), primary.client.config_get("cluster-port")
+        for number in range(2):
+            port, bus = free_ports(2)
+            own = ["cluster-enabled yes", f"cluster-port {bus}", *storage(False), *lines]
+            node = stack.enter_context(Server(program, folder / f"replica{number}", port, own))
+            node.call("CLUSTER", "MEET", "127.0.0.1", primary.port, *its_bus.values())
+            eventually(lambda node=node: name in node.call("CLUSTER", "NODES"))
+            node.call("CLUSTER", "REPLICATE", name)
+            replicas.append(node)
+        made = ReplicatedCluster([*plain.nodes, *replicas], key)
+        made.wait_until_ready()
+        yield made
+
+
 class SentinelSet:
     SERVICE = "hedgerow"
 
@@ -129,43 +203,120 @@ class SentinelSet:
         port = int(self.sentinel.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.SERVICE)[1])
         return next(server for server in self.servers if server.port == port)
 
-    def replica(self):
-        return next(server for server in self.servers if server is not self.primary())
+    def replicas(self):
+        primary = self.primary()
+        return [server for server in self.servers if server is not primary]
 
     def wait_until_ready(self):
-        """Until the replica is in step, and the sentinel knows that it could take over."""
+        """Until the replicas are in step, and the sentinel knows that they could take over."""
 
-        def ready():
+        def states():
             known = self.sentinel.client.sentinel_slaves(self.SERVICE)
-            return any(e["flags"] == "slave" and e["master-link-status"] == "ok" for e in known)
+            return [(each["flags"], each["master-link-status"]) for each in known]
 
-        eventually(ready)
+        eventually(lambda: states() == [("slave", "ok")] * len(self.replicas()))
+        self.primary().wait_for_replicas(len(self.replicas()))
 
-    def fail_over(self):
-        """Kill the primary, and wait for the replica to take over. Returns the dead server."""
+    def hand_over(self):
+        """The old primary goes on taking writes for two seconds."""
         old = self.primary()
-        old.kill()
+        self.sentinel.call("SENTINEL", "FAILOVER", self.SERVICE)
         eventually(lambda: self.primary() is not old)
-        return old
 
 
 @contextmanager
-def sentinel_set(program, folder, *, durable=False):
-    """A primary, a replica and one sentinel."""
-    ports, name = free_ports(3), SentinelSet.SERVICE
-    lines = [*storage(durable), "repl-diskless-sync-delay 0"]
-    following = [*lines, f"replicaof 127.0.0.1 {ports[0]}"]
+def sentinel_set(program, folder, *, replicas=1):
+    """A primary, its replicas and one sentinel, which looks about more often than by default."""
+    (watcher, *ports), name = free_ports(2 + replicas), SentinelSet.SERVICE
     watching = [
         f"sentinel monitor {name} 127.0.0.1 {ports[0]} 1",
-        f"sentinel down-after-milliseconds {name} 700",
-        f"sentinel failover-timeout {name} 3000",
+        f"sentinel down-after-milliseconds {name} 2000",
+        f"sentinel failover-timeout {name} 5000",
     ]
-    with (
-        Server(program, folder / "first", ports[0], lines) as first,
-        Server(program, folder / "second", ports[1], following) as second,
-    ):
-        eventually(lambda: second.client.info("replication")["master_link_status"] == "up")
-        with Server(program, folder / "sentinel", ports[2], watching, sentinel=True) as sentinel:
-            made = SentinelSet([first, second], sentinel)
+    with ExitStack() as stack:
+        servers = []
+        for number, port in enumerate(ports):
+            lines = storage(False) + [f"replicaof 127.0.0.1 {ports[0]}"] * bool(number)
+            servers.append(stack.enter_context(Server(program, folder / str(number), port, lines)))
+        with Server(program, folder / "sentinel", watcher, watching, sentinel=True) as sentinel:
+            sentinel.call("SENTINEL", "DEBUG", "INFO-PERIOD", 200, "PUBLISH-PERIOD", 500)
+            made = SentinelSet(servers, sentinel)
             made.wait_until_ready()
             yield made
+
+
+def kill_primary(servers):
+    """Returns the dead server, once a replica of this Sentinel set or cluster has taken over."""
+    old = servers.primary()
+    old.call("ACL", "SETUSER", "default", "-psync", "-sync")
+    old.call("CLIENT", "KILL", "TYPE", "replica")
+    time.sleep(0.2)  # It dies with writes that no replica has.
+    old.kill()
+    eventually(lambda: servers.primary() is not old)
+    return old
+
+
+class OneAddress(socketserver.ThreadingTCPServer):
+    """A primary and a replica behind a proxy. As with a DNS name, old connections stay put."""
+
+    daemon_threads, request_queue_size = True, 100
+
+    def __init__(self, primary, replica):
+        super().__init__(("127.0.0.1", 0), None)
+        self.primary, self.replica = primary, replica
+        self.url = f"redis://127.0.0.1:{self.server_address[1]}"
+
+    def finish_request(self, client, _address):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.primary.port)) as far:
+            other = {client: far, far: client}
+            for each in other:
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := (ready := select.select(other, [], [])[0][0]).recv(2**16):
+                other[ready].sendall(data)
+
+    def detach(self):
+        """What the primary takes from now on is lost in the failover."""
+        self.primary.wait_for_replicas(1)
+        self.replica.call("REPLICAOF", "NO", "ONE")
+
+    def switch(self):
+        self.primary, self.replica = self.replica, self.primary
+
+    def demote(self):
+        """The old primary then serves stale reads, and never catches up."""
+        self.replica.call("REPLICAOF", "127.0.0.1", *free_ports(1))
+
+    def fail_over(self):
+        self.switch()
+        self.demote()
+
+
+@contextmanager
+def one_address(program, folder):
+    ports = free_ports(2)
+    with (
+        Server(program, folder / "first", ports[0], storage(False)) as first,
+        Server(program, folder / "second", ports[1], storage(False)) as second,
+        OneAddress(first, second) as proxy,
+    ):
+        second.follow(first)
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield proxy
+        finally:
+            proxy.shutdown()
+
+
+def assert_a_write_is_not_resent(url):
+    """redis-py's default is to send it again when its reply is lost."""
+    client, parse = connect(url), redis.Redis.parse_response
+
+    def lossy(server, connection, command, **options):
+        reply = parse(server, connection, command, **options)
+        if command == "INCRBY":
+            raise redis.ConnectionError
+        return reply
+
+    with patch.object(redis.Redis, "parse_response", lossy), pytest.raises(redis.ConnectionError):
+        client.incr("counter")
+    assert client.getdel("counter") == b"1"

@@ -1,26 +1,24 @@
-"""The service on a cluster, behind Sentinel, over TLS and as a restricted user."""
+"""The service on a cluster, over TLS and as a restricted user, and its URLs."""
 
 import asyncio
 import re
 import shutil
 import subprocess
 import threading
-from unittest.mock import patch
 
 import pytest
-import redis
 from prometheus_client import CollectorRegistry, generate_latest
 
 from hedgerow import HedgerowError, replay
 from hedgerow.errors import InputError
 from hedgerow.schema.settings import make_settings
 from hedgerow_console.local.processes import child
-from hedgerow_producer import AsyncProducer, Producer, Unreachable
+from hedgerow_producer import AsyncProducer, NoForecast, Producer, Unreachable
 from hedgerow_producer.admin.status import read_status, read_statuses
 from hedgerow_producer.jobs import read_job, start_task_job
 from hedgerow_producer.streams import wait_until_committed
 from hedgerow_producer.tasks import create_task, delete_task, list_tasks
-from hedgerow_producer.transport import durability, sync
+from hedgerow_producer.transport import sync
 from hedgerow_producer.transport.connection import address, connect, servers
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 from hedgerow_worker.metrics.exporter import TaskCollector
@@ -39,27 +37,13 @@ from support.helpers import (
     working,
     xadd,
 )
+from support.topologies import assert_a_write_is_not_resent
 
 
 def scraped(url, worker):
     registry = CollectorRegistry()
     registry.register(TaskCollector(connect(url), worker))
     return generate_latest(registry).decode()
-
-
-def assert_a_write_is_not_resent(url):
-    """redis-py's default is to send it again when its reply is lost."""
-    client, parse = connect(url), redis.Redis.parse_response
-
-    def lossy(server, connection, command, **options):
-        reply = parse(server, connection, command, **options)
-        if command == "INCRBY":
-            raise redis.ConnectionError
-        return reply
-
-    with patch.object(redis.Redis, "parse_response", lossy), pytest.raises(redis.ConnectionError):
-        client.incr("counter")
-    assert client.getdel("counter") == b"1"
 
 
 @pytest.fixture(scope="module")
@@ -192,30 +176,40 @@ def test_a_plain_url_for_a_cluster_says_what_to_use(cluster):
         Producer("t", url).send_block(["r"], ["a"], [[1.0]])
 
 
-def test_what_a_replica_confirmed_survives_a_failover(server_program, tmp_path, monkeypatch):
-    with topologies.sentinel_set(server_program, tmp_path) as sentinels, working(sentinels.url):
-        assert_a_write_is_not_resent(sentinels.url)
-        careful = f"{sentinels.url}?replicas=1"
-        with Producer("t", careful) as producer:
-            for number in range(100):
-                producer.predictions(number, BOTH)
-                producer.flush()
-        sentinels.fail_over()
-        with Producer("t", sentinels.url) as producer:
-            for number in range(100):
-                producer.outcome(number, 1)
-            assert producer.wait(60)
-        status = read_status(connect(sentinels.url), "t")
-        assert (status.rounds, status.unmatched) == (100, 0)
+def test_a_cluster_that_bars_what_managed_services_do_is_enough(server_program, tmp_path):
+    barred = "CLIENT CONFIG ACL DEBUG MONITOR KEYS SAVE BGSAVE REPLICAOF MIGRATE SUBSCRIBE"
+    lines = [f'rename-command {name} ""' for name in barred.split()]
+    with topologies.cluster(server_program, tmp_path, lines=lines) as cluster, working(cluster.url):
+        check_server(connect(cluster.url))
+        for task in "abc":  # One for each node.
+            with Producer(task, cluster.url) as producer:
+                for number in range(3):
+                    producer.predictions(number, BOTH)
+                    assert producer.receipt(number, timeout=60).horizons[0].forecast.value == 2
+                assert len(list(producer.forecasts())) == 3
 
-        async def send_with_no_replica():
-            producer = AsyncProducer("t", careful, timeout=0)
-            await producer.predictions("r", BOTH)
-            await producer.close()
 
-        monkeypatch.setattr(durability, "_WAIT_MS", 10)
-        with pytest.raises(Unreachable, match="only 0 of 1 replicas"):
-            asyncio.run(send_with_no_replica())
+@pytest.mark.parametrize(
+    "option",
+    [
+        "decode_responses=true",
+        "protocol=3",
+        "legacy_responses=false",
+        "encoding=utf-16",
+        "retry_on_timeout=true&retry_on_error=ConnectionError",
+        "max_connections=1",
+        "socket_timeout=0.01",
+        "health_check_interval=1&client_name=mine",
+    ],
+)
+def test_options_meant_for_another_program_do_no_harm(own_real_url, option):
+    url = f"{own_real_url}?{option}"
+    assert_a_write_is_not_resent(url)
+    with working(url), Producer("t", url) as producer:
+        producer.predictions("é", BOTH)
+        assert producer.forecast("é", timeout=60).value == 2
+        with pytest.raises(NoForecast):
+            producer.forecast("other", timeout=0.1)
 
 
 PASSWORD = "s3cret/@#"
@@ -300,6 +294,11 @@ def test_an_address_leaves_out_the_login(url, shown):
         "redis://:s3cret@a,b",
         "redis://:s3cret@host?replica=1",
         "redis://:s3cret@host?replicas=some",
+        "redis://:s3cret@host?replicas=-1",
+        "redis://:s3cret@host?parser_class=plain",
+        "redis://:s3cret@host?redis_connect_func=f",
+        "redis://:s3cret@host?socket_timeout=0",
+        "redis://:s3cret@host?socket_connect_timeout=nan",
         "redis://:s3cret@host/first",
         "redis+sentinel://:s3cret@host",
         "redis+cluster://:s3cret@host/1",

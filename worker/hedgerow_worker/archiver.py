@@ -2,6 +2,8 @@
 
 A commit first gives them a file's name, the file is then written, and a later commit lets them go.
 So a crash at any point leaves them in Redis, and whoever goes on writes the same file again.
+Files are written or moved only once the replicas have the state that calls for it, so a primary
+that has been replaced cannot touch those of its successor.
 """
 
 import logging
@@ -16,7 +18,8 @@ from hedgerow.ledger.archive.manifest import paths_in
 from hedgerow.ledger.ledger import Ledger
 from hedgerow_producer.admin.archives import checked_folder, new_folder, purge
 from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive, ArchiveError
-from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.connection import OUTAGES, Client
+from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.keys import ARCHIVE, DELETED
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.leases import Lease
@@ -59,7 +62,8 @@ def open_folder(
         raise StateError(f"{missing[0]} is missing from the task's archive at {folder.location}")
     # Redis has gone back to before these were named, so their rounds will be archived again.
     strays = {path for path in found if not path.startswith(_STRAYS)} - {*paths_in(parts, due=True)}
-    if strays and _claim(client, lease):  # Or they could be the next owner's.
+    if strays:
+        _confirm(client, lease)  # Or they could be the next owner's.
         _log.warning("task %s: moving %d unknown files to %s", lease.task, len(strays), _STRAYS)
         for path in sorted(strays):
             folder.move(path, f"{_STRAYS}{path}.stray")
@@ -72,6 +76,13 @@ def _claim(client: Client, lease: Lease) -> str:
     ):
         raise Fenced
     return checked_folder(name)
+
+
+def _confirm(client: Client, lease: Lease) -> None:
+    """Raise unless the lease is still good, and no failover can lose its commits so far."""
+    key = lease.keys.task
+    if acknowledge(client, key, "HGET", key, "token") != lease.token.encode():
+        raise Fenced
 
 
 class Archiver:
@@ -87,6 +98,7 @@ class Archiver:
         thread: Executor,
     ) -> None:
         self._client, self._ledger, self._thread = client, ledger, thread
+        self._lease = lease
         self._archive, self._folder = archive, archive.within(name)
         self._entry = f"{lease.task} {name}".encode()
         self.committed = (
@@ -141,12 +153,15 @@ class Archiver:
     def _write(self, due: list[Upload]) -> tuple[list[Upload], ArchiveError | None]:
         written, failure = [], None
         try:
+            _confirm(self._client, self._lease)
             for upload in due:
                 for path, content in upload.make().items():
                     self._folder.write(path, content)
                 written.append(upload)
         except ArchiveError as error:
             failure = error
+        except OUTAGES as error:
+            return [], ArchiveError(f"the archive waits for Redis: {error}")
         with suppress(ArchiveError):
             if self._client.zscore(DELETED, self._entry):  # The task was deleted meanwhile.
                 purge(self._client, self._archive, self._entry)

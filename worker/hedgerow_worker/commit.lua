@@ -1,5 +1,6 @@
 -- Commits one batch. Nothing rolls back in a script, so every check comes before any change.
 -- Given only a token and a position, it makes the checks alone.
+-- `server` comes from the prelude in hedgerow_producer/failovers.py.
 local task, state, events, backlog, progress, forecasts, forecast_sizes, rejected, rejected_sizes,
     staged = unpack(KEYS)
 local token, expected_position, position, entries, bytes, summary = unpack(ARGV, 1, 6)
@@ -91,9 +92,10 @@ local function plan_append(stream, sizes, name, width)
     end
 end
 
-local stored = redis.call('HMGET', task, 'token', 'position')
+local stored = redis.call('HMGET', task, 'token', 'position', 'server')
 local stored_position = stored[2] or ''
 if stored[1] ~= token or stored_position ~= expected_position then return refuse(false) end
+if stored[3] ~= server then return refuse(false) end
 local kinds = {
     'hash', 'hash', 'stream', 'string', 'stream', 'stream', 'list', 'stream', 'list', false, 'stream',
     'hash', 'zset'

@@ -12,11 +12,12 @@ import redis
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.schema.events import Tick, encode
+from hedgerow_producer import failovers
 from hedgerow_producer.transport.connection import Client, zero_copy
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import Lease
 
-_SCRIPT = files(__package__).joinpath("commit.lua").read_bytes()
+_SCRIPT = failovers.PRELUDE.encode() + files(__package__).joinpath("commit.lua").read_bytes()
 _SCRIPT_ID = sha1(_SCRIPT, usedforsecurity=False).hexdigest()
 
 # Lua copies and hashes each argument, which for a block costs more than learning it. A part

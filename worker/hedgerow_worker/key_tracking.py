@@ -22,7 +22,7 @@ class KeyTracker:
 
     def __init__(self, server: Client, notify: Callable[[list[bytes] | None], None]) -> None:
         self._server, self._notify = server, notify
-        self.is_broken = False
+        self._is_closed = False
         self._connections: list[Any] = []
         try:
             for _ in range(2):
@@ -36,6 +36,10 @@ class KeyTracker:
             raise
         self._in_use = threading.Lock()
         threading.Thread(target=self._listen, name="hedgerow-key-tracker", daemon=True).start()
+
+    @property
+    def is_broken(self) -> bool:
+        return self._is_closed or self._reading.is_stale
 
     def read(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         """As redis-py's `execute(raise_on_error=False)`. The keys read are then tracked."""
@@ -57,7 +61,7 @@ class KeyTracker:
 
     def close(self) -> None:
         """The thread lets go of the connections at its next message or ping."""
-        self.is_broken = True
+        self._is_closed = True
 
     def _listen(self) -> None:
         pinged = False
@@ -74,7 +78,7 @@ class KeyTracker:
                 elif pinged:
                     break
                 else:
-                    self._listening.send_command("PING")
+                    self._listening.send_command("PING", check_health=False)
                     self.read([("PING",)])
                     pinged = True
         self.close()

@@ -4,6 +4,9 @@ A task's lease names its worker, and is good for as long as that worker's heartb
 idle task costs no writes. The fencing token in the task's hash changes at each takeover, and is
 what a commit checks: nothing's safety rests on a clock.
 
+A lease is also good for one server only. After a failover, what a worker has read may be gone from
+the stream, and a commit that covered it would trim events that it has never seen.
+
 Each script's first write is one that Redis allows at `maxmemory`, which lets the rest run too.
 """
 
@@ -20,8 +23,10 @@ from typing import NamedTuple
 
 import redis
 
-from hedgerow_producer.transport.connection import OUTAGES, Client
+from hedgerow_producer import failovers
+from hedgerow_producer.transport.connection import OUTAGES, Client, server_of
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
+from hedgerow_producer.transport.reconnecting import reconnect
 
 LEASE_SECONDS = 3.0
 _HEARTBEATS_PER_LEASE = 4
@@ -31,7 +36,7 @@ _log = logging.getLogger("hedgerow")
 
 # The time goes into the token so that a request which arrives twice cannot bring an old one back.
 # To MGET, a key of the wrong type is no lease.
-_ACQUIRE = """
+_ACQUIRE = f"""{failovers.PRELUDE}
 local holder = redis.call('MGET', KEYS[2])[1]
 if (holder and holder ~= ARGV[3]) or redis.call('HEXISTS', KEYS[1], 'settings') == 0 then
     return false
@@ -39,9 +44,10 @@ end
 local now = redis.call('TIME')
 local token = ARGV[1] .. now[1] .. now[2]
 redis.call('DEL', KEYS[2])
-redis.call('HSET', KEYS[1], 'token', token)
+local past = failovers(KEYS[1], KEYS[3])
+redis.call('HSET', KEYS[1], 'token', token, 'server', server, 'failovers', past)
 redis.call('SET', KEYS[2], ARGV[2])
-return token
+return {{token, server}}
 """
 
 _RELEASE = """
@@ -88,6 +94,7 @@ class Leases:
         self.worker = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
         self.held: dict[str, Lease] = {}
         self._refused: set[str] = set()  # Each is logged once.
+        self._servers: dict[Client, bytes] = {}  # The replication id that each last gave.
         self._has_joined = False
         self._rejoined_at = -math.inf
 
@@ -101,16 +108,23 @@ class Leases:
         line, salt = self._client.pipeline(transaction=False), uuid.uuid4().hex
         for task, holder in tasks.items():
             keys, stored = TaskKeys.of(task), (holder or "").encode(errors=_KEEP_BYTES)
-            line.eval(_ACQUIRE, 2, keys.task, keys.lease, salt, self.worker, stored)
+            line.eval(_ACQUIRE, 3, keys.task, keys.lease, keys.forecasts, salt, self.worker, stored)
         taken = []
         for task, reply in zip(tasks, line.execute(raise_on_error=False), strict=True):
-            if isinstance(reply, bytes):
-                taken.append(Lease(task, TaskKeys.of(task), reply.decode()))
+            if isinstance(reply, list):
+                taken.append(lease := Lease(task, TaskKeys.of(task), reply[0].decode()))
+                self._note_server(server_of(self._client, lease.keys.task), reply[1])
             elif reply and not isinstance(reply, OUTAGES) and task not in self._refused:
                 self._refused.add(task)
                 _log.error("Redis refuses a lease on task %s: %s", task, reply)
         self.held |= {lease.task: lease for lease in taken}
         return taken
+
+    def _note_server(self, server: Client, name: bytes) -> None:
+        """The task must not be read over a connection that still leads to the server before."""
+        if self._servers.get(server) != name:
+            self._servers[server] = name
+            reconnect(server)
 
     def release(self, *tasks: str) -> None:
         """Hand tasks back, for any worker to take."""

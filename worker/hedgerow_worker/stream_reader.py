@@ -23,6 +23,7 @@ _TURN_SECONDS = 0.1  # What learning one batch should take at most.
 _TASKS_PER_READ = 16
 _WATCHED_DIRECTLY = 8  # Up to here one blocking XREAD is quicker than key tracking.
 _RETRY_SECONDS = 0.2
+_POLL_SECONDS, _POLL_SECONDS_PER_STREAM = 0.02, 0.0005  # On a cluster that bars tracking.
 
 
 class ReadCursor:
@@ -68,7 +69,7 @@ class StreamReader:
         self._woken: dict[ReadCursor, None] = {}
         self._behind: dict[ReadCursor, None] = {}
         self._unreachable: dict[ReadCursor, None] = {}
-        self._retry_at = 0.0
+        self._retry_at = self._poll_at = 0.0
         self._trackers: dict[Client, KeyTracker] = {}
         self._can_track = True
         self._is_tracking = False
@@ -118,13 +119,16 @@ class StreamReader:
     def _read(self, wait_seconds: float) -> list[ReadBatch]:
         is_cluster = isinstance(self._client, Cluster)
         many = len(self._cursors) > 2 * _WATCHED_DIRECTLY
-        if not self._is_tracking and (is_cluster or (many and self._can_track)):
+        if not self._is_tracking and self._can_track and (is_cluster or many):
             self._is_tracking = True
             self._changed.put(None)
         wait_seconds = 0 if self._woken or self._behind else wait_seconds
-        self._queue_changed(wait_seconds if self._is_tracking else 0)
+        if is_cluster and not self._is_tracking:
+            wait_seconds = min(wait_seconds, self._poll())
+        blocks = not (is_cluster or self._is_tracking)
+        self._queue_changed(0 if blocks else wait_seconds)
         batches: _Batches = {}
-        if not self._is_tracking:
+        if blocks:
             batches = self._read_all(0 if self._woken else wait_seconds)
         due = [cursor for cursor, batch in batches.items() if _wants_more(batch)]
         due += self._take_turn(batches)
@@ -140,6 +144,13 @@ class StreamReader:
             for cursor, batch in batches.items()
             if batch.events or batch.questions or batch.error or cursor.has_more
         ]
+
+    def _poll(self) -> float:
+        """Take every stream to have changed, if that is due. Returns the seconds until it is."""
+        if (now := time.monotonic()) >= self._poll_at and not self._woken:
+            self._poll_at = now + max(_POLL_SECONDS, _POLL_SECONDS_PER_STREAM * len(self._cursors))
+            self._changed.put(None)
+        return max(0, self._poll_at - now)
 
     def _queue_changed(self, wait_seconds: float) -> None:
         """Queue the tasks whose streams have changed, and those that are due another try."""
@@ -221,9 +232,7 @@ class StreamReader:
                 if server not in self._trackers or self._trackers[server].is_broken:
                     self._trackers[server] = KeyTracker(server, self._changed.put)
                 return self._trackers[server].read(commands)
-            except redis.ResponseError:  # fakeredis has no tracking, and an access list may bar it.
-                if server is not self._client:
-                    raise
+            except redis.ResponseError:  # fakeredis has no tracking, and a service may bar it.
                 self._is_tracking = self._can_track = False
         line = server.pipeline(transaction=False)
         for command in commands:

@@ -12,6 +12,8 @@ import redis
 from hedgerow.errors import HedgerowError
 from hedgerow_producer.archive import Archive
 from hedgerow_producer.transport.connection import OUTAGES, Client, address, reason
+from hedgerow_producer.transport.replicas import follow_primary
+from hedgerow_producer.transport.sync import run
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.deadlines import Deadlines
 from hedgerow_worker.leases import LEASE_SECONDS, Lease, Leases
@@ -69,6 +71,7 @@ class Worker:
         next_rebalance, in_outage = 0.0, False
         while not self._stopping:
             if time.monotonic() >= next_rebalance:
+                run(follow_primary(self._client))
                 try:
                     if self._rebalancer.is_due():
                         self.rebalance(loaders)

@@ -8,6 +8,7 @@ from pathlib import Path
 from hedgerow.errors import InputError, StateError
 from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive, archive_from_environment
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.keys import (
     ARCHIVE,
     DELETED,
@@ -61,7 +62,8 @@ def archive_to_import_into(client: Client) -> Archive:
 def purge(client: Client, archive: Archive, entry: bytes) -> bool:
     """Delete the folder in an entry of DELETED. False if its task turns out to be there still."""
     partition, _, folder = entry.partition(b" ")
-    if client.hget(TaskKeys.of(partition.decode(errors="replace")).task, "archive") == folder:
+    key = TaskKeys.of(partition.decode(errors="replace")).task
+    if acknowledge(client, key, "HGET", key, "archive") == folder:  # No failover may bring it back.
         return False
     archive.within(checked_folder(folder)).delete_all()
     return True

@@ -16,6 +16,7 @@ from hedgerow_producer.admin.archives import archive_of, archive_to_import_into,
 from hedgerow_producer.admin.snapshots import SnapshotReader
 from hedgerow_producer.tasks import delete_partition, partitions_of
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.keys import TASKS, TaskKeys, partition_names
 
 # In format 1 the body is the rest of the file. In format 2 it is a frame, and each archived file
@@ -140,6 +141,11 @@ def import_task(client: Client, task: str, content: TaskFile, rest: BinaryIO) ->
             _import_partition(client, name, partition, _taken(task))
             undo.callback(delete_partition, client, name, b"0")
         undo.pop_all()
+    for name in names:
+        key = TaskKeys.of(name).task
+        if not acknowledge(client, key, "HEXISTS", key, "settings"):
+            raise HedgerowError("a failover lost the import; delete the task, and import it again")
+        acknowledge(client, TASKS, "SADD", TASKS, name)
 
 
 def _taken(task: str) -> InputError:

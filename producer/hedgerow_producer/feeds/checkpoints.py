@@ -16,6 +16,7 @@ from hedgerow.errors import HedgerowError, StateError
 from hedgerow_producer.errors import BacklogFull, NoSuchTask
 from hedgerow_producer.producer import Producer
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.keys import TaskKeys
 
 _Progress = TypeVar("_Progress")
@@ -80,7 +81,8 @@ class FeedCheckpoint(Generic[_Progress]):
     def _store(self, document: bytes) -> None:
         digests = self._digest, _digest(document)
         try:
-            reply = self._client.eval(_REPLACE, 1, self._key, self._field, *digests, document)
+            command = "EVAL", _REPLACE, 1, self._key, self._field, *digests, document
+            reply = acknowledge(self._client, self._key, *command)
         except redis.OutOfMemoryError:
             raise BacklogFull("Redis has reached its maxmemory") from None
         if reply == b"deleted":

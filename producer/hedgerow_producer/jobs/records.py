@@ -7,20 +7,31 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from hedgerow.errors import HedgerowError
+from hedgerow_producer import failovers
 from hedgerow_producer.transport.connection import Client, connect, target_of
+from hedgerow_producer.transport.durability import acknowledge
 
 JOBS_URL_VARIABLE = "HEDGEROW_JOBS_REDIS_URL"
 PREFIX = "hedgerow:jobs:"
 UNFINISHED, WORKERS, FAILURES = (PREFIX + name for name in ("unfinished", "workers", "failures"))
+_SERVER = f"{PREFIX}server"  # The replication id of the last one that was used.
 KEPT_OF_A_TASK = 20
 _KEPT_SECONDS = 7 * 86400
 _SILENCE_SECONDS = 10  # After which a job worker counts as dead.
 
 # What the scripts share. These keys live on a plain Redis, so a script may name them itself.
-PRELUDE = f"""
+PRELUDE = f"""{failovers.PRELUDE}
 local unfinished, workers, failures = '{UNFINISHED}', '{WORKERS}', '{FAILURES}'
 local clock = redis.call('TIME')
 local now = string.format('%d', clock[1] * 1000 + math.floor(clock[2] / 1000))
+-- A job worker is not to blame for its silence during a failover, so its time starts again.
+if server ~= (redis.call('GET', '{_SERVER}') or '') then
+    redis.call('DEL', '{_SERVER}')
+    redis.call('SET', '{_SERVER}', server)
+    for _, name in ipairs(redis.call('ZRANGE', workers, 0, -1)) do
+        redis.call('ZADD', workers, now, name)
+    end
+end
 local function key(id) return '{PREFIX}job:' .. id end
 local function finish(id, state, field, value)
     redis.call('SREM', unfinished, id)  -- A full Redis lets a script that begins so run on.
@@ -153,7 +164,7 @@ def forget_jobs(client: Client, task: str) -> None:
         jobs_client = jobs_redis(client)
         if ids := [job_id.decode() for job_id in jobs_client.lrange(list_key(task), 0, -1)]:
             jobs_client.srem(UNFINISHED, *ids)
-            jobs_client.unlink(list_key(task), *map(job_key, ids))
+            acknowledge(jobs_client, UNFINISHED, "UNLINK", list_key(task), *map(job_key, ids))
 
 
 def _decode(fields: list[str], values: list[bytes | None]) -> Job | None:

@@ -11,6 +11,7 @@ from hedgerow_producer.errors import BacklogFull
 from hedgerow_producer.jobs.records import (
     KEPT_OF_A_TASK,
     PRELUDE,
+    UNFINISHED,
     Job,
     job_key,
     jobs_redis,
@@ -19,6 +20,7 @@ from hedgerow_producer.jobs.records import (
 )
 from hedgerow_producer.tasks import task_settings
 from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.transport.durability import acknowledge
 
 if TYPE_CHECKING:
     from rq import Queue
@@ -65,7 +67,8 @@ def start_job(
     jobs_client, job_id = jobs_redis(client), uuid.uuid4().hex[:16]
     fields = ["kind", kind, "options", msgspec.json.encode(options), "input", data]
     fields += ["task", task] if task else []
-    if not jobs_client.eval(_CREATE, 2, job_key(job_id), list_key(task), job_id, *fields):
+    creation = "EVAL", _CREATE, 2, job_key(job_id), list_key(task), job_id, *fields
+    if not acknowledge(jobs_client, UNFINISHED, *creation):
         raise BacklogFull(f"{_MOST_UNFINISHED} jobs are waiting; is `hedgerow jobs` running?")
     enqueue(jobs_client, job_id)
     return read_job(client, job_id)

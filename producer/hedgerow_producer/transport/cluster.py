@@ -231,4 +231,4 @@ def as_outage(error: Exception) -> Exception:
     """Translates the errors of a slot on the move into the one that callers retry."""
     if isinstance(error, _NOT_RUN):
         return redis.ConnectionError("a slot is moving between nodes of the cluster")
-    return redis.ConnectionError(error) if str(error).startswith("UNBLOCKED") else error
+    return error

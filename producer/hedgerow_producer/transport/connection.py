@@ -1,30 +1,39 @@
 """Which Redis to use, and how to say that it cannot be reached."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import redis
 import redis.asyncio
+import redis.asyncio.retry
+import redis.asyncio.sentinel
+import redis.retry
+from redis.backoff import NoBackoff
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MovedError
 
 from hedgerow.errors import InputError
 from hedgerow_producer.errors import Unreachable
 from hedgerow_producer.transport.cluster import AsyncCluster, Cluster
-from hedgerow_producer.transport.sync import run
+from hedgerow_producer.transport.reconnecting import reconnecting
+from hedgerow_producer.transport.sync import run, shortest_timeout
 from hedgerow_producer.transport.urls import BAD_URL, Node, Target, read_url
 
 # redis-py declares each reply as a union of every shape that any protocol can give it.
 Client: TypeAlias = Any
+_Result = TypeVar("_Result")
 
 URL_VARIABLE = "HEDGEROW_REDIS_URL"
 _MOST_CONNECTIONS = 5000  # Whoever waits for the worker holds one.
 _ZERO_COPY_BYTES = 2**15
-OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, ClusterDownError)
+OUTAGES = (redis.ConnectionError, redis.TimeoutError, ClusterDownError)
+FAILOVER_SECONDS = 60.0  # By default Sentinel takes 30 to decide on one.
+_RETRY_SECONDS = 0.5
 NEEDS_CLUSTER_URL = "it is a cluster, so its URL must begin redis+cluster:// or rediss+cluster://"
 _UNKNOWN = read_url("redis://")._replace(address="the client's address")
 
@@ -63,24 +72,31 @@ def _connect(library: Any, cluster: type[Cluster], url: str | None) -> Client:
     if target.topology == "cluster":
         client = cluster(target.seeds, partial(_server, library, target))
     elif target.topology == "sentinel":
-        quick = {"socket_timeout": 1, "socket_connect_timeout": 1, "protocol": 2, "ssl": target.tls}
-        sentinels = library.Sentinel(target.seeds, sentinel_kwargs=quick | target.sentinel_options)
-        client = sentinels.master_for(target.service, ssl=target.tls, **_options(target))
+        client = _sentinels_primary(library, target)
     client.target = target
     return client
 
 
+def _sentinels_primary(library: Any, target: Target) -> Client:
+    quick = {"socket_timeout": 1, "socket_connect_timeout": 1, "protocol": 2, "ssl": target.tls}
+    quick["retry"] = library.retry.Retry(NoBackoff(), 0)  # The next sentinel is the retry.
+    sentinels = library.Sentinel(target.seeds, sentinel_kwargs=quick | target.sentinel_options)
+    kinds = library.sentinel
+    kind = kinds.SentinelManagedSSLConnection if target.tls else kinds.SentinelManagedConnection
+    return sentinels.master_for(target.service, **_options(target, kind))
+
+
 def _server(library: Any, target: Target, node: Node) -> Client:
     if "path" in target.options:
-        where = {"connection_class": library.UnixDomainSocketConnection}
+        kind, where = library.UnixDomainSocketConnection, {}
     else:
         kind = library.SSLConnection if target.tls else library.Connection
-        where = {"connection_class": kind, "host": node[0], "port": node[1]}
-    return library.Redis.from_pool(library.ConnectionPool(**where | _options(target)))
+        where = {"host": node[0], "port": node[1]}
+    return library.Redis.from_pool(library.ConnectionPool(**where | _options(target, kind)))
 
 
-def _options(target: Target) -> dict[str, Any]:
-    return {
+def _options(target: Target, kind: type) -> dict[str, Any]:
+    options: dict[str, Any] = {
         "protocol": 2,
         # Where a replica can take over, a silent server is not worth a long wait.
         "socket_timeout": 30 if target.topology == "server" else 10,
@@ -88,6 +104,8 @@ def _options(target: Target) -> dict[str, Any]:
         "socket_read_size": 2**18,
         "max_connections": _MOST_CONNECTIONS,
     } | target.options
+    options["socket_timeout"] = max(options["socket_timeout"], shortest_timeout())
+    return options | reconnecting(kind)
 
 
 def target_of(client: Client) -> Target:
@@ -137,3 +155,16 @@ def explaining_outages(client: Client) -> Iterator[None]:
         yield
     except OUTAGES as error:
         raise unreachable(client, error) from error
+
+
+def outlasting_outages(step: Callable[[], _Result]) -> _Result:
+    """Take a step again and again, for as long as a failover may take."""
+    give_up = None
+    while True:
+        try:
+            return step()
+        except OUTAGES:
+            give_up = give_up or time.monotonic() + FAILOVER_SECONDS
+            if time.monotonic() >= give_up:
+                raise
+        time.sleep(_RETRY_SECONDS)

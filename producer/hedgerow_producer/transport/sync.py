@@ -35,6 +35,11 @@ def block_ms(give_up: float) -> int | None:
     return max(1, round(1000 * wait)) if wait > 0 else None
 
 
+def shortest_timeout() -> float:
+    """A socket must wait for longer than a command may block."""
+    return 2 * _LONGEST_BLOCK_SECONDS
+
+
 def run(steps: Coroutine[Any, Any, _Result]) -> _Result:
     """The result of a coroutine that was given a blocking client."""
     try:

@@ -18,6 +18,19 @@ BAD_URL = (
     " with only known options, and with any / ? # @ in a password percent-encoded"
 )
 
+_OPTIONS = (
+    "path|db|username|password|client_name|lib_name|lib_version|health_check_interval"
+    "|socket_(timeout|connect_timeout|keepalive|read_size)"
+    "|ssl_(ca_(certs|data|path)|cert_reqs|certfile|keyfile|password|check_hostname|ciphers"
+    "|min_version|(in|ex)clude_verify_flags|validate_ocsp(_stapled)?|ocsp_expected_cert)"
+)
+# A URL that is shared with another program may have these. They would change the form of replies,
+# resend writes, or leave a thread with no connection.
+_IGNORED = (
+    "connection_class|decode_responses|encoding|encoding_errors|legacy_responses|protocol"
+    "|retry_on_timeout|retry_on_error|max_connections"
+)
+
 
 class Target(NamedTuple):
     """`options` and `sentinel_options` are redis-py's, for a connection."""
@@ -27,7 +40,7 @@ class Target(NamedTuple):
     seeds: list[Node]
     service: str
     tls: bool
-    replicas: int  # How many must have a write before it is acknowledged.
+    replicas: int | None  # How many must have a write to acknowledge it. None is all in step.
     options: dict[str, Any]
     sentinel_options: dict[str, Any]
 
@@ -55,9 +68,11 @@ def _read(url: str) -> Target:
         raise ValueError
     seeds = [_node(host, 26379 if service else 6379) for host in hosts.split(",")]
     options = parse_url(f"{plain}://{login}{at}{path}?{parts.query}")  # type: ignore[no-untyped-call]
-    options.pop("connection_class", None)
-    replicas = int(options.pop("replicas", 0))
-    if replicas < 0 or not {
+    options = {name: value for name, value in options.items() if not re.fullmatch(_IGNORED, name)}
+    replicas = int(options.pop("replicas")) if "replicas" in options else None
+    if replicas is None and topology == "server":
+        replicas = 0
+    if (replicas or 0) < 0 or not {
         "server": len(seeds) == 1 and (plain != "unix" or "path" in options),
         "sentinel": service,
         "cluster": not options.get("db"),
@@ -66,10 +81,17 @@ def _read(url: str) -> Target:
     of_sentinels = {name: value for name, value in options.items() if name.startswith("ssl_")}
     for name in ("username", "password"):
         of_sentinels[name] = options.pop(f"sentinel_{name}", None)
+    if not all(_is_usable(*option) for option in options.items()):
+        raise ValueError
     address = options.get("path") or ",".join(f"{host}:{port}" for host, port in seeds)
     address += f"/{service}" if service else ""
     tls = plain == "rediss"
     return Target(topology, address, seeds, unquote(service), tls, replicas, options, of_sentinels)
+
+
+def _is_usable(name: str, value: Any) -> bool:
+    is_amount = name in ("socket_timeout", "socket_connect_timeout", "socket_read_size")
+    return bool(re.fullmatch(_OPTIONS, name)) and (not is_amount or 0 < value < 2**30)
 
 
 def _node(text: str, default_port: int) -> Node:

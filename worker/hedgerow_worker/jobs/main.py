@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+import uuid
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -32,8 +33,8 @@ class _JobWorker(rq.Worker):
 
     max_connection_wait_time = 1.0
 
-    def __init__(self, client: Client) -> None:
-        self._client, self._jobs_client = client, jobs_redis(client)
+    def __init__(self, client: Client, worker: str) -> None:
+        self._client, self._jobs_client, self._worker = client, jobs_redis(client), worker
         self._job_id: str | None = None
         self._swept_at = 0.0
         queue = job_queue(self._jobs_client)
@@ -50,7 +51,7 @@ class _JobWorker(rq.Worker):
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
         super().heartbeat(*arguments, **options)
         if not self.is_horse:
-            send_heartbeat(self._jobs_client, self.name)
+            send_heartbeat(self._jobs_client, self._worker)
             if not self._job_id and time.monotonic() > self._swept_at + _SWEEP_SECONDS:
                 self._swept_at = time.monotonic()
                 self._enqueue_lost_jobs()
@@ -59,13 +60,13 @@ class _JobWorker(rq.Worker):
         self._job_id = job_id = job.id.partition("-")[0]
         super().execute_job(job, queue)
         reason = "its process was killed, perhaps for lack of memory"
-        fail(self._jobs_client, job_id, self.name, reason)  # Unless it has finished.
+        fail(self._jobs_client, job_id, self._worker, reason)  # Unless it has finished.
         self._job_id = None
 
     def perform_job(self, job: Job, *arguments: Any, **options: Any) -> bool:
         threading.Thread(target=_exit_when_orphaned, args=[self.pid], daemon=True).start()
         # Whatever function the queue's entry names, this is the only one that runs.
-        job._execute = lambda: perform(self._client, self._job_id or "", self.name)  # type: ignore[method-assign]
+        job._execute = lambda: perform(self._client, self._job_id or "", self._worker)  # type: ignore[method-assign]
         return super().perform_job(job, *arguments, **options)
 
     def teardown(self) -> None:
@@ -76,17 +77,20 @@ class _JobWorker(rq.Worker):
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self.horse_pid, signal.SIGKILL)
                 os.waitpid(self.horse_pid, 0)
-        if self._job_id and release(self._jobs_client, self._job_id, self.name):
+        if self._job_id and release(self._jobs_client, self._job_id, self._worker):
             enqueue(self._jobs_client, self._job_id)
-        self._jobs_client.zrem(WORKERS, self.name)
         super().teardown()  # type: ignore[no-untyped-call]
 
     def _enqueue_lost_jobs(self) -> None:
-        """A job is lost to rq if a process dies just as it queues the job, or takes it."""
-        if not self.queues[0].count:
-            for job_id in map(bytes.decode, self._jobs_client.smembers(UNFINISHED)):
-                if self._jobs_client.hget(job_key(job_id), "state") == b"queued":
-                    enqueue(self._jobs_client, job_id)
+        """A job is lost to rq if a process dies just as it queues the job, or takes it.
+
+        An outage or a failover may also leave one in the name of this worker, which is idle.
+        """
+        jobs_client, is_empty = self._jobs_client, not self.queues[0].count
+        for job_id in map(bytes.decode, jobs_client.smembers(UNFINISHED)):
+            is_lost = is_empty and jobs_client.hget(job_key(job_id), "state") == b"queued"
+            if is_lost or release(jobs_client, job_id, self._worker):
+                enqueue(jobs_client, job_id)
 
 
 def run_job_worker(client: Client) -> None:
@@ -96,18 +100,21 @@ def run_job_worker(client: Client) -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     for number in _STOP_SIGNALS:
         signal.signal(number, _stop)
+    worker = uuid.uuid4().hex  # rq's name for it changes at each outage.
     with suppress(_Stop):
         _log.info("job worker ready")
         last_error = ""
         while True:  # rq's loop ends at most errors of Redis.
             try:
-                _JobWorker(client).work(logging_level="CRITICAL")
+                _JobWorker(client, worker).work(logging_level="CRITICAL")
             except redis.RedisError as error:
                 if isinstance(error.__context__, _Stop):
                     break
                 if last_error != (last_error := str(error)):
                     _log.warning("cannot use Redis; retrying: %s", last_error)
             time.sleep(1)
+    with suppress(redis.RedisError):
+        jobs_redis(client).zrem(WORKERS, worker)
     _log.info("job worker stopped")
 
 

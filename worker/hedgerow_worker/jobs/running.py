@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 from importlib import import_module
 
 import msgspec
@@ -9,8 +10,11 @@ import redis
 
 from hedgerow.errors import HedgerowError
 from hedgerow_producer.jobs import Covered, read_job
-from hedgerow_producer.jobs.records import PRELUDE, job_key, jobs_redis
-from hedgerow_producer.transport.connection import Client
+from hedgerow_producer.jobs.records import PRELUDE, UNFINISHED, job_key, jobs_redis
+from hedgerow_producer.transport.connection import Client, outlasting_outages
+from hedgerow_producer.transport.durability import acknowledge
+from hedgerow_producer.transport.replicas import follow_primary
+from hedgerow_producer.transport.sync import run
 from hedgerow_worker.jobs import KINDS
 
 _PROGRESS_SECONDS = 0.1
@@ -22,8 +26,9 @@ redis.call('ZREM', workers, ARGV[1])
 redis.call('ZADD', workers, now, ARGV[1])
 """
 _CLAIM = f"""{_HEARTBEAT}
-if redis.call('HGET', KEYS[1], 'state') ~= 'queued' then return false end
-return redis.call('HSET', KEYS[1], 'state', 'running', 'worker', ARGV[1], 'started_ms', now)
+local job = redis.call('HMGET', KEYS[1], 'state', 'worker')
+if job[1] ~= 'queued' and job[2] ~= ARGV[1] then return false end
+return redis.call('HSET', KEYS[1], 'state', 'running', 'worker', ARGV[1], 'started_ms', now) + 1
 """
 _IF_OURS = f"""{PRELUDE}
 if redis.call('HGET', KEYS[1], 'worker') ~= ARGV[1] then return false end
@@ -71,19 +76,14 @@ class JobContext:
 
 
 def perform(client: Client, job_id: str, worker: str) -> None:
-    """Run the job, unless it has been claimed already."""
+    """Run the job, unless it has ended or another worker has it."""
     jobs_client = jobs_redis(client)
     if not jobs_client.eval(_CLAIM, 1, job_key(job_id), worker):
         return
     try:
-        context = JobContext(client, job_id, worker)
-        if context.kind not in KINDS:
-            raise HedgerowError(f"this version has no job of kind {context.kind!r}; upgrade")
-        _log.info("job %s started: %s %s", job_id, context.kind, context.task)
-        context.progress(0, "starting")
-        result = msgspec.json.encode(import_module(KINDS[context.kind]).run(context))
-        context.progress(1, "saving the result")
-        jobs_client.eval(_FINISH, 1, job_key(job_id), worker, job_id, "done", "result", result)
+        result = outlasting_outages(partial(_result, client, job_id, worker))
+        finishing = "EVAL", _FINISH, 1, job_key(job_id), worker, job_id, "done", "result", result
+        outlasting_outages(partial(acknowledge, jobs_client, UNFINISHED, *finishing))
         _log.info("job %s is done", job_id)
     except _Abandoned:
         _log.info("job %s is no longer wanted", job_id)
@@ -93,7 +93,19 @@ def perform(client: Client, job_id: str, worker: str) -> None:
         fail(jobs_client, job_id, worker, str(error) if expected else repr(error))
 
 
+def _result(client: Client, job_id: str, worker: str) -> bytes:
+    context = JobContext(client, job_id, worker)
+    if context.kind not in KINDS:
+        raise HedgerowError(f"this version has no job of kind {context.kind!r}; upgrade")
+    _log.info("job %s started: %s %s", job_id, context.kind, context.task)
+    context.progress(0, "starting")
+    result = msgspec.json.encode(import_module(KINDS[context.kind]).run(context))
+    context.progress(1, "saving the result")
+    return result
+
+
 def send_heartbeat(jobs_client: Client, worker: str) -> None:
+    run(follow_primary(jobs_client))
     jobs_client.eval(_HEARTBEAT, 0, worker)
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from hedgerow_console.api.auth import COOKIE, SESSION_SECONDS, new_session
 from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Operation, Parameters, Service
+from hedgerow_producer.transport.durability import check_writable
 
 _READY_SECONDS = 2
 
@@ -24,13 +25,22 @@ async def health(_service: Service, _request: Request, _given: Parameters) -> He
 
 
 async def ready(service: Service, _request: Request, _given: Parameters) -> Health:
-    """Say whether Redis answers, so that events can be accepted."""
-    try:
-        async with asyncio.timeout(_READY_SECONDS):
-            await service.client.ping()
-    except (TimeoutError, RedisError):
-        raise ApiError(503, "Redis does not answer") from None  # Anyone may ask, so no address.
+    """Say whether Redis acknowledges writes, so that events can be accepted."""
+    # The check runs to its end, since its failure is what leads the client to a new primary.
+    check = asyncio.create_task(_is_writable(service))
+    done, _ = await asyncio.wait([check], timeout=_READY_SECONDS)
+    if not (done and check.result()):
+        # Anyone may ask, so no address.
+        raise ApiError(503, "Redis does not answer, takes no writes, or lacks its replicas")
     return Health("ready")
+
+
+async def _is_writable(service: Service) -> bool:
+    try:
+        await check_writable(service.client)
+    except RedisError:
+        return False
+    return True
 
 
 async def open_session(service: Service, request: Request, _given: Parameters) -> Response:
