@@ -27,6 +27,7 @@ from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.archiver import open_folder
 from hedgerow_worker.leases import Leases
+from hedgerow_worker.server_checks import check_server
 from hedgerow_worker.worker import Worker
 from support import topologies
 from support.helpers import (
@@ -213,6 +214,13 @@ def test_a_job_outlasts_the_silence_of_its_worker_and_the_loss_of_its_result(pai
     assert read_job(new, job.id).state == "done"
 
 
+def test_a_worker_warns_of_replicas_that_the_url_does_not_mention(pair, caplog):
+    check_server(connect(f"{pair.url}?replicas=0"))
+    assert "has replicas" not in caplog.text
+    check_server(connect(pair.url))
+    assert "has replicas" in caplog.text
+
+
 def test_whatever_is_acknowledged_waits_for_the_replicas(pair, run, tmp_path):
     learn(pair.primary, "a")
     run("--redis", pair.url, "task", "export", "t", tmp_path / "t.hedgerow")
@@ -224,7 +232,7 @@ def test_whatever_is_acknowledged_waits_for_the_replicas(pair, run, tmp_path):
         lambda: start_task_job(client, "report", "t", {}),
         lambda: records.forget_jobs(client, "t"),
         lambda: FeedCheckpoint(client, producer, "file", int).save(1),
-        lambda: producer.set_limits(max_series=5),
+        lambda: producer.set_limits(max_series=5, timeout=0),
         lambda: next(producer.forecasts()),
     ):
         with pytest.raises((Unreachable, redis.TimeoutError), match="0 of 1 replicas"):
@@ -233,7 +241,7 @@ def test_whatever_is_acknowledged_waits_for_the_replicas(pair, run, tmp_path):
     assert "0 of 1 replicas" in run("--redis", url, *importing, code=1)
     client.config_set("maxmemory", 1)
     with pytest.raises(Unreachable, match="0 of 1 replicas"):
-        producer.set_limits(max_series=6)
+        producer.set_limits(max_series=6, timeout=0)
 
 
 def test_a_primary_that_was_replaced_does_not_touch_the_archive(pair, tmp_path):

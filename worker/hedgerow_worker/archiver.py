@@ -19,8 +19,9 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow_producer.admin.archives import checked_folder, new_folder, purge
 from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive, ArchiveError
 from hedgerow_producer.transport.connection import OUTAGES, Client
-from hedgerow_producer.transport.durability import acknowledge
+from hedgerow_producer.transport.durability import acknowledge, has_replicas
 from hedgerow_producer.transport.keys import ARCHIVE, DELETED
+from hedgerow_producer.transport.sync import run
 from hedgerow_worker.commit import Fenced
 from hedgerow_worker.leases import Lease
 
@@ -153,7 +154,8 @@ class Archiver:
     def _write(self, due: list[Upload]) -> tuple[list[Upload], ArchiveError | None]:
         written, failure = [], None
         try:
-            _confirm(self._client, self._lease)
+            if run(has_replicas(self._client, self._lease.keys.task)):
+                _confirm(self._client, self._lease)
             for upload in due:
                 for path, content in upload.make().items():
                     self._folder.write(path, content)

@@ -2,12 +2,11 @@
 
 import sys
 import time
-from functools import partial
 
 from hedgerow.errors import HedgerowError
 from hedgerow_console.terminal.progress import progress
 from hedgerow_producer.jobs import Job, job_counts, read_job
-from hedgerow_producer.transport.connection import Client, outlasting_outages
+from hedgerow_producer.transport.connection import Client
 
 _POLL_SECONDS = 0.1
 _STARTUP_SECONDS = 3  # A job worker may have been started a moment ago.
@@ -28,7 +27,10 @@ def wait_for(client: Client, job: Job) -> Job:
     try:
         with progress(job.kind.capitalize(), 1) as advance:
             while job.state in ("queued", "running"):
-                job = outlasting_outages(partial(_a_moment_later, client, job))
+                if job.state == "queued" and not job_counts(client).workers:
+                    raise HedgerowError(f"the job worker stopped; job {job.id} waits for the next")
+                time.sleep(_POLL_SECONDS)
+                job = read_job(client, job.id)
                 advance(job.progress - shown)
                 shown = job.progress
     except KeyboardInterrupt:
@@ -39,10 +41,3 @@ def wait_for(client: Client, job: Job) -> Job:
     if job.covered:
         print(job.covered.note, file=sys.stderr)
     return job
-
-
-def _a_moment_later(client: Client, job: Job) -> Job:
-    if job.state == "queued" and not job_counts(client).workers:
-        raise HedgerowError(f"the job worker stopped; job {job.id} waits for the next")
-    time.sleep(_POLL_SECONDS)
-    return read_job(client, job.id)

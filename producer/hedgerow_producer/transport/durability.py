@@ -29,7 +29,7 @@ return redis.call('DEL', KEYS[1])
 def read_info(server: Client) -> dict[str, Any]:
     """Empty if the server will not say: fakeredis has no INFO, and an access list may forbid it."""
     try:
-        return dict(server.info("server", "memory", "persistence", "cluster"))
+        return dict(server.info("server", "memory", "persistence", "replication", "cluster"))
     except redis.exceptions.NoPermissionError:
         return {}
     except redis.ResponseError as error:

@@ -36,9 +36,9 @@ _known: WeakKeyDictionary[Client, _Known] = WeakKeyDictionary()
 async def replicas_wanted(client: Client, server: Client, key: str) -> int:
     """For a write to `key`. `server` is the client itself, or that of the key's node."""
     target = target_of(client)
-    if target.replicas is not None:
+    if target.replicas is not None or target.topology == "server":
         await follow_primary(client)
-        return target.replicas
+        return target.replicas or 0
     if target.topology == "sentinel":
         return await _recent(client, lambda known: _ask_sentinel(client, known))
     return await _recent(server, lambda _: _ask_node(server, key))

@@ -40,7 +40,7 @@ class Target(NamedTuple):
     seeds: list[Node]
     service: str
     tls: bool
-    replicas: int | None  # How many must have a write to acknowledge it. None is all in step.
+    replicas: int | None  # How many must have a write to acknowledge it. None if not given.
     options: dict[str, Any]
     sentinel_options: dict[str, Any]
 
@@ -70,8 +70,6 @@ def _read(url: str) -> Target:
     options = parse_url(f"{plain}://{login}{at}{path}?{parts.query}")  # type: ignore[no-untyped-call]
     options = {name: value for name, value in options.items() if not re.fullmatch(_IGNORED, name)}
     replicas = int(options.pop("replicas")) if "replicas" in options else None
-    if replicas is None and topology == "server":
-        replicas = 0
     if (replicas or 0) < 0 or not {
         "server": len(seeds) == 1 and (plain != "unix" or "path" in options),
         "sentinel": service,
