@@ -154,7 +154,8 @@ def test_every_part_leaves_a_demoted_server(pair, serve, tasks):
     for name in ["t", *map(str, range(1, tasks))]:
         create_task(client, name, make_settings())
     jobs = child([*HEDGEROW, "jobs", "--redis", pair.url])
-    with working(pair.url) as worker, Producer("t", pair.url) as producer, jobs:
+    elsewhere = pair.url.replace("127.0.0.1", "localhost")  # So it learns nothing from the others.
+    with working(elsewhere) as worker, Producer("t", pair.url) as producer, jobs:
         producer.predictions("r", BOTH)
         assert producer.wait(60)
         eventually(lambda: job_counts(client).workers and len(worker.latencies()) == tasks)
@@ -162,14 +163,29 @@ def test_every_part_leaves_a_demoted_server(pair, serve, tasks):
         pair.detach()
         pair.primary.call("REPLICAOF", "127.0.0.1", pair.replica.port)
         assert [http.get("/ready").status_code for _ in range(2)] == [503, 503]
+        eventually(lambda: http.get("/tasks/t").is_success)  # It reads from the demoted server.
         pair.fail_over()
         eventually(lambda: http.get("/ready").is_success)
         assert http.post("/tasks/t/events", json=outcome("r", 1)).is_success
         producer.predictions("s", BOTH)
         assert producer.wait(60)
-        job = start_task_job(client := connect(pair.url), "report", "t", {})
+        assert http.get("/tasks/t").json()["rounds"] == 1
+        job = start_task_job(client, "report", "t", {})
         eventually(lambda: read_job(client, job.id).ended_ms)
     assert read_job(client, job.id).covered.rounds == 1
+
+
+def test_a_worker_that_only_listens_to_the_old_server_leaves_it(pair):
+    client = connect(f"redis://{pair.primary.address}")
+    for name in "abcdefghit":  # Enough for it to track their keys.
+        create_task(client, name, make_settings())
+    worker = Worker(its_own := connect(pair.url))
+    work_until_idle(worker)
+    pair.detach()
+    pair.fail_over()
+    its_own.connection_pool.disconnect(inuse_connections=False)  # It never hears READONLY.
+    xadd(new := pair.primary.client, "t", predictions("r", BOTH))
+    eventually(lambda: work_until_idle(worker) or new.xlen(KEYS.forecasts), 20)
 
 
 def test_a_worker_does_not_commit_what_it_read_before_a_failover(pair):

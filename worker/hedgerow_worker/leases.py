@@ -64,12 +64,12 @@ return 1
 """
 
 # No worker wrote a time far ahead, and tasks would wait for ever for such a one to take its share.
-_HEARTBEAT = """
+_HEARTBEAT = f"""{failovers.PRELUDE}
 local now = redis.call('TIME')
 local now_ms = now[1] * 1000 + math.floor(now[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now_ms)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], string.format('%.0f', now_ms + ARGV[3]), '+inf')
-return redis.call('ZADD', KEYS[1], string.format('%.0f', now_ms + ARGV[2]), ARGV[1])
+return {{redis.call('ZADD', KEYS[1], string.format('%.0f', now_ms + ARGV[2]), ARGV[1]), server}}
 """
 
 
@@ -113,15 +113,16 @@ class Leases:
         for task, reply in zip(tasks, line.execute(raise_on_error=False), strict=True):
             if isinstance(reply, list):
                 taken.append(lease := Lease(task, TaskKeys.of(task), reply[0].decode()))
-                self._note_server(server_of(self._client, lease.keys.task), reply[1])
+                self._note_server(lease.keys.task, reply[1])
             elif reply and not isinstance(reply, OUTAGES) and task not in self._refused:
                 self._refused.add(task)
                 _log.error("Redis refuses a lease on task %s: %s", task, reply)
         self.held |= {lease.task: lease for lease in taken}
         return taken
 
-    def _note_server(self, server: Client, name: bytes) -> None:
-        """The task must not be read over a connection that still leads to the server before."""
+    def _note_server(self, key: str, name: bytes) -> None:
+        """No task may be read over a connection that still leads to the server before."""
+        server = server_of(self._client, key)
         if self._servers.get(server) != name:
             self._servers[server] = name
             reconnect(server)
@@ -145,7 +146,10 @@ class Leases:
         """Say that this worker is alive, which renews all its leases."""
         lease_ms = round(1000 * self._seconds)
         longest_ms = max(1000 * _LONGEST_LEASE_SECONDS, 2 * lease_ms)
-        was_absent = self._client.eval(_HEARTBEAT, 1, WORKERS, self.worker, lease_ms, longest_ms)
+        was_absent, server = self._client.eval(
+            _HEARTBEAT, 1, WORKERS, self.worker, lease_ms, longest_ms
+        )
+        self._note_server(WORKERS, server)
         if was_absent and self._has_joined:
             self._rejoined_at = time.monotonic()
         self._has_joined = True

@@ -83,7 +83,9 @@ def _sentinels_primary(library: Any, target: Target) -> Client:
     sentinels = library.Sentinel(target.seeds, sentinel_kwargs=quick | target.sentinel_options)
     kinds = library.sentinel
     kind = kinds.SentinelManagedSSLConnection if target.tls else kinds.SentinelManagedConnection
-    return sentinels.master_for(target.service, **_options(target, kind))
+    return sentinels.master_for(
+        target.service, **_options(target) | reconnecting(kind, target.address)
+    )
 
 
 def _server(library: Any, target: Target, node: Node) -> Client:
@@ -92,10 +94,11 @@ def _server(library: Any, target: Target, node: Node) -> Client:
     else:
         kind = library.SSLConnection if target.tls else library.Connection
         where = {"host": node[0], "port": node[1]}
-    return library.Redis.from_pool(library.ConnectionPool(**where | _options(target, kind)))
+    options = where | _options(target) | reconnecting(kind, target.options.get("path", node))
+    return library.Redis.from_pool(library.ConnectionPool(**options))
 
 
-def _options(target: Target, kind: type) -> dict[str, Any]:
+def _options(target: Target) -> dict[str, Any]:
     options: dict[str, Any] = {
         "protocol": 2,
         # Where a replica can take over, a silent server is not worth a long wait.
@@ -105,7 +108,7 @@ def _options(target: Target, kind: type) -> dict[str, Any]:
         "max_connections": _MOST_CONNECTIONS,
     } | target.options
     options["socket_timeout"] = max(options["socket_timeout"], shortest_timeout())
-    return options | reconnecting(kind)
+    return options
 
 
 def target_of(client: Client) -> Target:

@@ -10,7 +10,7 @@ import redis
 from hedgerow_producer.transport.cluster import Cluster
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import WORKERS
-from hedgerow_producer.transport.reconnecting import reconnect
+from hedgerow_producer.transport.reconnecting import note_write, reconnect
 from hedgerow_producer.transport.replicas import replicas_wanted
 from hedgerow_producer.transport.sync import blocking, reply
 
@@ -109,4 +109,5 @@ async def _send(
     if wanted and replies[-1] < wanted:
         reconnect(server)  # Its replicas may have left it for a new primary.
         raise redis.TimeoutError(f"only {replies[-1]} of {wanted} replicas confirmed; {_OPT_OUT}")
+    note_write(server)
     return results

@@ -1,7 +1,7 @@
 """Connections that leave a server once it is no longer the primary.
 
 A name or a proxy leads only new connections to the new primary, so when one connection learns of
-a failover, all those of its client must be made again.
+a failover, all the process's others must be made again.
 """
 
 from functools import cache
@@ -15,20 +15,36 @@ _DEMOTED = ("UNBLOCKED", "NOREPLICAS", "Transaction discarded because of: READON
 
 
 class Generation:
-    """Shared by a client's connections. One that was made under an earlier number is stale."""
+    """Shared by the connections to one address. One made under an earlier number is stale."""
 
     number = 0
+    is_astray = False  # Whether the address has lately led to a server that takes no writes.
+
+
+def reconnecting(kind: Any, address: object) -> dict[str, Any]:
+    """The options of a pool whose connections are of this class of redis-py's."""
+    return {"connection_class": _subclass(kind), "generation": _generation_of(address)}
 
 
 def reconnect(server: Any) -> None:
-    """Have each of this client's connections made again, before it is next taken from the pool."""
-    if generation := server.connection_pool.connection_kwargs.get("generation"):
+    """Have each connection made again, before it is next taken from its pool."""
+    _generation_in(server).number += 1
+
+
+def note_write(server: Any) -> None:
+    """The address leads to a primary. Connections made before it did may only ever read."""
+    if (generation := _generation_in(server)).is_astray:
+        generation.is_astray = False
         generation.number += 1
 
 
-def reconnecting(kind: Any) -> dict[str, Any]:
-    """The options of a pool whose connections are of this class of redis-py's."""
-    return {"connection_class": _subclass(kind), "generation": Generation()}
+def _generation_in(server: Any) -> Any:
+    return server.connection_pool.connection_kwargs.get("generation") or Generation()
+
+
+@cache
+def _generation_of(_address: object) -> Generation:
+    return Generation()
 
 
 @cache
@@ -56,6 +72,7 @@ class _Reconnecting:
         kinds = redis.ReadOnlyError | redis.exceptions.MasterDownError
         if isinstance(error, kinds) or str(error).startswith(_DEMOTED):
             self._generation.number += 1
+            self._generation.is_astray = True
             raise redis.ConnectionError(f"it takes no writes: {error}") from error
 
 

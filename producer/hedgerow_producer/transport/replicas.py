@@ -46,7 +46,8 @@ async def replicas_wanted(client: Client, server: Client, key: str) -> int:
 
 async def follow_primary(client: Client) -> None:
     """Leave a primary that the sentinels have replaced. It may not know for a long time."""
-    if target_of(client).topology == "sentinel":
+    is_sentinel = target_of(client).topology == "sentinel"
+    if is_sentinel and time.monotonic() >= _known.get(client, _Known).ask_at:
         with suppress(redis.RedisError):
             await _recent(client, lambda known: _ask_sentinel(client, known))
 
@@ -61,7 +62,8 @@ async def _recent(server: Client, ask: Callable[[_Known], Awaitable[int]]) -> in
         except redis.RedisError as error:
             if known.count is None:
                 raise redis.ConnectionError(f"cannot count the replicas: {error}") from error
-        known.ask_at += (time.monotonic() - began) / _MOST_TIME_ASKING
+        finally:
+            known.ask_at += (time.monotonic() - began) / _MOST_TIME_ASKING
     return known.count
 
 
