@@ -167,6 +167,17 @@ def test_nothing_acknowledged_is_lost(servers, serve, how):
     assert traffic.consumed == final_forecasts(client, "t")[:-1]
 
 
+def test_writes_go_on_without_one_replica_of_two(servers, monkeypatch):
+    monkeypatch.setattr(replicas, "_FRESH_SECONDS", 1000)  # Only a failed write makes it ask.
+    with Producer("t", servers.url) as producer:
+        producer.send_block(["before"], ["a"], [[1.0]])
+        dead, living = (each for each in servers.servers if each is not servers.primary())
+        dead.kill()
+        producer.send_block(["after"], ["a"], [[1.0]])
+    primary = servers.primary().client.info("replication")
+    assert [primary["connected_slaves"], primary["slave0"]["port"]] == [1, living.port]
+
+
 @pytest.fixture(scope="module")
 def _pair(server_program, tmp_path_factory):
     with topologies.sentinel_set(server_program, tmp_path_factory.mktemp("pair")) as pair:
@@ -219,3 +230,6 @@ def test_a_producer_goes_on_while_the_sentinels_are_silent(pair):
         producer.send_block(["a"], ["a"], [[1.0]])
         with pair.sentinel.frozen(), patch.object(replicas, "time", Clock()):
             producer.send_block(["b"], ["a"], [[1.0]])
+    assert (
+        pair.replicas()[0].client.xrevrange(TaskKeys.of("t").events, count=1)[0][1][b"seq"] == b"2"
+    )

@@ -10,8 +10,8 @@ import redis
 from hedgerow_producer.transport.cluster import Cluster
 from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.keys import WORKERS
-from hedgerow_producer.transport.reconnecting import note_write, reconnect
-from hedgerow_producer.transport.replicas import replicas_wanted
+from hedgerow_producer.transport.reconnecting import note_write
+from hedgerow_producer.transport.replicas import count_again, replicas_wanted
 from hedgerow_producer.transport.sync import blocking, reply
 
 _WAIT_MS = 3000
@@ -107,7 +107,7 @@ async def _send(
         if isinstance(each, Exception):  # Not as it is, or a cluster would resend what has run.
             raise redis.ConnectionError(f"cannot wait for replicas: {each}; {_OPT_OUT}")
     if wanted and replies[-1] < wanted:
-        reconnect(server)  # Its replicas may have left it for a new primary.
+        count_again(server)
         raise redis.TimeoutError(f"only {replies[-1]} of {wanted} replicas confirmed; {_OPT_OUT}")
     note_write(server)
     return results

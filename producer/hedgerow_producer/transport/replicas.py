@@ -19,7 +19,7 @@ from hedgerow_producer.transport.reconnecting import reconnect
 from hedgerow_producer.transport.sync import reply
 
 _FRESH_SECONDS = 1.0
-_MOST_TIME_ASKING = 0.1  # As a share, should sentinels be slow to answer.
+_SLOW_FRESH_SECONDS = 10.0  # After a slow answer or none, so that asking takes little of the time.
 
 
 class _Known:
@@ -52,6 +52,12 @@ async def follow_primary(client: Client) -> None:
             await _recent(client, lambda known: _ask_sentinel(client, known))
 
 
+def count_again(server: Client) -> None:
+    """Too few have confirmed, and may have failed, or have left for a new primary."""
+    _known.setdefault(server, _Known()).ask_at = 0.0
+    reconnect(server)
+
+
 async def _recent(server: Client, ask: Callable[[_Known], Awaitable[int]]) -> int:
     """While nobody answers, the last count stands."""
     known, began = _known.setdefault(server, _Known()), time.monotonic()
@@ -63,7 +69,8 @@ async def _recent(server: Client, ask: Callable[[_Known], Awaitable[int]]) -> in
             if known.count is None:
                 raise redis.ConnectionError(f"cannot count the replicas: {error}") from error
         finally:
-            known.ask_at += (time.monotonic() - began) / _MOST_TIME_ASKING
+            if time.monotonic() - began >= _FRESH_SECONDS:
+                known.ask_at = time.monotonic() + _SLOW_FRESH_SECONDS
     return known.count
 
 
