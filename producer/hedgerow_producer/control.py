@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Mapping
 
 import msgspec
-import redis
 
 from hedgerow.errors import InputError
 from hedgerow.schema.changes import Change, Pause, Set, checked_change
@@ -18,7 +17,7 @@ from hedgerow_producer.errors import ChangeRefused, NoSuchTask
 from hedgerow_producer.streams import are_committed
 from hedgerow_producer.tasks import task_settings_async
 from hedgerow_producer.transport.connection import OUTAGES, Client, zero_copy
-from hedgerow_producer.transport.durability import acknowledged
+from hedgerow_producer.transport.durability import acknowledged_reply
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_producer.transport.sync import pause, reply
 
@@ -82,6 +81,8 @@ async def took_effect(client: Client, task: str, sent: Mapping[int, bytes], time
         return False
     for number, entry_id in sent.items():
         refusal = await reply(client.get(TaskKeys.of_partition(task, number).refusal(entry_id)))
+        if refusal is None and not await are_committed(client, task, sent, 0):
+            return False  # A failover has just taken the commit back. The entry is still there.
         if refusal != b"":
             why = (
                 refusal.decode() if refusal else "its worker is too old, or it left the log unread"
@@ -123,14 +124,10 @@ def _check(change: Change, summaries: list[Summary], settings: Settings) -> None
 
 async def _add(client: Client, task: str, number: int, *fields: object) -> bytes:
     events = TaskKeys.of_partition(task, number).events
-    try:
-        [entry_id] = await acknowledged(
-            client, events, ("XADD", events, "NOMKSTREAM", "*", *fields)
-        )
-    except redis.OutOfMemoryError:  # A full Redis refuses a transaction, but not this script alone.
-        if fields[0] not in ("change", "json"):
-            raise
-        entry_id = await reply(client.eval(_ADD, 1, events, *fields))
+    # Lua would copy and hash a job's large entries, which can wait for room.
+    is_small = fields[0] in ("change", "json")
+    command = ("EVAL", _ADD, 1, events) if is_small else ("XADD", events, "NOMKSTREAM", "*")
+    entry_id = await acknowledged_reply(client, events, *command, *fields)
     if not entry_id:
         raise NoSuchTask(task)
     return bytes(entry_id)

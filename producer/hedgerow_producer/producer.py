@@ -261,7 +261,7 @@ class Producer(_BaseProducer[None], ChangeCalls[bool]):
         wanted = ForecastFilter(series, since, until)
         self.flush()  # That may be what creates the task.
         while (some := run(cursor.read(follow))) is not None:
-            yield from (each for each in some if wanted(each.forecast))
+            yield from some if wanted.takes_all else (one for one in some if wanted(one.forecast))
 
     def close(self) -> None:
         """Flush and disconnect. If this raises, `flush` can still try again."""
@@ -323,7 +323,7 @@ class AsyncProducer(_BaseProducer[Awaitable[None]], ChangeCalls[Awaitable[bool]]
         await self.flush()
         while (some := await cursor.read(follow)) is not None:
             for each in some:
-                if wanted(each.forecast):
+                if wanted.takes_all or wanted(each.forecast):
                     yield each
 
     async def close(self) -> None:

@@ -9,7 +9,7 @@ from hedgerow.errors import InputError, StateError
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer.errors import NoSuchTask
 from hedgerow_producer.transport.connection import Client
-from hedgerow_producer.transport.durability import acknowledged
+from hedgerow_producer.transport.durability import acknowledge, acknowledged
 from hedgerow_producer.transport.keys import (
     DELETED,
     TASKS,
@@ -174,9 +174,10 @@ def delete_partition(client: Client, name: str, born_by: bytes = b"") -> tuple[i
     keys = TaskKeys.of(name)
     # First, so that a crash cannot leave files that nothing names.
     if client.type(keys.task) == b"hash" and (folder := client.hget(keys.task, "archive")):
-        client.eval(_LIST_DELETED, 1, DELETED, b"%b %b" % (name.encode(), folder))
-    removed, moment = client.eval(_DELETE, len(keys), *keys, born_by)
-    removed += client.srem(TASKS, name)
+        entry = b"%b %b" % (name.encode(), folder)
+        acknowledge(client, DELETED, "EVAL", _LIST_DELETED, 1, DELETED, entry)
+    removed, moment = acknowledge(client, keys.task, "EVAL", _DELETE, len(keys), *keys, born_by)
+    removed += acknowledge(client, TASKS, "SREM", TASKS, name)
     if client.hexists(keys.task, "settings"):  # Someone has just made it again.
-        client.sadd(TASKS, name)
+        acknowledge(client, TASKS, "SADD", TASKS, name)
     return removed, moment

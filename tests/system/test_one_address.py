@@ -21,7 +21,7 @@ from hedgerow_producer.consumer import ForecastCursor
 from hedgerow_producer.feeds.checkpoints import FeedCheckpoint
 from hedgerow_producer.jobs import job_counts, read_job, records, start_task_job
 from hedgerow_producer.jobs.submit import job_queue
-from hedgerow_producer.tasks import create_task
+from hedgerow_producer.tasks import create_task, delete_task
 from hedgerow_producer.transport import durability, sync
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
@@ -245,10 +245,11 @@ def test_whatever_is_acknowledged_waits_for_the_replicas(pair, run, tmp_path):
     producer = Producer("t", url, timeout=0)
     for call in (
         lambda: create_task(client, "u", make_settings()),
+        lambda: delete_task(client, "u"),
         lambda: start_task_job(client, "report", "t", {}),
         lambda: records.forget_jobs(client, "t"),
         lambda: FeedCheckpoint(client, producer, "file", int).save(1),
-        lambda: producer.set_limits(max_series=5, timeout=0),
+        lambda: producer.set(max_series=5),
         lambda: next(producer.forecasts()),
     ):
         with pytest.raises((Unreachable, redis.TimeoutError), match="0 of 1 replicas"):
@@ -257,7 +258,7 @@ def test_whatever_is_acknowledged_waits_for_the_replicas(pair, run, tmp_path):
     assert "0 of 1 replicas" in run("--redis", url, *importing, code=1)
     client.config_set("maxmemory", 1)
     with pytest.raises(Unreachable, match="0 of 1 replicas"):
-        producer.set_limits(max_series=6, timeout=0)
+        producer.set(max_series=6)
 
 
 def test_a_primary_that_was_replaced_does_not_touch_the_archive(pair, tmp_path):

@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-import shutil
-import subprocess
 import threading
 
 import pytest
@@ -24,6 +22,7 @@ from hedgerow_producer.transport.keys import WORKERS, TaskKeys
 from hedgerow_worker.metrics.exporter import TaskCollector
 from hedgerow_worker.server_checks import check_server
 from support import topologies
+from support.certificates import self_signed
 from support.helpers import (
     BOTH,
     HEDGEROW,
@@ -220,17 +219,7 @@ ENCODED = "s3cret%2F%40%23"
 def guarded(server_program, tmp_path_factory):
     """The URL, less its login, of a server with TLS and the access list that the docs give."""
     folder, (plain, secure) = tmp_path_factory.mktemp("tls"), topologies.free_ports(2)
-    key, certificate = folder / "key.pem", folder / "certificate.pem"
-    making = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    subprocess.run(
-        [
-            shutil.which("openssl") or pytest.skip("openssl is not installed"),
-            *making.split(),
-            *("subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate),
-        ],
-        check=True,
-        capture_output=True,
-    )
+    key, certificate = self_signed(folder)
     rights = re.search(
         r"ACL SETUSER hedgerow on >PASSWORD (.*)", (ROOT / "docs/service.md").read_text()
     )

@@ -23,6 +23,7 @@ class ForecastFilter:
         self.series = None if series is None else key_text(series)
         self._since = None if since is None else _bound("since", key_text(since))
         self._until = None if until is None else _end(key_text(until))
+        self.takes_all = series is since is until is None
         self.unordered = 0  # How many were left out because their rounds are of another sort.
 
     def __call__(self, forecast: Forecast) -> bool:

@@ -1,7 +1,5 @@
 """Brings a backtest into a task's past rounds, and then rebuilds the task."""
 
-import uuid
-
 import msgspec
 
 from hedgerow.errors import HedgerowError
@@ -26,15 +24,15 @@ class Added(rebuild.Rebuilt):
 
 def run(context: JobContext) -> Added:
     """The job's data is a list of blocks. Running it again adds nothing twice."""
-    client, task, sender = context.client, context.task, uuid.uuid4().hex
+    client, task = context.client, context.task
     blocks = msgspec.msgpack.decode(context.data, type=list[bytes])
     partitions = task_settings(client, task).partitions
     for seq, block in enumerate(blocks):
         pieces = split_entry("block", block, partitions)
-        if not hand_over(context, "backtest", pieces, sender, seq, _SHARE * seq / len(blocks)):
+        if not hand_over(context, "backtest", pieces, seq, _SHARE * seq / len(blocks)):
             raise HedgerowError(f"no worker is running task {task!r}; start one, and add it again")
     changes = sync.run(ask(client, task, TaskChanges(), _ANSWER_SECONDS))
-    ours = (one.change for one in changes if one.id == sender)
+    ours = (one.change for one in changes if one.id == context.id)
     added = all_added([change for change in ours if isinstance(change, Add)])
-    rebuilt = rebuild.run(context, _SHARE)
+    rebuilt = rebuild.run(context, _SHARE, len(blocks))
     return Added(rebuilt.settings, rebuilt.in_effect, added)

@@ -13,17 +13,15 @@ _UNOWNED_SECONDS = 10  # Long enough for one worker to take over from another.
 
 
 def hand_over(
-    context: JobContext,
-    field: str,
-    payloads: Mapping[int, bytes],
-    sender: str,
-    seq: int,
-    done: float,
+    context: JobContext, field: str, payloads: Mapping[int, bytes], seq: int, done: float
 ) -> bool:
-    """Whether they take effect. If not, they wait in the log for a worker. Raises on a refusal."""
+    """Whether they take effect. If not, they wait in the log for a worker. Raises on a refusal.
+
+    Each `seq` takes effect once, even if the job starts again, so they must rise.
+    """
     client, task = context.client, context.task
     context.progress(done, "waiting for the task's worker")
-    sent = run(send_control(client, task, field, payloads, sender, seq, _PATIENCE_SECONDS))
+    sent = run(send_control(client, task, field, payloads, context.id, seq, _PATIENCE_SECONDS))
     owned_at = time.monotonic()
     while not run(took_effect(client, task, sent, 0.5)):
         context.progress(done, "waiting for the task's worker")

@@ -1,7 +1,6 @@
 """Relearns a task's weights, and hands them to its owner as an entry in the task's log."""
 
 import math
-import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -26,10 +25,10 @@ class Rebuilt(msgspec.Struct):
     in_effect: bool  # If not, it waits in the log for a worker.
 
 
-def run(context: JobContext, begun: float = 0.0) -> Rebuilt:
+def run(context: JobContext, begun: float = 0.0, seq: int = 0) -> Rebuilt:
     """No partition is handed its result until all have one, so a failure here changes none.
 
-    `begun` is the progress that the job has made already.
+    `begun` and `seq` are the progress that the job has made already, and the entries it has sent.
     """
     client, partitions = context.client, partitions_of(context.client, context.task)
     settings = changed_settings(task_settings(client, context.task), context.options)
@@ -47,7 +46,7 @@ def run(context: JobContext, begun: float = 0.0) -> Rebuilt:
         context.record_covered(covered_by(extents))
     ensure_task(client, context.task, None)
     payloads = dict(enumerate(documents))
-    return Rebuilt(settings, hand_over(context, "rebuild", payloads, uuid.uuid4().hex, 1, 0.95))
+    return Rebuilt(settings, hand_over(context, "rebuild", payloads, seq, 0.95))
 
 
 def relearn(

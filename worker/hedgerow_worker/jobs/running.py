@@ -53,6 +53,7 @@ class JobContext:
         self.client = client  # Of the tasks' Redis.
         self._jobs_client, self._key, self._worker = jobs_redis(client), job_key(job_id), worker
         job = read_job(client, job_id)
+        self.id = job_id
         self.kind, self.task, self.options = job.kind, job.task or "", job.options
         self._stage, self._shown_at = "", 0.0
 

@@ -1,13 +1,11 @@
-"""Health, readiness, and a browser's session."""
+"""Health and readiness."""
 
 import asyncio
 
 import msgspec
 from redis import RedisError
 from starlette.requests import Request
-from starlette.responses import Response
 
-from hedgerow_console.api.auth import COOKIE, SESSION_SECONDS, new_session
 from hedgerow_console.api.errors import ApiError
 from hedgerow_console.api.routing import Operation, Parameters, Service
 from hedgerow_producer.transport.durability import check_writable
@@ -43,24 +41,7 @@ async def _is_writable(service: Service) -> bool:
     return True
 
 
-async def open_session(service: Service, request: Request, _given: Parameters) -> Response:
-    """Exchange the token for a cookie that lasts 12 hours.
-
-    It is for this server's own pages: a browser cannot put a header on an `EventSource`.
-    """
-    response = Response(None, 204)
-    # A cookie must not be able to renew itself.
-    if service.token and request.headers.get("authorization", "").lower().startswith("bearer "):
-        secure = request.headers.get("origin", "").startswith("https:")
-        value = new_session(service.token)
-        response.set_cookie(
-            COOKIE, value, SESSION_SECONDS, secure=secure, httponly=True, samesite="strict"
-        )
-    return response
-
-
 ROUTES = [
     Operation("GET", "/health", health, {200: Health}, public=True),
     Operation("GET", "/ready", ready, {200: Health}, errors=(503,), public=True),
-    Operation("POST", "/session", open_session, {204: None}),
 ]
