@@ -71,6 +71,8 @@ def load_kernels() -> None:
     ledger.store.seal()
     ledger.add_events([Outcome(0, 0.0), Outcome("0 0", 0.0)], 0, "")  # One sealed, and one not.
     ledger.drain()
+    classes = [Prediction(0, "a", {name: 1.0}) for name in "xy"]  # The second joins an open round.
+    Ledger(make_settings(kind="probabilities")).add_events(classes, 0, "")
 
 
 def _saved(ledger: Ledger) -> dict[str, bytes]:

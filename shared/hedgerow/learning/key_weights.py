@@ -29,17 +29,14 @@ def add_weights(learning: Learning, first: int, keys: int, summed: Floats) -> in
         key = first + _shuffled(turn, bits)
         if key < first + keys and learning.learnt_at[key]:
             count += _add(learning, key, learning.seen[key], summed)
+    if not count and len(learning.spare.control[0]):  # Pins hold before anything is learnt.
+        return _add(learning, FIRST_KEY, learning.seen[FIRST_KEY, :0], summed)
     return count
-
-
-@entry
-def add_first_weights(learning: Learning, summed: Floats) -> int:
-    """For a task that has learnt nothing, and so has met nobody."""
-    return _add(learning, FIRST_KEY, learning.seen[FIRST_KEY, :0], summed)
 
 
 @kernel
 def _add(learning: Learning, key: int, seen: Flags, summed: Floats) -> int:
+    """With nothing in `seen`, everyone is awake."""
     round = round_at(learning.spare, 0)
     fill(round.context, math.nan)  # Or that of whichever round came last would count.
     for component in range(len(round.forecast)):

@@ -8,7 +8,7 @@ from importlib import import_module
 import numpy as np
 
 from hedgerow.jit import padded_width
-from hedgerow.learning.key_weights import add_first_weights, add_weights
+from hedgerow.learning.key_weights import add_weights
 from hedgerow.learning.metrics.scores import CLOCK, new_score_table, scores_in, split_shared
 from hedgerow.learning.metrics.timeline import TIMELINE_CLOCK, new_timeline_table, timeline_in
 from hedgerow.learning.outputs import HEAD_SIZE
@@ -153,8 +153,6 @@ class Learners:
             count = add_weights(self.learning, FIRST_KEY, self.count - FIRST_KEY, summed)
         else:
             count = add_weights(self.learning, key, 1, summed)
-        if self.pins and not count:
-            count = add_first_weights(self.learning, summed)
         weights = summed / count if count else self._setup.prior / max(1, len(self.experts))
         return dict(zip(self.experts, weights.tolist(), strict=False))
 

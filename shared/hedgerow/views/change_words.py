@@ -50,6 +50,6 @@ def as_typed(setting: object) -> str:
         return ",".join(f"{name}:{value:g}" for name, value in setting.items())
     if isinstance(setting, tuple | list):
         return ",".join(map(str, setting))
-    return (
-        "" if setting is None else str(setting).lower() if type(setting) is bool else str(setting)
-    )
+    if isinstance(setting, bool | float):
+        return str(setting).lower().removesuffix(".0")
+    return "" if setting is None else str(setting)
