@@ -102,6 +102,31 @@ def test_a_backtest_reaches_a_parked_series(monkeypatch):
     assert (share.status, share.value, share.weight) == ("backtest", 1, None)
 
 
+BY_HORIZON = {"round": [2, 3, 3], "series": "s", "horizon": [1, 2, 1]}
+CUTOFFS = {"unique_id": "s", "ds": [2, 3, 3], "cutoff": [1, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        BY_HORIZON | {"c": [5, 6, 7]},
+        BY_HORIZON | {"c": [5, 6, 7], "issued_at": [1, 1, 2], "outcome": 9},
+        BY_HORIZON | {"c": [5, 6, 7], "known_at": [2, 3, 3], "outcome": [9, 8, 7]},
+        BY_HORIZON | {"expert": "c", "prediction": [5, 6, 7]},
+        CUTOFFS | {"c": [5, 6, 7]},
+        CUTOFFS | {"c": [5, 6, 7], "y": 9},
+    ],
+)
+def test_a_backtest_of_several_horizons_needs_no_times(columns):
+    mix, keys = Mixture(), [(2, 1), (3, 2), (3, 1)]
+    for round, horizon in keys:
+        mix.predict(BOTH, round=round, series="s", horizon=horizon)
+    for round in (2, 3):
+        mix.update(6.0, round=round, series="s")
+    assert mix.add_experts(pl.DataFrame(columns)) == Add(["c"], 3, 0)
+    assert mix.summary().experts["c"].loss == 1 + 0 + 1
+
+
 def test_a_mixture_takes_a_frame_or_a_file(tmp_path):
     values, outcomes = make_data(200, 3)
     frame = pl.DataFrame({"round": range(200), "best": values[:, 0]})

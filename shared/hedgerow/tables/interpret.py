@@ -117,7 +117,10 @@ def _interpret(
         lone = len(wide.expert_columns(cells)) == 1
         hint = "forecast its one series with --baselines" if lone else "set the kind to actions"
         require_outcome_column(cells, f", give the outcomes apart, or {hint}")
-    cells, outcomes = with_times(*align_keys(cells, outcomes), declared.kind, read_options)
+    if read_options.of_backtest:
+        cells = cells.drop("outcome", "issued_at", "known_at")
+    else:
+        cells, outcomes = with_times(*align_keys(cells, outcomes), declared.kind, read_options)
     if not is_long(cells) and wide.is_split_by_expert(cells):
         cells = wide.as_long(cells)
     build = long.from_long if is_long(cells) else wide.from_wide

@@ -39,7 +39,7 @@ class ReadOptions:
     odds: bool = False
     skip_bad_rows: bool = False
     bare: bool = False  # The table may hold only outcomes, for baselines to forecast.
-    of_backtest: bool = False  # Only its predictions are wanted, so it needs no outcomes.
+    of_backtest: bool = False  # Only its predictions are wanted, not its outcomes or times.
     of_outcomes: bool = False  # This is the separate table of outcomes.
 
     def __post_init__(self) -> None:
