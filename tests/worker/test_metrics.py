@@ -13,7 +13,7 @@ from hedgerow.schema.changes import Pause
 from hedgerow.schema.events import encode
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer.admin.status import read_status
-from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE
+from hedgerow_producer.jobs.records import JOBS_URL_VARIABLE, job_counts
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import WORKERS, TaskKeys
@@ -189,6 +189,7 @@ def test_a_hung_redis_for_jobs_hides_only_the_jobs(served, own_real_url, monkeyp
 
 
 def test_the_trial_write_leaves_nothing(client, served):
+    job_counts(client)  # The first count notes which server this is.
     before = set(client.keys())
     assert samples(served[1])["hedgerow_redis_refuses_writes",] == 0
     assert set(client.keys()) == before
