@@ -14,7 +14,7 @@ def rebuilt(client, partition, options):
     return relearn(client, partition, options, lambda *_: None)[0].pack()
 
 
-def operations(client, rng, task, settings, rounds, what):
+def operations(client, rng, task, settings, rounds, what, history_bytes=4096):
     """Sends a random "change", "backtest" or "rebuild", and yields after each entry.
 
     It may send an entry twice, and waits for no verdict.
@@ -26,7 +26,8 @@ def operations(client, rng, task, settings, rounds, what):
     elif what == "backtest":
         entries = [split_entry("block", random_backtest(rng, settings.kind, rounds), len(names))]
     else:
-        entries = [dict.fromkeys(names, encode(one)) for one in random_changes(rng, settings.kind)]
+        changes = random_changes(rng, settings.kind, history_bytes)
+        entries = [dict.fromkeys(names, encode(one)) for one in changes]
     for payloads in entries:
         sender = f"{rng.getrandbits(64):x}"
         for _ in range(rng.choice([1, 1, 1, 2])):

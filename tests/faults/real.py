@@ -27,6 +27,8 @@ from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import LEASE_SECONDS
 from hedgerow_worker.main import load_kernels
 
+_LOW_HISTORY = 2**19  # With far less, a large batch is sealed event by event, which takes minutes.
+
 
 class Faults:
     """Each aims at a part that is at work, so that none is counted without having struck."""
@@ -61,7 +63,9 @@ class Faults:
         rounds = [f"r{newest_round() - back}" for back in range(40)]
         with suppress(redis.RedisError, HedgerowError):  # A fault may be under way.
             settings = task_settings(self._client, task)
-            for _ in operations(self._client, self._rng, task, settings, rounds, what):
+            for _ in operations(
+                self._client, self._rng, task, settings, rounds, what, _LOW_HISTORY
+            ):
                 self._service.sleep(0.1)
 
     def _pause(self, part):

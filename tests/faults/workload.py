@@ -47,11 +47,11 @@ def random_batch(rng, kind, newest, size):
     return [_event(rng, kind, newest - rng.randrange(2)) for _ in range(size)]
 
 
-def random_changes(rng, kind):
+def random_changes(rng, kind, history_bytes):
     """One change, and perhaps the one that ends it."""
     name = rng.choice(EXPERTS)
     settings = [
-        {"max_open_rounds": 1, "history_bytes": 4096},
+        {"max_open_rounds": 1, "history_bytes": history_bytes},
         {"experts": rng.sample(EXPERTS, rng.randrange(3))},
         {
             "deadline": rng.choice([None, 0.05, 2]),

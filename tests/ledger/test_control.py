@@ -313,3 +313,12 @@ def test_a_pause_ends_the_regret_bound():
     bench = Bench(rule="ewa")
     assert bench.send(predictions(1, BOTH), outcome(1, 1)).regret_bound is not None
     assert bench.pause("a").no_bound_because == "experts were paused, pinned or added"
+
+
+def test_declaring_an_expert_in_a_full_task_takes_the_place_of_one_long_gone():
+    bench = Bench(max_experts=2)
+    bench.send(predictions(0, BOTH), outcome(0, 1))
+    for round in range(1, 80):
+        bench.send(predictions(round, {"a": 1}), outcome(round, 1))
+    summary = bench.set(experts=["a", "c"])
+    assert (list(summary.experts), summary.dropped_experts) == (["a", "c"], 1)

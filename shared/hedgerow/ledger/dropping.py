@@ -31,9 +31,8 @@ def drop_experts(store: Store, wanted: Collection[str], new: int, *, at_limit: b
     counts = learners.learning.expert_counts
     first, last = counts.first_turn[:count], counts.last_turn[:count]
     gone = store.counts["turn"] - last > np.maximum(last - first, _SILENT_TURNS)
-    gone[[symbols.columns[name] for name in wanted if name in symbols.columns]] = False
-    declared = set(store.settings.experts) - store.change_log.retired
-    gone[[symbols.columns[name] for name in declared]] = False
+    kept = {*wanted, *(set(store.settings.experts) - store.change_log.retired)}
+    gone[[symbols.columns[name] for name in kept if name in symbols.columns]] = False
     columns = np.flatnonzero(gone)
     if not at_limit:
         columns = columns[_steps_missed(store, columns) > _SILENT_STEPS]
