@@ -176,6 +176,7 @@ class ReplicatedCluster(Cluster):
 @contextmanager
 def replicated_cluster(program, folder, key):
     lines = ["cluster-node-timeout 2000", "repl-ping-replica-period 1"]
+    lines.append("cluster-migration-barrier 9")  # Or a replica may leave for a primary with none.
     with cluster(program, folder, lines=lines) as plain, ExitStack() as stack:
         primary, replicas = plain.owner(key), []
         name, its_bus = primary.call("CLUSTER", "MYID"), primary.client.config_get("cluster-port")
