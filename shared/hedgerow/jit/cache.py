@@ -1,7 +1,7 @@
 """Keeps compiled kernels on disk, and says when one has to be compiled.
 
 numba notices edits to a kernel's own file only, and runs whatever it finds in its cache. So each
-kernel's files are named after all of the package's source, and have a checksum beside them.
+kernel's files are named after all the source that kernels can reach, and have a checksum beside.
 """
 
 import logging
@@ -18,6 +18,7 @@ from typing import Any
 import numba
 
 _log = logging.getLogger("hedgerow")
+_OUT_OF_REACH = ("tables", "views", "mixture.py")  # No kernel is there, or reads anything there.
 
 
 def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
@@ -49,7 +50,10 @@ def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -
 
 @cache
 def _source_digest() -> str:
-    return _checksum(Path(__file__).parents[1].rglob("*.py")).decode()
+    package = Path(__file__).parents[1]
+    files = package.rglob("*.py")
+    reached = (file for file in files if file.relative_to(package).parts[0] not in _OUT_OF_REACH)
+    return _checksum(reached).decode()
 
 
 def _checksum(files: Iterable[Path]) -> bytes:
