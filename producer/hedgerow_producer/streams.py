@@ -1,5 +1,6 @@
 """Reads a task's forecasts, and waits for its worker."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from typing import TypeAlias
@@ -16,6 +17,8 @@ from hedgerow_producer.transport.entries import Fields as Fields
 from hedgerow_producer.transport.entries import id_parts as id_parts
 from hedgerow_producer.transport.keys import TaskKeys, partition_names
 from hedgerow_producer.transport.sync import block_ms, blocking, reply, run
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 # Gives a partition's forecasts so far, and returns the position that they end at.
 Past: TypeAlias = Callable[[Client, str], Generator[list[Forecast], None, bytes]]
@@ -102,24 +105,28 @@ async def find_forecast(
 ) -> Forecast | None:
     """The newest forecast for a (round, series, horizon), waiting for one until `give_up`.
 
-    The search starts from the `entries` that `newest_once_committed` gave. If the stream no
-    longer begins at the beginning, or is too long to go through, `look_up` asks the worker.
+    The search starts from the `entries` that `newest_once_committed` gave. `look_up` asks the
+    worker if the stream no longer begins at the beginning, is too long to go through, or may have
+    the round in another spelling.
     """
     newest = entries[0][0] if entries else b"0-0"
     found, halfway, is_whole = None, (time.monotonic() + give_up) / 2, True
+    is_time = bool(_DATE.match(wanted[0]))
     while entries and not (found := _newest_in(entries, wanted)):
         is_whole = entries[-1][1].get(b"number") == b"1"
         if is_whole or time.monotonic() > halfway:
             break
         before, count = b"(" + entries[-1][0], min(PAGE, 4 * len(entries))
         entries = await reply(client.xrevrange(keys.forecasts, before, count=count))
-    if found is None and (not is_whole or await reply(client.hexists(keys.task, "imported"))):
+    if found is None and (
+        is_time or not is_whole or await reply(client.hexists(keys.task, "imported"))
+    ):
         found = await look_up()
     while found is None or (final and not found.final):
         if not (entries := await next_entries(client, keys.forecasts, newest, give_up)):
             return None
         newest = entries[-1][0]
-        found = _newest_in(entries[::-1], wanted)
+        found = _newest_in(entries[::-1], wanted) or (await look_up() if is_time else None)
     return found
 
 

@@ -9,11 +9,12 @@ from typer.testing import CliRunner
 
 from hedgerow.backtest.engine import replay_table
 from hedgerow.errors import InputError
+from hedgerow.ledger.task_file import read_task_file
 from hedgerow.schema.settings import make_settings
 from hedgerow.tables import read_table, settings_for
 from hedgerow_console.cli import app
 from hedgerow_producer import Producer
-from hedgerow_producer.admin.export import export_task, import_task, read_task_file
+from hedgerow_producer.admin.export import export_task, import_task
 from hedgerow_producer.admin.snapshots import SnapshotReader
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import create_task

@@ -1,4 +1,4 @@
-"""Rejected events as a JSON Lines file that a person corrects, and the sending of that file."""
+"""Rejected events as a file that a person corrects, and the sending of that file."""
 
 import json
 import time
@@ -8,6 +8,7 @@ from pathlib import Path
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.events import Malformed, check_size, decode_events, parse_leniently
+from hedgerow_console.terminal.export import is_parquet
 from hedgerow_console.terminal.rejections import Rejected
 from hedgerow_producer.batcher import ENTRY_EVENTS
 from hedgerow_producer.sender import Sender
@@ -22,29 +23,48 @@ _TIMEOUT_SECONDS = 10
 
 def write_for_correction(path: Path, rejected: Iterable[Rejected]) -> int:
     """Write a line for each event, and count them. An existing file may hold corrections."""
-    count = 0
-    with path.open("x", encoding="utf-8", errors="backslashreplace") as file:
-        for one in rejected:
-            for content in _contents(one.text):
-                line = {"number": one.number, "reason": one.reason, **content}
-                print(json.dumps(line, ensure_ascii=False), file=file)
-                count += 1
-    return count
+    lines = [
+        {"number": one.number, "reason": one.reason, **content}
+        for one in rejected
+        for content in _contents(one.text)
+    ]
+    with path.open("xb") as file:
+        if is_parquet(path):
+            import polars as pl
+
+            rows = [line | {"event": json.dumps(line["event"])} for line in lines]
+            texts = dict.fromkeys(("reason", "event", "text"), pl.String)
+            pl.DataFrame(rows, {"number": pl.Int64, **texts}).write_parquet(file)
+        for line in () if is_parquet(path) else lines:
+            file.write(
+                f"{json.dumps(line, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+            )
+    return len(lines)
 
 
 def read_corrected(path: Path) -> list[bytes]:
     """Every line's event, or InputError naming the first line that would be rejected unread."""
     events = []
-    with path.open(encoding="utf-8-sig") as file:
+    for number, line in enumerate(_lines_of(path), 1):
         try:
-            for number, line in enumerate(file, 1):
-                try:
-                    events += [_event_of(line)] if line.strip() else []
-                except InputError as error:
-                    raise InputError(f"{path}, line {number}: {error}; nothing was sent") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path} must be saved as UTF-8; nothing was sent") from None
+            events += [_event_of(line)] if line.strip() else []
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}; nothing was sent") from None
     return events
+
+
+def _lines_of(path: Path) -> list[str]:
+    if is_parquet(path):
+        import polars as pl
+
+        try:
+            return pl.read_parquet(path, glob=False)["event"].cast(str).fill_null("").to_list()
+        except pl.exceptions.PolarsError:
+            raise InputError(f"{path} is not Parquet with a column named event") from None
+    try:
+        return path.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} must be saved as UTF-8; nothing was sent") from None
 
 
 def send_events(client: Client, task: str, events: list[bytes]) -> list[tuple[int, bytes]]:

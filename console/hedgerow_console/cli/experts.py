@@ -80,10 +80,7 @@ def add(
     redis: RedisUrl = None,
 ) -> None:
     """Bring in new experts with their predictions for past rounds, and relearn the weights."""
-    from dataclasses import replace
-
-    from hedgerow.schema.control import check_backtest
-    from hedgerow.tables import options_for_task, read_table
+    from hedgerow.tables import backtest_file
     from hedgerow_console.cli.job_wait import wait_for
     from hedgerow_console.terminal.table_report import describe
     from hedgerow_console.terminal.text import printable
@@ -93,9 +90,8 @@ def add(
     from hedgerow_producer.tasks import task_settings
 
     with connected(context, redis) as client:
-        check_backtest(settings := task_settings(client, task))
-        options = options_for_task(settings, read_status(client, task).labels)
-        source = read_table(files, None, options, replace(read_options, of_backtest=True))
+        settings, labels = task_settings(client, task), read_status(client, task).labels
+        source = backtest_file(files, settings, labels, read_options)
         describe(source)
         require_job_worker(client)
         result = wait_for(client, start_adding(client, task, source.table)).result

@@ -74,6 +74,9 @@ def feed(
     outcomes: Outcomes = None,
     kind: Kind = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return once all of it is learnt.")] = False,
+    revise: Annotated[
+        bool, typer.Option("--revise", help="Its outcomes replace any that differ.")
+    ] = False,
     follow: Follow = False,
     speed: Speed = None,
     baselines: Baselines = False,
@@ -102,7 +105,7 @@ def feed(
     partition_name(task, 0)  # A bad name is told before a missing Redis.
     with connected(context, redis) as client:
         producer = Producer(task, redis or context.obj)
-        to = Destination(client, producer, kind, seasons)
+        to = Destination(client, producer, kind, seasons, revise)
         before, files = status_now(to), list(map(Path, sources))
         if follow:
             signal.signal(signal.SIGTERM, signal.default_int_handler)

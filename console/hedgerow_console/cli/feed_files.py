@@ -39,8 +39,9 @@ def send_files(
                 try:
                     return _send_in_pieces(to, files, read_options)
                 except OutOfOrder:
-                    print("The rows are not in order, so all are read at once.", file=sys.stderr)
+                    print("The rows cannot go in pieces, so all are read at once.", file=sys.stderr)
     table = read_and_describe(files, outcomes, to.table_settings(), read_options, to.seasons).table
+    table = replace(table, revises=to.revises)
     to.prepare_for(table)
     if speed:
         _play(to, table, speed)
@@ -75,7 +76,9 @@ def _rewind_input() -> None:
 
 def _send_in_pieces(to: Destination, files: list[Path], read_options: ReadOptions) -> int:
     with tempfile.TemporaryFile() as file:
-        buffer = BlockBuffer(file, None if to.seasons is None else Baselines(to.seasons))
+        buffer = BlockBuffer(
+            file, None if to.seasons is None else Baselines(to.seasons), to.revises
+        )
         pieces = read_pieces(files, read_options, PIECE_BYTES)
         first, rows, notes, bad_rows = None, 0, dict[str, None](), []
         with progress("Reading", None) as advance:

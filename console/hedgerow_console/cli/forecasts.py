@@ -11,7 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.schema.phrases import counted, first_few
 from hedgerow_console.cli.experts import ANSWER_SECONDS
 from hedgerow_console.cli.options import RedisUrl, Task, connected
-from hedgerow_console.cli.outputs import Out
+from hedgerow_console.cli.outputs import Out, Weights
 from hedgerow_console.terminal.text import printable
 
 if TYPE_CHECKING:
@@ -32,11 +32,12 @@ def forecasts(
         bool, typer.Option("--latest", help="Only one series' latest forecast for each horizon.")
     ] = False,
     out: Out = None,
+    weights: Weights = False,
     redis: RedisUrl = None,
 ) -> None:
-    """Print a task's final forecasts as CSV."""
+    """Print a task's final forecasts as CSV, or write them to a file."""
     from hedgerow.schema.forecast_filter import ForecastFilter
-    from hedgerow_console.terminal.export import write_forecasts
+    from hedgerow_console.terminal.export import is_parquet, write_forecasts
     from hedgerow_producer.admin.status import read_status
     from hedgerow_producer.streams import read_forecasts
     from hedgerow_producer.tasks import task_settings
@@ -44,14 +45,21 @@ def forecasts(
     wanted = ForecastFilter(series, since, until)
     if latest and (follow or since or until):
         raise InputError("--latest takes no --follow, --since or --until")
+    if follow and (weights or (out and is_parquet(out))):
+        raise InputError("--follow writes CSV, and takes no --weights")
     with connected(context, redis) as client:
         status, kind = read_status(client, task), task_settings(client, task).kind
+        write = partial(
+            write_forecasts, out, kind, status.labels, experts=[*status.experts] * weights
+        )
         if latest:
-            write_forecasts(out, kind, status.labels, iter([_latest(client, task, series or "")]))
+            write(iter([_latest(client, task, series or "")]))
             return
-        entries = read_forecasts(client, task, follow=follow, past=partial(_whole_past, series))
+        entries = read_forecasts(
+            client, task, follow=follow, past=partial(_whole_past, series, weights)
+        )
         finals = ([one for one in some if one.final and wanted(one)] for some in entries)
-        write_forecasts(out, kind, status.labels, filter(None, finals))
+        write(filter(None, finals))
     if wanted.unordered:
         left_out = counted(wanted.unordered, "forecast")
         print(
@@ -73,18 +81,23 @@ def _latest(client: "Client", task: str, series: str) -> "list[Forecast]":
 
 
 def _whole_past(
-    series: str | None, client: "Client", partition: str
+    series: str | None, weights: bool, client: "Client", partition: str
 ) -> "Generator[list[Forecast], None, bytes]":
-    """From the stream while that has them all, and otherwise from the history and the archive."""
+    """From the stream while that has them all, and otherwise from the history and the archive.
+
+    Only those have the weights of rounds that came in blocks.
+    """
     from hedgerow_producer.admin.snapshots import SnapshotReader
     from hedgerow_producer.admin.status import read_partition_status
     from hedgerow_producer.streams import entry_numbered, kept_forecasts
     from hedgerow_producer.transport.keys import TaskKeys
 
     status, keys = read_partition_status(client, partition), TaskKeys.of(partition)
-    if status.forecasts_trimmed and status.forgotten:
+    if gone := status.forgotten and (status.forecasts_trimmed or weights):
         print("The oldest forecasts are gone: the task had no archive.", file=sys.stderr)
-    elif status.forecasts_trimmed or client.hexists(keys.task, "imported"):
+    if weights or (
+        not gone and (status.forecasts_trimmed or client.hexists(keys.task, "imported"))
+    ):
         from hedgerow.ledger.archive.past_forecasts import past_forecasts
         from hedgerow_worker.jobs.sources import read_past
 

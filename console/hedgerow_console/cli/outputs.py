@@ -7,7 +7,22 @@ import typer
 
 from hedgerow.errors import InputError
 
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the forecasts here as CSV.")]
+_NOT_WRITTEN = (".xlsx", ".xls", ".gz", ".zip", ".arrow", ".feather")
+
+
+def _csv_or_parquet(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() in _NOT_WRITTEN:
+        raise typer.BadParameter(f"name the file .csv or .parquet, not {path.suffix}")
+    return path
+
+
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", callback=_csv_or_parquet, help="Write the forecasts here: .csv or .parquet."
+    ),
+]
+Weights = Annotated[bool, typer.Option("--weights", help="With the weights that each row used.")]
 ReportFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE.html", help="Write the charts here, as a page that opens offline."),
@@ -20,7 +35,7 @@ def check_targets(files: list[Path], outcomes: list[Path] | None, **targets: Pat
 
     given = {flag: target for flag, target in targets.items() if target}
     if len({target.resolve() for target in given.values()}) < len(given):
-        raise InputError("--out and --report name the same file")
+        raise InputError(f"{' and '.join(f'--{flag}' for flag in given)} name the same file")
     for flag, target in given.items():
         if not target.parent.is_dir():
             raise InputError(f"--{flag}: there is no folder {target.parent}")

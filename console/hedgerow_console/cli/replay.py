@@ -1,9 +1,12 @@
 """`replay` and `compare`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hedgerow.errors import InputError
 from hedgerow_console.cli import jobs
 from hedgerow_console.cli.options import (
     AsJson,
@@ -14,7 +17,7 @@ from hedgerow_console.cli.options import (
     Rule,
     options_from,
 )
-from hedgerow_console.cli.outputs import Out, ReportFile, check_targets, title_of
+from hedgerow_console.cli.outputs import Out, ReportFile, Weights, check_targets, title_of
 from hedgerow_console.cli.table_options import (
     Baselines,
     Files,
@@ -53,6 +56,11 @@ def replay(
     by: ByOption = None,
     limit: Limit = ROWS,
     out: Out = None,
+    weights: Weights = False,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write what was learnt, for `task import` or Python."),
+    ] = None,
     report: ReportFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -60,7 +68,10 @@ def replay(
     from hedgerow.tables import settings_for
     from hedgerow_console.terminal.table_report import read_and_describe
 
-    check_targets(files, outcomes, out=out, report=report)
+    check_targets(files, outcomes, out=out, report=report, save=save)
+    if weights and not out:
+        raise InputError("--weights adds columns to the file of --out, so give that too")
+    read_options = replace(read_options, keeps_keys=bool(out))
     options = options_from(assignments, kind=kind, rule=rule, loss=loss)
     source = read_and_describe(
         files, outcomes, options, *for_baselines(read_options, baselines, season)
@@ -74,18 +85,22 @@ def replay(
     from hedgerow_console.terminal.export import print_json, write_replay
     from hedgerow_console.terminal.summary import groups_view, show, summary_view
 
-    ledger = Ledger(settings) if report or by else None
+    ledger = Ledger(settings) if report or by or save else None
     with progress("Replaying", 1) as advance:
         if ledger:
-            result = replay_in(ledger, source.table, advance)
+            result = replay_in(ledger, source.table, advance, weights=weights)
         else:
-            result = replay_quickly(source.table, settings, advance=advance)
+            result = replay_quickly(source.table, settings, advance=advance, weights=weights)
     if ledger and report:
         from hedgerow_console.web.report import write_report
 
-        write_report(report, title_of(files), report_of(ledger))
+        write_report(report, title_of(files), report_of(ledger), source.notes)
     if out:
         write_replay(out, source, result)
+    if ledger and save:
+        from hedgerow.mixture import Mixture
+
+        Mixture.of(ledger).save(save)
     groups = Viewer(ledger).by(by, limit) if ledger and by else None
     title = f"Replay: rule {settings.rule}, {settings.loss} loss"
     if as_json:
@@ -123,21 +138,22 @@ def compare(
     from hedgerow_console.terminal.table_report import read_and_describe
 
     check_targets(files, outcomes, report=report)
-    table = read_and_describe(
+    source = read_and_describe(
         files, outcomes, options, *for_baselines(read_options, baselines, season)
-    ).table
+    )
 
     from hedgerow.backtest.compare import compare_table
     from hedgerow_console.terminal.export import print_json
     from hedgerow_console.terminal.summary import comparison_view, show
 
     with progress("Comparing", 1) as advance:
-        comparison = compare_table(table, options, switches, advance=advance)
+        comparison = compare_table(source.table, options, switches, advance=advance)
     if report:
         from hedgerow_console.web.report import write_report
 
-        write_report(report, title_of(files), comparison)
+        write_report(report, title_of(files), comparison, source.notes)
     if as_json:
+        comparison.notes = source.notes
         comparison.curves = {}  # They are for charts, and would bury the scores.
         print_json(comparison)
     else:

@@ -16,8 +16,8 @@ Files = Annotated[
     list[Path],
     typer.Argument(
         metavar="FILE...",
-        help="CSV, TSV, JSON Lines, Parquet or xlsx, gzipped or not; a folder of them or a hub;"
-        " or - for standard input.",
+        help="CSV, TSV, JSON Lines, Parquet, Arrow or xlsx, gzipped or not; a folder of them or a"
+        " hub; or - for standard input.",
     ),
 ]
 Baselines = Annotated[
@@ -63,6 +63,9 @@ def _read_options(
         str | None,
         _text("TIME", "How long an outcome takes to be known: a time such as 2d, or rounds."),
     ] = None,
+    timezone: Annotated[
+        str | None, _text("ZONE", "Of the times that have no offset, such as Europe/Paris.")
+    ] = None,
     odds: Annotated[bool, typer.Option("--odds", help="The values are decimal odds.")] = False,
     day_first: Annotated[
         bool | None,
@@ -95,6 +98,7 @@ def _read_options(
         sheet=sheet,
         target=target,
         delay=delay,
+        timezone=timezone,
         odds=odds,
         skip_bad_rows=skip_bad_rows,
     )

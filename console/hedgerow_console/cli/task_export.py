@@ -2,16 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
 from hedgerow.errors import HedgerowError, InputError
+from hedgerow.storage.whole_files import replacing
 from hedgerow_console.cli.options import RedisUrl, Task, connected
 
 if TYPE_CHECKING:
@@ -36,7 +35,9 @@ def export(
 
     if (suffix := target.suffix.lower()) in _OTHER_FORMATS:
         raise InputError(f"name the file .hedgerow, .csv or .parquet, not {suffix}")
-    with connected(context, redis) as client, _replacing(target) as file:
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise InputError(f"{target} is not a file in a folder that exists")
+    with connected(context, redis) as client, replacing(target) as file:
         if suffix in _TABLES:
             _write_history(client, task, file, suffix)
             what = f"The history of {task} is in {target}."
@@ -49,12 +50,17 @@ def export(
 
 def import_(
     context: typer.Context,
-    source: Annotated[Path, typer.Argument(metavar="FILE", help="From `task export`.")],
-    name: Annotated[str | None, typer.Option(help="Default: the name that it had.")] = None,
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE", help="From `task export`, or a saved Mixture.")
+    ],
+    name: Annotated[
+        str | None, typer.Option(help="Default: the name that it had, or the file's.")
+    ] = None,
     redis: RedisUrl = None,
 ) -> None:
     """Make a task from a file, to go on where it was exported."""
-    from hedgerow_producer.admin.export import import_task, read_task_file
+    from hedgerow.ledger.task_file import read_task_file
+    from hedgerow_producer.admin.export import import_task
     from hedgerow_producer.admin.snapshots import Snapshot
     from hedgerow_producer.tasks import decode_settings
 
@@ -72,8 +78,8 @@ def import_(
                 ledger_of(Snapshot(own, each.fields, each.parts, []), None)  # As a worker would.
         except HedgerowError as error:
             raise InputError(f"{source} cannot be imported: {error}") from None
-        import_task(client, name or content.task, content, file)
-    print(f"Task {name or content.task} is ready: rule {settings.rule}, {settings.loss} loss.")
+        import_task(client, name := name or content.task or source.stem, content, file)
+    print(f"Task {name} is ready: rule {settings.rule}, {settings.loss} loss.")
 
 
 def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> None:
@@ -81,10 +87,8 @@ def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> 
 
     partitions = partitions_of(client, task)
 
-    import polars as pl
-
     from hedgerow.backtest.from_history import HistoryTables, long_frames
-    from hedgerow_console.terminal.export import safe_texts
+    from hedgerow_console.terminal.export import safe_texts, write_parquet
     from hedgerow_worker.jobs.sources import covered_by, extent_of, load_past
 
     stores = [load_past(client, name) for name in partitions]
@@ -96,14 +100,11 @@ def _write_history(client: "Client", task: str, file: BinaryIO, suffix: str) -> 
     frames = _with_same_columns([chain.from_iterable(map(lines, past.pieces())) for past in pasts])
     if suffix == ".csv":
         for number, frame in enumerate(frames):
-            frame.write_csv(file, include_header=not number)
+            frame.write_csv(
+                file, include_header=not number, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ"
+            )
         return
-    with TemporaryDirectory() as folder:  # A whole life may not fit in memory.
-        pieces = []
-        for number, frame in enumerate(frames):
-            pieces.append(Path(folder, f"{number}.parquet"))
-            frame.write_parquet(pieces[-1], compression="lz4")
-        pl.scan_parquet(pieces, glob=False).sink_parquet(file)
+    write_parquet(file, frames)
 
 
 def _with_same_columns(sources: "list[Iterator[pl.DataFrame]]") -> "Iterator[pl.DataFrame]":
@@ -116,22 +117,3 @@ def _with_same_columns(sources: "list[Iterator[pl.DataFrame]]") -> "Iterator[pl.
     for first, rest in zip(firsts, sources, strict=True):
         for frame in chain([first], rest):
             yield pl.concat([empty, frame], how="diagonal_relaxed")
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[BinaryIO]:
-    """A file that takes the target's place only once it is whole, and on the disk."""
-    import os
-    import uuid
-
-    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise InputError(f"{target} is not a file in a folder that exists")
-    unfinished = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with unfinished.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(target)
-    finally:
-        unfinished.unlink(missing_ok=True)

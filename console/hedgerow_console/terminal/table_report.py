@@ -26,7 +26,7 @@ def read_and_describe(
         source = read_table(files, outcomes, options, read_options)
     rows = len(source.table.rounds)  # Baselines may add one, for the next round.
     if seasons is not None:
-        source = replace(source, table=with_baselines(source.table, seasons))
+        source = replace(source, table=with_baselines(source.table, seasons), written_keys=None)
     describe(source, rows)
     return source
 
@@ -40,12 +40,14 @@ def describe(source: TableFile, rows: int | None = None) -> None:
         f"{counted(len(table.experts), 'action' if table.kind == 'actions' else 'expert')}"
         + (f": {first_few(table.experts)}" if table.experts else ""),
     ]
+    if table.reports and not table.experts:
+        parts[1] = "outcomes alone"
     if table.labels:
         noun = "levels" if table.kind == "quantiles" else "classes"
         parts.append(f"{noun}: {first_few(table.labels)}")
     if table.context:
         parts.append(f"context: {first_few(list(table.context))}")
-    _say(["; ".join(parts), *_roles(source), *source.warnings])
+    _say(["; ".join(parts), *_roles(source), *source.warnings, *filter(None, [source.timing])])
     list_bad_rows(source.bad_rows)
 
 

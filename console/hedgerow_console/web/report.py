@@ -24,8 +24,8 @@ def report_html(title: str, result: Result, notes: Sequence[str] = ()) -> str:
     return report_page(title, document, "report")
 
 
-def write_report(target: Path, title: str, result: Result) -> None:
-    target.write_text(report_html(title, result), encoding="utf-8")
+def write_report(target: Path, title: str, result: Result, notes: Sequence[str] = ()) -> None:
+    target.write_text(report_html(title, result, notes), encoding="utf-8")
 
 
 def job_html(job: "Job") -> str:

@@ -1,17 +1,13 @@
 """A whole task as one file, so that it can move to another Redis."""
 
-import re
-import struct
 import uuid
-import zlib
 from contextlib import ExitStack
 from typing import BinaryIO
-
-import msgspec
 
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.ledger.archive.files import read
 from hedgerow.ledger.archive.manifest import paths_in
+from hedgerow.ledger.task_file import TaskFile, read_frame, write_frame, write_task_file
 from hedgerow_producer.admin.archives import archive_of, archive_to_import_into, new_folder
 from hedgerow_producer.admin.snapshots import SnapshotReader
 from hedgerow_producer.tasks import delete_partition, partitions_of
@@ -19,12 +15,6 @@ from hedgerow_producer.transport.connection import Client
 from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.keys import TASKS, TaskKeys, partition_names
 
-# In format 1 the body is the rest of the file. In format 2 it is a frame, and each archived file
-# follows in another: its size and checksum, and then its bytes.
-FORMAT = 2
-_FRAME = struct.Struct("<QI")
-_DAMAGED = "it is damaged or cut short: its checksum does not match"
-_HEADER = re.compile(rb"hedgerow task, format (\d+), crc32 ([0-9a-f]{8})\n")
 _EXPORTED_FIELDS = (b"settings", b"position", b"summary", b"archive", b"feed:")
 _STAGED_SECONDS = 600  # The keys of an import that died expire after this.
 _PIPELINE_BYTES, _COMMAND_BYTES = 2**22, 2**12
@@ -50,48 +40,18 @@ return 'done'
 """
 
 
-class TaskFile(msgspec.Struct, omit_defaults=True):
-    """What follows the header line, as MessagePack. It is partition 0, and holds any others."""
-
-    task: str
-    fields: dict[bytes, bytes]
-    parts: dict[str, bytes]
-    backlog: list[tuple[bytes, dict[bytes, bytes]]]
-    others: list["TaskFile"] = []
-
-    @property
-    def partitions(self) -> list["TaskFile"]:
-        return [self, *self.others]
-
-
 def export_task(client: Client, task: str, file: BinaryIO) -> TaskFile:
     content, *others = (_read_partition(client, name) for name in partitions_of(client, task))
     content.others = others
     # Partitions are read one by one, and a feed's position must be true of them all.
     if others and _feeds(client.hgetall(TaskKeys.of(task).task)) != _feeds(content.fields):
         raise HedgerowError(f"a feed is sending to task {task!r}; stop it, and export again")
-    body = msgspec.msgpack.encode(content)
-    file.write(b"hedgerow task, format %d, crc32 %08x\n" % (FORMAT, zlib.crc32(body)))
-    _write_frame(file, body)
+    write_task_file(file, content)
     for partition in content.partitions:
         archive = archive_of(client, partition.fields)
         for path in paths_in(partition.parts):
-            _write_frame(file, read(archive, path))
+            write_frame(file, read(archive, path))
     return content
-
-
-def _write_frame(file: BinaryIO, data: bytes) -> None:
-    file.writelines([_FRAME.pack(len(data), zlib.crc32(data)), data])
-
-
-def _read_frame(file: BinaryIO) -> bytes:
-    if len(head := file.read(_FRAME.size)) == _FRAME.size:
-        (size, checksum), data = _FRAME.unpack(head), bytearray()
-        while len(data) < size and (more := file.read(min(size - len(data), 2**24))):
-            data += more
-        if len(data) == size and zlib.crc32(data) == checksum:
-            return bytes(data)
-    raise InputError(_DAMAGED)
 
 
 def _read_partition(client: Client, name: str) -> TaskFile:
@@ -102,23 +62,6 @@ def _read_partition(client: Client, name: str) -> TaskFile:
 
 def _feeds(fields: dict[bytes, bytes]) -> dict[bytes, bytes]:
     return {name: value for name, value in fields.items() if name.startswith(b"feed:")}
-
-
-def read_task_file(file: BinaryIO) -> TaskFile:
-    """Any archived files come next, for `import_task`."""
-    if not (header := _HEADER.fullmatch(file.readline(100))):
-        raise InputError("it is not a whole task from `hedgerow task export`")
-    if not 1 <= int(header[1]) <= FORMAT:
-        raise InputError(
-            f"it has format {int(header[1])}, and this version reads {FORMAT}; upgrade"
-        )
-    body = file.read() if int(header[1]) == 1 else _read_frame(file)
-    if zlib.crc32(body) != int(header[2], 16):
-        raise InputError(_DAMAGED)
-    try:
-        return msgspec.msgpack.decode(body, type=TaskFile)
-    except ValueError as error:
-        raise InputError(f"it is damaged: {error}") from None
 
 
 def import_task(client: Client, task: str, content: TaskFile, rest: BinaryIO) -> None:
@@ -135,7 +78,7 @@ def import_task(client: Client, task: str, content: TaskFile, rest: BinaryIO) ->
                 undo.callback(folder.delete_all)
                 partition.fields[b"archive"] = own.encode()
                 for path in paths:
-                    folder.write(path, _read_frame(rest))
+                    folder.write(path, read_frame(rest))
         # Partition 0 decides whether the task exists, so it is the last.
         for name, partition in reversed(list(zip(names, content.partitions, strict=True))):
             _import_partition(client, name, partition, _taken(task))

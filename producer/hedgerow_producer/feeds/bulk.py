@@ -18,6 +18,8 @@ from hedgerow.tables.baselines import Baselines, is_bare
 from hedgerow.tables.parse.cells import Origin
 from hedgerow.tables.parse.dates import iso_seconds
 from hedgerow.tables.parse.header import is_long
+from hedgerow.tables.reshape.wide import expert_columns
+from hedgerow.tables.settings import knowing
 from hedgerow.tables.slices import Waiting, emptied, hold_back, key_hashes
 from hedgerow_producer.blocks import packed_blocks
 from hedgerow_producer.feeds.groups import complete_lines, first_lines, has_groups
@@ -32,8 +34,8 @@ class OutOfOrder(Exception):
 class BlockBuffer:
     """Packed blocks in a temporary file: `fill` writes them, and `payloads` reads them back."""
 
-    def __init__(self, file: IO[bytes], baselines: Baselines | None) -> None:
-        self._file, self._baselines = file, baselines
+    def __init__(self, file: IO[bytes], baselines: Baselines | None, revises: bool = False) -> None:
+        self._file, self._baselines, self._revises = file, baselines, revises
         self._experts: dict[str, None] = {}
         self._closed, self._waiting, self._issued = _KeySet(), Waiting(), -np.inf
         self.shape: Table | None = None  # Of the same kind and labels, with all the experts.
@@ -45,7 +47,10 @@ class BlockBuffer:
         origins: dict[str, Origin] = {}
         outcomes_only, named = True, set[str]()
         for cells in _by_whole_groups(pieces):
+            if not (cells.whole or _can_stand_alone(cells, options, read_options)):
+                raise OutOfOrder
             source = interpret(cells, None, options, read_options)
+            options = knowing(options, source.table.experts)
             origins |= {origin.name: origin for origin in source.origins}
             named.update(cells.frame["expert"].unique() if is_long(cells) else ())
             if source.table.rounds:
@@ -108,7 +113,7 @@ class BlockBuffer:
         return table
 
     def _write(self, table: Table) -> None:
-        for payload in packed_blocks(table):
+        for payload in packed_blocks(replace(table, revises=self._revises)):
             self._file.writelines([_SIZE.pack(len(payload)), payload])
 
     def _widened(self, payload: bytes) -> bytes:
@@ -137,6 +142,15 @@ class _KeySet:
             run = np.concatenate([self._runs.pop(), run])
             run.sort()
         self._runs += [run] if len(run) else []
+
+
+def _can_stand_alone(cells: Cells, options: Mapping[str, Any], read_options: ReadOptions) -> bool:
+    """Forecasts alone take their horizons, and outcomes alone their order, from the whole table."""
+    if options.get("kind") == "actions" or read_options.bare or cells.open_ended:
+        return True
+    if is_long(cells):
+        return "outcome" in cells or "horizon" in cells
+    return "outcome" in cells and bool(expert_columns(cells)) and not cells.convention
 
 
 def _by_whole_groups(pieces: Iterable[Cells]) -> Iterator[Cells]:

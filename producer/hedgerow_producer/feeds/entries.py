@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, repeat
 
-import numpy as np
-
-from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE, Block, pack
+from hedgerow.schema.blocks import PREDICT, SETTLE, Block, pack
 from hedgerow.schema.events import Event, Outcome, Prediction, Predictions, Unread, encode
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.table import Table
@@ -21,10 +19,7 @@ def entries_of(table: Table, *, by_expert: bool, revising: bool) -> Iterator[tup
     """`by_expert` leaves each round open for other experts. `revising` lets outcomes replace."""
     table, earlier = _without_earlier_outcomes(table, revising)
     yield from _as_json(iter(earlier), _VALUES_AT_ONCE)
-    for block, _ in in_blocks(table):
-        if revising:
-            revisions = np.where(block.steps & SETTLE, REVISE, 0).astype(np.uint8)
-            block = replace(block, steps=block.steps | revisions)
+    for block, _ in in_blocks(replace(table, revises=revising)):
         if by_expert and table.kind != "actions":
             yield from _as_json(_events(block), _VALUES_AT_ONCE // max(1, len(table.labels)))
         else:

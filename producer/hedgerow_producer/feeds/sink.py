@@ -3,18 +3,22 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
+from hedgerow.schema.blocks import PREDICT, unpack
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.tables import BadRow, options_for_task, settings_for
+from hedgerow.tables import BadRow, Known, options_for_task, settings_for
 from hedgerow.tables.baselines import Baselines, is_bare
+from hedgerow.tables.settings import knowing
 from hedgerow.tables.slices import Waiting, emptied, hold_back
 from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.blocks import content_id
@@ -22,8 +26,10 @@ from hedgerow_producer.errors import BacklogFull, NoSuchTask, Unreachable
 from hedgerow_producer.feeds.checkpoints import FeedCheckpoint
 from hedgerow_producer.feeds.entries import entries_for, entries_of
 from hedgerow_producer.producer import Producer
-from hedgerow_producer.tasks import ensure_task, task_settings
+from hedgerow_producer.tasks import count_partitions, ensure_task, task_settings
 from hedgerow_producer.transport.connection import Client, explaining_outages
+from hedgerow_producer.transport.keys import TaskKeys, partition_names
+from hedgerow_producer.transport.sync import run
 
 _Position = TypeVar("_Position")
 _MOST_CHECKPOINT_BYTES = 2**24
@@ -37,19 +43,34 @@ class Destination:
     producer: Producer
     kind: str | None = None
     seasons: Sequence[int] | None = None  # For baselines. None is no baselines.
+    revises: bool = False  # Whether outcomes replace any others that their rounds have.
 
     def table_settings(self) -> dict[str, Any]:
-        """The kind and labels to read a table with: the task's own, if it exists."""
+        """How to read a table: with the task's own kind, labels and horizons, if it exists."""
+        queued = self._first_queued()  # Before the status, which has it once it has gone.
         try:
             status = read_status(self.client, self.producer.task)
         except NoSuchTask:
-            return {"kind": self.kind}
+            return {"kind": self.kind, "known": Known()}
         if not status.settings:
             raise StateError(status.error)
         own = status.settings["kind"]
         if self.kind not in (None, own):
             raise InputError(f"task {status.task!r} is of kind {own}, not {self.kind}")
-        return options_for_task(task_settings(self.client, status.task), status.labels)
+        known = Known(list(status.experts), status.horizons) if status.experts else queued
+        return options_for_task(task_settings(self.client, status.task), status.labels, known)
+
+    def _first_queued(self) -> Known:
+        """What a backtest will teach the task, if one has been fed and is not learnt yet."""
+        for name in partition_names(
+            self.producer.task, run(count_partitions(self.client, self.producer.task))
+        ):
+            for _, fields in self.client.xrange(TaskKeys.of(name).events, count=1):
+                with suppress(InputError):
+                    block = unpack(fields.get(b"block", b""))
+                    horizons = compress(block.horizons or (), block.steps & PREDICT)
+                    return Known(block.experts, list(filter(None, dict.fromkeys(horizons))))
+        return Known()
 
     def prepare_for(self, table: Table) -> Settings:
         """Create the task if need be. It does not declare the classes, so that more may join."""
@@ -109,9 +130,12 @@ class Sink(Generic[_Position]):
             if not self._settings:
                 self._retrying(partial(self._prepare_for, part))
             if self._settings and (part.labels or not self.options.get("kind")):
-                self.options = options_for_task(self._settings, part.labels)
+                self.options = options_for_task(self._settings, part.labels, self.options["known"])
+            self.options = knowing(self.options, part.experts)
             timed = part.issued_at is not None  # Then whatever comes later is known later.
-            entries += entries_of(part, by_expert=by_expert, revising=revising or timed)
+            entries += entries_of(
+                part, by_expert=by_expert, revising=revising or timed or self._to.revises
+            )
         if self._has_task:
             self._deliver([*entries, *entries_for(self._unsent)])
             self._unsent.clear()

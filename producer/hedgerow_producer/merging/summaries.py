@@ -32,6 +32,7 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.correction = average((part.correction, part.rounds) for part in parts) or 0.0
     whole.experts = _experts(parts, whole.rounds)
     whole.weights = _weights(parts, whole.experts)
+    whole.horizons = tuple(dict.fromkeys(name for part in parts for name in part.horizons))
     whole.notices = _notices(parts)
     whole.changes = merge_changes(part.changes for part in parts)[-CHANGES_SHOWN:]
     if recent := [part.recent for part in parts if part.recent]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import polars as pl
+import msgspec
 
 from hedgerow.backtest.engine import Advance, replay_quickly
 from hedgerow.backtest.oracles import OracleData, hindsight
@@ -12,14 +12,13 @@ from hedgerow.backtest.suspects import without_suspects
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
 from hedgerow.schema.comparison import Comparison, Standing
-from hedgerow.schema.matrices import Matrices, read_matrices
+from hedgerow.schema.matrices import as_table
+from hedgerow.schema.phrases import UNTIMED
 from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts
-from hedgerow.tables import settings_for
-from hedgerow.tables.dataframes import is_table, read_frame
+from hedgerow.tables import inputs, settings_for
 from hedgerow.tables.settings import SHAPING
 
 _RULES_SHARE = 0.7  # Of the time, roughly. The oracles take the rest.
@@ -42,13 +41,18 @@ def compare(
     (2.0, 4.0, 0.0)
     """
     options["loss"], custom_loss = split_loss(loss)
-    if is_table(predictions, outcomes):
+    reading, options = inputs.split_options(options, experts)
+    if inputs.is_table(predictions, outcomes, options, reading):
         options["experts"] = experts
-        table = read_frame(predictions, outcomes, options, context).source.table
+        source = inputs.read_input(predictions, outcomes, options, reading, context).source
+        table, notes = source.table, source.notes
     else:
         shaping = {name: options.get(name) for name in (*SHAPING, "max_experts")}
-        table = _as_table(read_matrices(predictions, outcomes, experts, shaping, context))
-    return compare_table(table, options, switches, custom_loss)
+        given = inputs.read_columns_alone(predictions, outcomes, experts, shaping, context)
+        table, notes = as_table(given), [UNTIMED]
+    return msgspec.structs.replace(
+        compare_table(table, options, switches, custom_loss), notes=notes
+    )
 
 
 def compare_table(
@@ -99,19 +103,6 @@ def compare_table(
     }
     totals = mean.rounds, mean.mean_loss
     return Comparison(settings.kind, settings.loss, *totals, rules, oracles, left_out, curves)
-
-
-def _as_table(given: Matrices) -> Table:
-    settings, values, outcomes, context, rounds = given
-    return Table(
-        list(settings.experts),
-        rounds or Texts(pl.int_range(len(values), eager=True).cast(pl.String)),
-        values if settings.labels else values[..., 0],
-        outcomes,
-        kind=settings.kind,
-        labels=settings.labels,
-        context=context,
-    )
 
 
 def _settings_by_rule(table: Table, options: Mapping[str, Any]) -> dict[str, Settings]:

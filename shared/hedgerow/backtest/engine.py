@@ -4,11 +4,10 @@ The ledger takes any table. The array loop is several times as quick, but joins 
 must be a round of its own, settled at once.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
-from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -17,30 +16,30 @@ from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
 from hedgerow.learning.array_loop import run_arrays
 from hedgerow.learning.groups import KeySums
+from hedgerow.learning.issued import issued_from
 from hedgerow.learning.learners import Learners
-from hedgerow.learning.outputs import split_outputs
-from hedgerow.learning.sampling import draw_actions
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.round_time import times_of
+from hedgerow.ledger.table_run import Advance as Advance
+from hedgerow.ledger.table_run import run_table
+from hedgerow.mixture import Mixture
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
-from hedgerow.schema.blocks import PREDICT
 from hedgerow.schema.context import FIRST_NAMED, TIME
 from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.events import Outcome, encode
 from hedgerow.schema.ids import join_ids
-from hedgerow.schema.matrices import Matrices
-from hedgerow.schema.schedule import final_outcomes, in_blocks
+from hedgerow.schema.issued import Issued
+from hedgerow.schema.matrices import Matrices, as_table
+from hedgerow.schema.schedule import final_outcomes
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.views.curves import Points
-
-Advance: TypeAlias = Callable[[float], None]  # Told each share of the work as it is done.
 
 
 def replay_quickly(
@@ -48,18 +47,22 @@ def replay_quickly(
     settings: Settings,
     custom_loss: CustomLoss | None = None,
     advance: Advance | None = None,
+    *,
+    weights: bool = False,
+    goes_on: bool = False,
 ) -> Replay:
     """What `replay_table` gives, by the quicker engine if the table allows it.
 
-    That one keeps no history, so no round counts as forgotten.
+    That one keeps no history, so no round counts as forgotten. A ledger is kept if it `goes_on`.
     """
     if _needs_ledger(table, settings):
-        return replay_table(table, settings, custom_loss, advance)
+        result = replay_in(ledger := Ledger(settings, custom_loss), table, advance, weights=weights)
+        return replace(result, _resume=Mixture.of(ledger)) if goes_on else result
     declared = msgspec.structs.replace(settings, experts=tuple(table.experts))
     values = table.predictions[..., None]
     given = Matrices(declared, values, table.outcomes, table.context, table.rounds)
     outliers = np.zeros(len(table.outcomes), np.uint8)
-    result = replay_matrices(given, custom_loss, outliers)
+    result = replay_matrices(given, custom_loss, outliers, weights=weights)
     summary = result.summary
     summary.open_rounds = int(np.isnan(table.outcomes).sum())
     for row in np.flatnonzero(outliers)[-status.NOTICES_OF_A_KIND :].tolist():
@@ -68,11 +71,15 @@ def replay_quickly(
         summary.notices = status.with_notice(summary.notices, kind, reason, event)
     if advance:
         advance(1)
-    return result
+    return replace(result, _resume=partial(_resumed, table, settings, custom_loss, summary.loss))
 
 
 def replay_matrices(
-    given: Matrices, custom_loss: CustomLoss | None = None, outliers: Bytes | None = None
+    given: Matrices,
+    custom_loss: CustomLoss | None = None,
+    outliers: Bytes | None = None,
+    *,
+    weights: bool = False,
 ) -> Replay:
     """Replay by the array loop, which writes in `outliers` what it set aside in each row."""
     settings, values, outcomes = given.settings, given.values, given.outcomes
@@ -80,14 +87,25 @@ def replay_matrices(
     context = _context_of(given)
     learners.context_size = context.shape[1]
     learners.reserve((), settings.experts)
-    outputs = np.empty((len(values), learners.output_size()))
+    outputs = np.empty((len(values), learners.output_size(weights=weights)))
     outliers = np.zeros(len(values), np.uint8) if outliers is None else outliers
     numbers = values.reshape(len(values), len(settings.experts) * learners.components)
     run_arrays(learners, numbers, context, outcomes, outputs, outliers)
-    rows = Rows(outcomes.copy)
-    return _result(
-        learners, outputs, summarise(learners), rows, settings.experts, range(len(values))
-    )
+    issued = issued_from(learners, outputs, settings.experts, range(len(values)), weights=weights)
+    summary = summarise(learners)
+    resume = partial(_resumed, given, settings, custom_loss, summary.loss)
+    return _result(learners, issued, summary, Rows(outcomes.copy), resume)
+
+
+def _resumed(
+    past: Table | Matrices, settings: Settings, custom_loss: CustomLoss | None, loss: float
+) -> Mixture:
+    """A replay that kept no ledger is run again in one, to go on from."""
+    ledger = Ledger(settings, custom_loss)
+    run_table(ledger, past if isinstance(past, Table) else as_table(past))
+    if not math.isclose(ledger.summary().loss, loss, rel_tol=1e-6, abs_tol=1e-9):
+        raise InputError("the arrays have been changed since they were replayed; replay them again")
+    return Mixture.of(ledger)
 
 
 def _context_of(given: Matrices) -> Floats:
@@ -129,59 +147,30 @@ def _needs_ledger(table: Table, settings: Settings) -> bool:
     return bool((hashes[1:] == hashes[:-1]).any())
 
 
-def replay_in(ledger: Ledger, table: Table, advance: Advance | None = None) -> Replay:
+def replay_in(
+    ledger: Ledger, table: Table, advance: Advance | None = None, *, weights: bool = False
+) -> Replay:
     """`replay_table`, in a new ledger that the caller keeps."""
-    outputs = np.empty((0, ledger.store.learners.output_size()))
-    for block, rows in in_blocks(table):
-        new = ledger.apply_block(block, 0, "")[0]
-        if not len(outputs):  # Only now are the labels and the actions known.
-            outputs = np.full((len(table.rounds), new.shape[1]), np.nan)
-        outputs[rows] = new if len(rows) == len(new) else new[block.steps & PREDICT != 0]
-        if advance:
-            advance(len(rows) / len(table.rounds))
-        for rejection in ledger.drain().rejections:
-            raise InputError(f"{rejection.reason}: {rejection.payload.decode()}")
-    given = Rows(partial(final_outcomes, table), table.series, table.horizons)
-    learners, keys = ledger.store.learners, ledger.store.symbols.keys
-    return _result(learners, outputs, ledger.summary(), given, table.experts, table.rounds, keys)
+    issued, store = run_table(ledger, table, advance, weights=weights), ledger.store
+    given, summary = (
+        Rows(partial(final_outcomes, table), table.series, table.horizons),
+        ledger.summary(),
+    )
+    resume = partial(_resumed, table, store.settings, store.custom_loss, summary.loss)
+    return _result(store.learners, issued, summary, given, resume, store.symbols.keys)
 
 
 def _result(
     learners: Learners,
-    outputs: Floats,
+    issued: Issued,
     summary: Summary,
     rows: Rows,
-    experts: Sequence[str],
-    rounds: Sequence[object],
+    resume: Callable[[], Mixture],
     keys: Sequence[tuple[str, str]] = (("", ""), ("", "")),  # The whole task's, and one other.
 ) -> Replay:
     if learners.custom_loss:
         learners.custom_loss.check()
-    lower, upper, corrections, values, chances = split_outputs(outputs, learners.components)
-    forecasts, points = values if learners.labels else values[:, 0], Points.of(learners)
-    by = KeySums.of(learners, keys).by
-    result = Replay(
-        forecasts, learners.labels, lower, upper, corrections, summary, points, rows, by
+    by, points = KeySums.of(learners, keys).by, Points.of(learners)
+    return Replay(
+        **vars(issued), _summary=summary, _points=points, _rows=rows, _by=by, _resume=resume
     )
-    if learners.settings.kind != "actions":
-        return result
-
-    if list(experts) != learners.experts:
-        columns = {name: column for column, name in enumerate(learners.experts)}
-        chances = chances[:, [columns[name] for name in experts]]
-    draw = partial(_drawn, learners.settings.seed or 0, rows.series, rounds, experts, chances)
-    # The losses come with the choice, so the forecast is the expected loss.
-    return replace(
-        result, forecasts=chances, labels=tuple(experts), expected_losses=forecasts, _draw=draw
-    )
-
-
-def _drawn(
-    seed: int,
-    series: Sequence[str] | None,
-    rounds: Sequence[object],
-    actions: Sequence[str],
-    chances: Floats,
-) -> list[str | None]:
-    keys = zip(series or repeat(""), map(str, rounds), strict=False)
-    return draw_actions(seed, keys, actions, chances)

@@ -12,7 +12,7 @@ from hedgerow.ledger.archive.life import IS_SETTLED, Settled, life
 from hedgerow.ledger.archive.rows import arrays_of, experts_in, in_narrow_pieces
 from hedgerow.ledger.store import Store
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Floats, Ints
 from hedgerow.schema.context_columns import shown_column
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
@@ -27,6 +27,7 @@ class HistoryTable(NamedTuple):
     table: Table
     forecasts: Floats  # As issued, by row and component.
     settled: Settled
+    real_times: tuple[Floats, Floats]  # `issued_at` and `known_at` in microseconds since 1970.
 
 
 class HistoryTables:
@@ -36,18 +37,21 @@ class HistoryTables:
         """This goes through the history once, so that every table has the same columns."""
         self._store, self.settled, self.rows = store, Settled(), 0
         self._experts, self._categories = dict.fromkeys(store.symbols.experts), set[str]()
-        self._keys, known = set[str](), [np.zeros(0, np.int64)]
+        self._keys, known = set[str](), [np.zeros((0, 2), np.int64)]
         for rows in self._windows():
             self.settled, self.rows = (
                 self.settled.adding(settled := rows.filter(IS_SETTLED)),
                 self.rows + len(rows),
             )
-            known.append(settled["settled_position"].unique().to_numpy())
+            times = pl.col("settled_at").dt.epoch("us").fill_null(0)
+            known.append(settled.select("settled_position", times).unique().to_numpy())
             self._experts |= dict.fromkeys(experts_in(rows))
             self._keys.update(name for name in ("series", "horizon") if (rows[name] != "").any())
             context = rows["context"].explode(empty_as_null=False).struct.unnest()
             self._categories.update(context.drop_nulls("category")["name"].unique())
-        self._known = np.unique(np.concatenate(known))
+        positions, times_us = np.concatenate(known).T
+        self._known, firsts = np.unique(positions, return_index=True)
+        self._known_us = _rising(times_us[firsts])
 
     def whole(self) -> HistoryTable:
         shape = self.rows, len(self._experts), self._store.learners.components
@@ -98,7 +102,20 @@ class HistoryTables:
             names.labels,
             context=context,
         )
-        return HistoryTable(table, found.split().values, self.settled)
+        # Each time of issue stays between the outcomes that came before and after it.
+        ends = np.concatenate([[0], self._known_us, [np.inf]])
+        before = issued_at.astype(np.int64)
+        issued_us = (1000.0 * found.heads["issued_ms"]).clip(ends[before], ends[before + 1] - 1)
+        issued_us = np.where(issued_us > 0, issued_us, np.nan_to_num(ends[1] - 1, posinf=0))
+        known_us = np.where(np.isnan(known_at), np.nan, ends[np.nan_to_num(known_at).astype(int)])
+        return HistoryTable(table, found.split().values, self.settled, (issued_us, known_us))
+
+
+def _rising(times_us: Ints) -> Ints:
+    """A microsecond apart at least, so that they keep their order. 0 is an unknown time."""
+    steps = np.arange(len(times_us))
+    first = next(iter(times_us[times_us > 0]), 1)
+    return np.maximum.accumulate(np.where(times_us > 0, times_us, first) - steps) + steps
 
 
 def history_table(store: Store) -> HistoryTable:
@@ -116,8 +133,9 @@ def long_frames(
     values = table.predictions if table.labels else table.predictions[..., np.newaxis]
     keys = {"round": table.rounds, "series": table.series, "horizon": table.horizons}
     by_row = {name: shown(Texts.of(key).column) for name, key in keys.items() if key is not None}
-    for name, times in (("issued_at", table.issued_at), ("known_at", table.known_at)):
-        by_row[name] = pl.Series(times, nan_to_null=True).cast(pl.Int64)
+    for name, times in zip(("issued_at", "known_at"), past.real_times, strict=True):
+        whole = pl.Series(times, nan_to_null=True).cast(pl.Int64)
+        by_row[name] = whole.cast(pl.Datetime("us", "UTC"))
     context = {f"context_{name}": _as_series(column) for name, column in table.context.items()}
     experts, labels = (pl.Series(names, dtype=pl.String) for names in (table.experts, table.labels))
     outcomes = pl.Series(table.outcomes, nan_to_null=True)

@@ -1,5 +1,6 @@
 """Runs a rule over past predictions and outcomes."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,8 +8,7 @@ from typing import Any
 
 from hedgerow.backtest.engine import replay_matrices, replay_quickly
 from hedgerow.backtest.result import Replay
-from hedgerow.errors import InputError
-from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
+from hedgerow.rules.custom_loss import LossOption, split_loss
 from hedgerow.schema.matrices import read_matrices
 from hedgerow.schema.schedule import final_outcomes
 
@@ -20,6 +20,7 @@ def replay(
     experts: Sequence[str] | None = None,
     loss: LossOption = None,
     context: Any = None,
+    weights: bool = False,
     **options: Any,
 ) -> Replay:
     """Forecast each row of `predictions` (rounds by experts), learning each outcome in turn.
@@ -28,41 +29,35 @@ def replay(
     With `kind="actions"`, give losses in place of predictions, and no outcomes. Experts are named
     by `experts`, else "0", "1" and so on. The options are those of `Mixture`.
 
-    A pandas or polars frame is read as a file is, with any outcomes in a second frame.
-    `context` has a column of numbers or categories for each name, or lists a frame's own columns.
+    A pandas or polars frame, or a path, is read as the command line reads a file, with its flags as
+    options (`delay="2d"`, `ignore=["temp"]`, `columns={"outcome": "sales"}`) and any outcomes in a
+    second one. `context` has a column of numbers or categories for each name, or lists a frame's
+    own columns. With `weights`, the result has those that each row was given.
 
     >>> result = replay([[1.0, 3.0], [1.0, 3.0]], [1.0, 1.0], rule="ewa", eta=0.5)
     >>> result.forecasts.round(3).tolist()
     [2.0, 1.238]
     """
     options["loss"], custom_loss = split_loss(loss)
-    if hasattr(predictions, "columns"):
-        return _replay_frame(predictions, outcomes, experts, options, context, custom_loss)
-    given = read_matrices(predictions, outcomes, experts, options, context)
-    return replay_matrices(given, custom_loss)
+    if not (hasattr(predictions, "columns") or isinstance(predictions, str | os.PathLike)):
+        given = read_matrices(predictions, outcomes, experts, options, context)
+        return replay_matrices(given, custom_loss, weights=weights)
 
-
-def _replay_frame(
-    frame: Any,
-    outcomes: Any,
-    experts: Sequence[str] | None,
-    options: dict[str, Any],
-    context: Any,
-    custom_loss: CustomLoss | None,
-) -> Replay:
     from hedgerow import tables  # These load polars, which arrays must not pay for.
-    from hedgerow.backtest.output import output_frame
-    from hedgerow.tables import dataframes
+    from hedgerow.tables import dataframes, inputs
+    from hedgerow.tables.output import output_frame
 
-    if not dataframes.is_frame(frame):
-        raise InputError(f"{type(frame).__name__} is not a pandas or polars DataFrame")
-    if dataframes.is_table(frame, outcomes):
-        source, keys = dataframes.read_frame(frame, outcomes, options, context)
+    reading, options = inputs.split_options(options, experts)
+    if inputs.is_table(predictions, outcomes, options, reading):
+        source, keys = inputs.read_input(predictions, outcomes, options, reading, context)
         settings = tables.settings_for(source.table, options | {"experts": experts})
-        result = replay_quickly(source.table, settings, custom_loss)
-        known = final_outcomes(source.table)
+        result = replay_quickly(source.table, settings, custom_loss, weights=weights, goes_on=True)
+        result, known = (
+            replace(result, notes=source.notes, _reading=reading),
+            final_outcomes(source.table),
+        )
     else:
-        given = read_matrices(frame, outcomes, experts, options, context)
-        result, keys = replay_matrices(given, custom_loss), dataframes.keys_of(frame)
-        settings, known = given.settings, given.outcomes
+        given = inputs.read_columns_alone(predictions, outcomes, experts, options, context)
+        result = replay_matrices(given, custom_loss, weights=weights)
+        settings, known, keys = given.settings, given.outcomes, dataframes.keys_of(predictions)
     return replace(result, _as_frame=partial(output_frame, keys, settings.kind, known))

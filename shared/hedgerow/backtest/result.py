@@ -1,6 +1,7 @@
 """What a replay gives back."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,9 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.mixture import Mixture
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.events import key_text
 from hedgerow.schema.groups import By, Groups
+from hedgerow.schema.issued import Issued
+from hedgerow.schema.phrases import UNTIMED
 from hedgerow.schema.summary import Summary
 from hedgerow.views.curves import Curves, Points, curves_of
 
@@ -26,33 +30,55 @@ class Rows(NamedTuple):
     horizons: Sequence[str] | None = None
 
 
-@dataclass(frozen=True)
-class Replay:
-    """What was issued for each row, with NaN where there was nothing, and the scores at the end."""
+@dataclass(frozen=True, kw_only=True)
+class Replay(Issued):
+    """What was issued for each row, and the scores at the end. It can go on from there.
 
-    forecasts: Floats  # [rows], or [rows, labels]
-    labels: tuple[str, ...]  # The classes, levels or actions.
-    lower: Floats  # The ends of each interval.
-    upper: Floats
-    corrections: Floats
-    summary: Summary
+    After `update` the scores and weights are those so far, and the rows are still the replay's.
+    """
+
+    notes: Sequence[str] = (UNTIMED,)  # What was assumed, and what was left out.
+    _summary: Summary = field(repr=False)
     _points: Points = field(repr=False)
     _rows: Rows = field(repr=False)
     _by: Callable[[By, int | None], Groups] = field(repr=False)
-    expected_losses: Floats | None = None
-    _draw: Callable[[], list[str | None]] | None = field(default=None, repr=False)
-    _as_frame: "Callable[[Replay], Any] | None" = field(default=None, repr=False)
+    _resume: Mixture | Callable[[], Mixture] = field(repr=False)
+    _reading: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    _as_frame: Callable[[Issued], Any] | None = field(default=None, repr=False)
 
     @cached_property
-    def actions(self) -> list[str | None] | None:
-        """For kind actions, the one drawn for each row."""
-        return self._draw() if self._draw else None
+    def mixture(self) -> Mixture:
+        """All that was learnt. It reads data frames as the replay's own was read."""
+        mixture = self._resume if isinstance(self._resume, Mixture) else self._resume()
+        mixture.reading = dict(self._reading)
+        return mixture
+
+    def predict(self, predictions: Any, **options: Any) -> Any:
+        """Blend new forecasts, as `Mixture.predict` does. A data frame gives a data frame."""
+        return self.mixture.predict(predictions, **options)
+
+    def update(self, outcomes: Any, **options: Any) -> None:
+        """Learn their outcomes, as `Mixture.update` does."""
+        self.mixture.update(outcomes, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write what was learnt, for `Mixture.load` or `hedgerow task import`."""
+        self.mixture.save(path)
+
+    @property
+    def summary(self) -> Summary:
+        """Every score and count."""
+        return self.mixture.summary() if self._has_gone_on else self._summary
+
+    @property
+    def _has_gone_on(self) -> bool:
+        return "mixture" in vars(self)
 
     @property
     def frame(self) -> Any:
         """The columns of `replay --out`, in the library of the data frame that was replayed."""
         if self._as_frame is None:
-            raise InputError("only the replay of a data frame has a frame")
+            raise InputError("only the replay of a data frame or a file has a frame")
         return self._as_frame(self)
 
     @property
@@ -74,11 +100,13 @@ class Replay:
     @property
     def curves(self) -> Curves:
         """Gains, regret and weights over time."""
-        return curves_of(self._points, self.summary)
+        return (
+            self.mixture.curves() if self._has_gone_on else curves_of(self._points, self._summary)
+        )
 
     def by(self, by: By, limit: int | None = None) -> Groups:
         """Loss against the mean, bias and coverage by "series" or "horizon", the worst first."""
-        return self._by(by, limit)
+        return (self.mixture.by if self._has_gone_on else self._by)(by, limit)
 
     def plot(self, series: object = None, horizon: object = None, last: int = 200) -> "Figure":
         """Draw the curves, and the last forecasts of one series: by default the first."""
@@ -107,4 +135,6 @@ class Replay:
         return plot_replay(self.summary, self.curves, shown)
 
     def _repr_html_(self) -> str:
-        return self.summary._repr_html_()
+        from hedgerow.views.html import summary_html
+
+        return summary_html(self.summary, self.notes)

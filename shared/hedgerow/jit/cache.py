@@ -18,7 +18,7 @@ from typing import Any
 import numba
 
 _log = logging.getLogger("hedgerow")
-_OUT_OF_REACH = ("tables", "views", "mixture.py")  # No kernel is there, or reads anything there.
+_OUT_OF_REACH = ("tables", "views", "mixture")  # No kernel is there, or reads anything there.
 
 
 def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:

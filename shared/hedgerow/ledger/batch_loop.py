@@ -5,9 +5,9 @@ import math
 from hedgerow.jit import entry, inlined, kernel
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.open_rounds import FREE, NO_ROW, take_id
+from hedgerow.ledger.open_rounds import FREE, NO_ROW, next_of_id, take_id
 from hedgerow.ledger.recalling import NOT_LOOKED_UP, copy_back, find_recalled
-from hedgerow.ledger.round_id import read_id
+from hedgerow.ledger.round_id import read_id, respell
 from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, ROOM, SEALING, LedgerState
 from hedgerow.ledger.transitions import apply_event, review, time_out
 
@@ -31,6 +31,8 @@ def apply_batch(state: LedgerState, batch: EventBatch) -> bool:
             series = batch.events[cursor.event].series
             next_text = read_id(state.round_id, series, batch.ids, cursor.text)
         place = find_recalled(state)
+        if state.round_id.info.second:
+            _take_first_spelling(state, place)
         if not _is_ready(state, place):
             return False
         forgotten, earlier = False, math.nan
@@ -61,6 +63,19 @@ def _expiring(state: LedgerState, batch: EventBatch) -> int:
             return batch.due[cursor.due]
         cursor.due += 1
     return open.queue.oldest if open.queue.count > state.policy.max_open else NO_ROW
+
+
+@kernel
+def _take_first_spelling(state: LedgerState, place: int) -> None:
+    """A moment stays as its first prediction spelt it, which also fixes its hour of the day."""
+    history, round_id = state.history, state.round_id
+    record, row = log.find(history, round_id, log.ROUND), next_of_id(state.open, round_id, NO_ROW)
+    if log.part_count(history, record):
+        respell(round_id, log.id_of(history, record))
+    elif place >= 0 and state.recalled.rounds[place].parts:
+        respell(round_id, state.recalled.spellings[place])
+    elif row != NO_ROW:
+        respell(round_id, state.open.ids[row])
 
 
 @kernel

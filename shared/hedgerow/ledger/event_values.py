@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from hedgerow.jit import fill, inlined, kernel
 from hedgerow.learning.roles import PAUSED, ROLE, role_of
 from hedgerow.learning.validation import validate
@@ -111,12 +113,17 @@ def already_in(round: Round, given: EventValues) -> bool:
     for component in range(given.values.shape[1]):
         for index in range(len(given.columns)):
             value = given.values[index, component]
-            if (
-                not math.isnan(value)
-                and value != round.predictions[component, given.columns[index]]
-            ):
+            held = round.predictions[component, given.columns[index]]
+            if not (math.isnan(value) or is_repeat(value, held)):
                 return False
     return True
+
+
+@inlined
+def is_repeat(value: float, held: float) -> bool:
+    """The same number, or its float32: a frame of those reads differently as Parquet and as CSV."""
+    rounded = np.float32(value) == held or np.float32(held) == value
+    return bool(value == held or (rounded and (value % 1.0 != 0.0 or held % 1.0 != 0.0)))
 
 
 @kernel

@@ -22,7 +22,7 @@ from hedgerow.ledger.running import run
 from hedgerow.ledger.store import Store
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Flags, Floats
+from hedgerow.schema.arrays import Bytes, Floats
 from hedgerow.schema.blocks import PREDICT, SETTLE, Block
 from hedgerow.schema.events import Event, Malformed, Outcome, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
@@ -102,21 +102,23 @@ class Ledger:
         of its rows are at fault, it is taken as events, and those alone are rejected.
         """
         try:
-            outputs, issued = self.apply_block(block, time_ms, source)
+            outputs, statuses = self.apply_block(block, time_ms, source)
         except BadRows:
             self._add_rows(block, time_ms, source)
             return
-        if issued.any():
+        if (issued := statuses == status.APPLIED).any():
             packed = msgspec.msgpack.encode(as_block(self.store.learners, outputs, block, issued))
             self._results.forecasts.append(OutputEntry(b"block", packed))
 
-    def apply_block(self, block: Block, time_ms: int, source: str) -> tuple[Floats, Flags]:
-        """Apply a block. Returns an output for each row, and which of those are new forecasts."""
+    def apply_block(
+        self, block: Block, time_ms: int, source: str, *, weights: bool = False
+    ) -> tuple[Floats, Bytes]:
+        """Apply a block. Returns an output for each row, and the status of its predictions."""
         self.run_queue()
-        batch = block_batch(block, self.store, time_ms)
+        batch = block_batch(block, self.store, time_ms, weights=weights)
         self._run(batch, block.event, lambda _: source)
         self._collect(self.store.take_final())
-        return batch.outputs, batch.statuses[:, 0] == status.APPLIED
+        return batch.outputs, batch.statuses[:, 0]
 
     def reject(self, rejection: Rejection, time_ms: int) -> None:
         """Count and keep something that could not be used."""
@@ -181,6 +183,7 @@ class Ledger:
                 record.state = log.state_of(name)
                 record.pinned_weight = pin if record.state == "pinned" else None
         summary.changes, summary.labels = log.last(CHANGES_SHOWN), store.symbols.labels.shown
+        summary.horizons = tuple(filter(None, store.symbols.horizons))
         given = store.statuses.tolist()
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
         summary.repeats = given[status.REPEAT]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,38 +21,41 @@ from hedgerow.schema.arrays import Ints
 from hedgerow.schema.context import shown_context
 from hedgerow.schema.receipts import NOTES_SHOWN, Blend, Note, Receipt, Share
 
-_Found = tuple[RoundArrays, list[str]]  # With each row's horizon.
+
+class _Found(NamedTuple):
+    id: str
+    rounds: RoundArrays
+    horizons: list[str]
 
 
 def receipt_of(ledger: Ledger, series: str, round: str) -> Receipt | None:
     """None if the ledger, which must be drained, has no trace of the round."""
-    store, outcome, filed = ledger.store, math.nan, None
-    (record, rows), notes = (
-        find_round(store, series, round),
-        notes_of_round(store, series, round, NOTES_SHOWN),
-    )
+    store, outcome, filed, older = ledger.store, math.nan, None, list[Note]()
+    record, rows = find_round(store, series, round)
     if matches := find_sealed(store, [series], [round]):
         outcome, filed, older = _from_sealed(store, matches, series, round)
-        notes = (older + notes)[-NOTES_SHOWN:]
     if record != NOWHERE:
         recent, records = store.recent, np.array([record])
         outcome, filed = float(recent.outcomes(records)[0]), _read(recent, records)
+    stretch = open_stretch(store, rows) if len(rows) else None
+    waiting = stretch and _read(stretch, stretch.records)
+    notes = (older + notes_of_round(store, series, round, NOTES_SHOWN))[-NOTES_SHOWN:]
 
+    spelt = next((found.id for found in (filed, waiting) if found and found.horizons), round)
     settled, shown = not math.isnan(outcome), shown_outcome(store.symbols.names, outcome)
-    receipt = Receipt(round, series, settled, shown, [], notes, int(store.counts["unnoted"]))
+    receipt = Receipt(spelt, series, settled, shown, [], notes, int(store.counts["unnoted"]))
     if filed:
-        receipt.horizons += _blends(store, receipt, filed, [True] * len(filed[1]), settled)
-    if len(rows):
-        waiting, closed = open_stretch(store, rows), store.state.open.rows["state"][rows] == CLOSED
-        receipt.horizons += _blends(
-            store, receipt, _read(waiting, waiting.records), closed.tolist(), False
-        )
+        receipt.horizons += _blends(store, receipt, filed, [True] * len(filed.horizons), settled)
+    if waiting:
+        closed = store.state.open.rows["state"][rows] == CLOSED
+        receipt.horizons += _blends(store, receipt, waiting, closed.tolist(), False)
     return receipt if receipt.settled or receipt.horizons or receipt.notes else None
 
 
 def _read(stretch: Stretch, records: Ints) -> _Found:
     rounds = stretch.arrays(headers := stretch.headers(records), stretch.parts(headers))
-    return rounds, [stretch.names.keys[key][1] for key in rounds.heads["key"].tolist()]
+    horizons = [stretch.names.keys[key][1] for key in rounds.heads["key"].tolist()]
+    return _Found(stretch.ids(headers)[0], rounds, horizons)
 
 
 def _from_sealed(
@@ -60,11 +64,12 @@ def _from_sealed(
     import polars as pl
 
     from hedgerow.ledger.archive.parquet import read_matches
-    from hedgerow.ledger.archive.rows import arrays_of, experts_in, newest
+    from hedgerow.ledger.archive.rows import arrays_of, experts_in, newest, of_rounds
     from hedgerow.ledger.archive.sealed_notes import notes_in
 
+    wanted = pl.DataFrame({"series": [series], "round": [round]})
     rounds, notes = (
-        [own for frame in frames if len(own := frame.filter(series=series, round=round))]
+        [own for frame in frames if len(own := of_rounds(frame, wanted))]
         for frames in read_matches(store.sealed, matches)
     )
     older = [note for frame in notes for note in notes_in(frame)]
@@ -72,13 +77,13 @@ def _from_sealed(
         return math.nan, None, older
     outcome, rows = rounds[-1]["outcome"].to_numpy()[-1], newest(pl.concat(rounds)).sort("part")
     arrays = arrays_of(rows, store.symbols.names, store.symbols.in_order(experts_in(rows)))
-    return float(outcome), (arrays, rows["horizon"].to_list()), older
+    return float(outcome), _Found(rounds[-1]["round"][-1], arrays, rows["horizon"].to_list()), older
 
 
 def _blends(
     store: Store, receipt: Receipt, found: _Found, finals: list[bool], settled: bool
 ) -> Iterator[Blend]:
-    (rounds, horizons), names = found, store.symbols.names
+    (_, rounds, horizons), names = found, store.symbols.names
     if not horizons:
         return
     keys, ids = [(receipt.series, horizon) for horizon in horizons], [receipt.round] * len(horizons)

@@ -1,7 +1,8 @@
 """How the archive knows a round: by a hash of its names, and by a rank.
 
-The rank is the number that the id's digits spell. Times and counters rise, so most new rounds
-rank above all that are archived, and need no looking up. Both are stored, and may never change.
+The rank is a moment's second, or else the number that the id's digits spell. Those rise, so most
+new rounds rank above all that are archived, and need no looking up. Both are stored, and may never
+change.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,8 @@ from hashlib import blake2b
 import numpy as np
 
 from hedgerow.jit import entry, kernel
-from hedgerow.ledger.round_id import RoundId, mix, new_round_id, padded_ids, read_id
+from hedgerow.ledger.round_id import RoundId, mix_id, new_round_id, padded_ids, read_id
+from hedgerow.ledger.round_time import moment_of_id
 from hedgerow.schema.arrays import Bytes, Floats, Ints
 from hedgerow.schema.ids import join_ids
 
@@ -45,15 +47,15 @@ def identify_ids(ids: Bytes, round_id: RoundId, hashes: Ints, ranks: Floats) -> 
 @kernel
 def id_hash(words: Ints) -> int:
     """A round's hash is this, exclusive-or the hash of its series' name."""
-    state = 0x5851F42D4C957F2D
-    for word in words:
-        state = mix(state, word)
-    return state
+    second, nanosecond = moment_of_id(words)
+    return mix_id(0x5851F42D4C957F2D, words, second, nanosecond)
 
 
 @kernel
 def rank_of(words: Ints) -> float:
-    rank = 0.0
+    rank = float(moment_of_id(words)[0])
+    if rank:
+        return rank
     for word in words:
         for shift in range(0, 64, 8):
             digit = ((word >> shift) & 0xFF) - _ZERO

@@ -1,12 +1,16 @@
-"""A round's series and id, as kernels hold them. Ids are compared whole, a word at a time."""
+"""A round's series and id, as kernels hold them.
+
+Ids that name the same moment are the same, however they are spelt. Others are compared as text.
+"""
 
 import numpy as np
 
 from hedgerow.jit import Struct, inlined, kernel
+from hedgerow.ledger.round_time import moment_of_id
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Ints, Record, new_record
 
-_INFO = np.dtype([("series", "<i8"), ("size", "<i8"), ("hash", "<i8")])
+_INFO = np.dtype([(name, "<i8") for name in ("series", "size", "hash", "second", "nanosecond")])
 _LOW_HALF = 2**32 - 1
 _LOW_BITS, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 
@@ -30,6 +34,10 @@ def padded_ids(ids: bytes) -> Bytes:
 
 def id_bytes(round: str) -> Bytes:
     return padded_ids(round.encode() + b"\0")
+
+
+def text_of(round_id: RoundId) -> str:
+    return str(round_id.words[: round_id.info["size"]].tobytes().rstrip(b"\0").decode())
 
 
 def id_texts(words: Ints) -> list[str]:
@@ -79,11 +87,18 @@ def read_id(round_id: RoundId, series: int, text: Bytes, start: int) -> int:
 @kernel
 def load_id(round_id: RoundId, series: int, stored: Ints) -> None:
     """Take an id that `store_id` wrote."""
+    respell(round_id, stored)
+    _identify(round_id, series, round_id.info.size)
+
+
+@inlined
+def respell(round_id: RoundId, stored: Ints) -> None:
+    """`load_id`, for another spelling of the id that it has."""
     size = 0
     while size < len(stored) and stored[size]:
         round_id.words[size] = stored[size]
         size += 1
-    _identify(round_id, series, size)
+    round_id.info.size = size
 
 
 @kernel
@@ -94,18 +109,36 @@ def store_id(round_id: RoundId, stored: Ints) -> None:
 
 @kernel
 def is_id(round_id: RoundId, series: int, stored: Ints) -> bool:
-    if series != round_id.info.series or len(stored) < round_id.info.size:
+    info = round_id.info
+    if series != info.series:
         return False
+    if _is_spelt(round_id, stored):
+        return True
+    return info.second != 0 and moment_of_id(stored) == (info.second, info.nanosecond)
+
+
+@inlined
+def _is_spelt(round_id: RoundId, stored: Ints) -> bool:
     for index in range(len(stored)):
         if stored[index] != (round_id.words[index] if index < round_id.info.size else 0):
             return False
-    return True
+    return len(stored) >= round_id.info.size
+
+
+@inlined
+def mix_id(state: int, words: Ints, second: int, nanosecond: int) -> int:
+    """Fold an id into a hash: its moment if it has one, or else its text."""
+    if second:
+        return mix(mix(state, second), nanosecond)
+    for word in words:
+        state = mix(state, word)
+    return state
 
 
 @inlined
 def _identify(round_id: RoundId, series: int, size: int) -> None:
     """Take the id in the first `size` words."""
-    state = mix(series, 0x5851F42D4C957F2D)
-    for index in range(size):
-        state = mix(state, round_id.words[index])
-    round_id.info.series, round_id.info.size, round_id.info.hash = series, size, state
+    info, words = round_id.info, round_id.words[:size]
+    second, nanosecond = moment_of_id(words)
+    info.series, info.size, info.second, info.nanosecond = series, size, second, nanosecond
+    info.hash = mix_id(mix(series, 0x5851F42D4C957F2D), words, second, nanosecond)

@@ -1,7 +1,7 @@
 """The time that a round's id names, if it is an ISO 8601 month, date, or date and time."""
 
 import math
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,17 @@ from hedgerow.schema.arrays import Bytes, Floats, Ints
 
 _NONE: Final = -1
 _DASH, _PLUS, _COLON, _POINT, _COMMA, _SPACE, _T, _Z, _ZERO = b"-+:., TZ0"
+_BEFORE_YEAR_0: Final = 720_000  # Days before 1970.
+_NANOSECONDS: Final = 10**9
+MOMENT_WORDS: Final = 5  # That the longest spelling of a moment takes.
+
+
+class _Time(NamedTuple):
+    days: float  # Since 1970, on the id's own clock. NaN if it is no time.
+    seconds: int
+    nanoseconds: int
+    offset: int  # Seconds ahead of UTC.
+    is_moment: bool  # A month is not one, and the 7 of "2024-01-31 7" may count anything.
 
 
 def times_of(ids: bytes, count: int) -> Floats:
@@ -22,9 +33,32 @@ def times_of(ids: bytes, count: int) -> Floats:
 @inlined
 def time_of_id(words: Ints) -> float:
     """Days since 1970 on the id's own clock, whatever its offset, or NaN."""
-    if len(words) == 0 or (words[0] >> 32) & 0xFF != _DASH:  # Most other ids cost only this.
-        return math.nan
-    return _time_of(words.view(np.uint8))
+    return _in_days(_time_of(words.view(np.uint8))) if _may_be_time(words) else math.nan
+
+
+@inlined
+def moment_of_id(words: Ints) -> tuple[int, int]:
+    """The second and nanosecond that every spelling of a moment shares, or zeros for other ids.
+
+    With no offset it is in UTC. The second is above 0.
+    """
+    if not _may_be_time(words):
+        return 0, 0
+    time = _time_of(words.view(np.uint8))
+    if not time.is_moment:
+        return 0, 0
+    return 86400 * (int(time.days) + _BEFORE_YEAR_0) + time.seconds - time.offset, time.nanoseconds
+
+
+@inlined
+def _may_be_time(words: Ints) -> bool:
+    """Most other ids cost only this."""
+    return len(words) > 0 and (words[0] >> 32) & 0xFF == _DASH
+
+
+@inlined
+def _in_days(time: _Time) -> float:
+    return time.days + (time.seconds + time.nanoseconds / _NANOSECONDS) / 86400
 
 
 @entry
@@ -33,52 +67,59 @@ def _read_times(ids: Bytes, times: Floats) -> None:
     for stop in range(len(ids)):
         if ids[stop] == 0 and count < len(times):
             if stop - start > 4 and ids[start + 4] == _DASH:
-                times[count] = _time_of(ids[start:stop])
+                times[count] = _in_days(_time_of(ids[start:stop]))
             start, count = stop + 1, count + 1
 
 
 @kernel
-def _time_of(text: Bytes) -> float:
+def _time_of(text: Bytes) -> _Time:
     """The text has a dash after four bytes, and may be padded with NULs."""
     year, month, day = _number(text, 0, 4), _number(text, 5, 2), 1
     if _at(text, 7):
         day = _number(text, 8, 2) if _at(text, 7) == _DASH else _NONE
-    if year == _NONE or not 1 <= month <= 12 or day < 1:
-        return math.nan
     days = _first_of(year, month) + day - 1
-    if days >= _first_of(year, month + 1):
-        return math.nan
-    if not (_at(text, 7) and _at(text, 10)):
-        return float(days)
-    return days + _clock(text[11:]) / 86400 if _at(text, 10) in (_T, _SPACE) else math.nan
+    if year != _NONE and 1 <= month <= 12 and day >= 1 and days < _first_of(year, month + 1):
+        if not (_at(text, 7) and _at(text, 10)):
+            return _Time(float(days), 0, 0, 0, _at(text, 7) != 0)
+        if _at(text, 10) in (_T, _SPACE):
+            return _with_clock(float(days), text[11:], _at(text, 10) == _T)
+    return _Time(math.nan, 0, 0, 0, False)
 
 
 @inlined
-def _clock(text: Bytes) -> float:
-    """The seconds since midnight, or NaN."""
+def _with_clock(days: float, text: Bytes, after_t: bool) -> _Time:
+    is_moment = after_t
     place = 1 if _number(text, 1, 1) == _NONE else 2  # A table's hour may have one digit.
-    hour, minute, second, fraction = _number(text, 0, place), 0, 0, 0.0
+    hour, minute, second, nanoseconds, worth = _number(text, 0, place), 0, 0, 0, _NANOSECONDS
     if _at(text, place) == _COLON:
-        minute, place = _number(text, place + 1, 2), place + 3
+        minute, place, is_moment = _number(text, place + 1, 2), place + 3, True
     if _at(text, place) == _COLON:
         second, place = _number(text, place + 1, 2), place + 3
         if _at(text, place) in (_POINT, _COMMA):
-            place, worth = place + 1, 0.1
+            place += 1
             while _number(text, place, 1) != _NONE:
-                fraction, place, worth = (
-                    fraction + worth * _number(text, place, 1),
-                    place + 1,
-                    worth / 10,
-                )
+                worth //= 10
+                nanoseconds, place = nanoseconds + worth * _number(text, place, 1), place + 1
+    if place <= 5 and not after_t and _at(text, place) == _DASH:
+        is_moment = False  # "2024-01-31 11:00-12:00" is likelier to be an hour than an offset.
     place += _at(text, place) == _SPACE
-    if _at(text, place) in (_PLUS, _DASH):
+    sign, hours, minutes = _at(text, place), 0, 0
+    if sign in (_PLUS, _DASH):
+        hours, end = _number(text, place + 1, 2), place + 3
+        if _at(text, end):
+            end += 2 + (_at(text, end) == _COLON)
+            minutes = _number(text, end - 2, 2)
         place += 1
         while _number(text, place, 1) != _NONE or _at(text, place) == _COLON:
             place += 1
+        is_moment &= place == end and 0 <= hours <= 14 and 0 <= minutes < 60
     else:
-        place += _at(text, place) == _Z
-    valid = 0 <= hour <= 24 and 0 <= minute < 60 and 0 <= second <= 60 and not _at(text, place)
-    return 3600 * hour + 60 * minute + second + fraction if valid else math.nan
+        place += sign == _Z
+    if not (0 <= hour <= 24 and 0 <= minute < 60 and 0 <= second <= 60) or _at(text, place):
+        return _Time(math.nan, 0, 0, 0, False)
+    seconds, offset = 3600 * hour + 60 * minute + second, 3600 * hours + 60 * minutes
+    is_moment &= worth > 0 and second < 60 and seconds <= 86400
+    return _Time(days, seconds, nanoseconds, -offset if sign == _DASH else offset, is_moment)
 
 
 @inlined

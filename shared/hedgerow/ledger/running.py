@@ -10,7 +10,7 @@ from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.batch_loop import apply_batch
 from hedgerow.ledger.open_rounds import NO_ROW
 from hedgerow.ledger.round_hash import identify_ids
-from hedgerow.ledger.round_id import id_texts, new_round_id, padded_ids
+from hedgerow.ledger.round_id import id_texts, new_round_id, padded_ids, text_of
 from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, RECALLED, SEALING, Recalled
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Bytes, Floats, Ints
@@ -40,8 +40,9 @@ def _look_up(store: Store, batch: EventBatch) -> None:
     most = max(1, min(_MOST_ROUNDS, _MOST_NUMBERS // numbers))
     events = batch.events["series"][cursor["event"] :][:most]
     rows = np.fromiter(_rows_due(store, batch, len(events), most), np.int64)
-    in_hand = state.round_id.words[: state.round_id.info["size"]].tobytes().rstrip(b"\0") + b"\0"
-    ids = in_hand + join_ids(id_texts(state.open.ids[rows]) if len(rows) else ())
+    ids = join_ids(
+        [text_of(state.round_id), *(id_texts(state.open.ids[rows]) if len(rows) else ())]
+    )
     series = np.concatenate([[state.round_id.info["series"]], state.open.rows["series"][rows]])
     of_others, _ = _identify(store, series, padded_ids(ids))
     of_events, end = _identify(store, events, later := batch.ids[cursor["text"] :])
@@ -63,7 +64,7 @@ def _look_up(store: Store, batch: EventBatch) -> None:
         return
     if not forgotten.any():
         sealed.count_wasted(len(wanted))
-    store.recall(Recalled(wanted, rounds, *np.zeros((2, 0, 0), np.int64)))
+    store.recall(Recalled(wanted, rounds, *np.zeros((3, 0, 0), np.int64)))
 
 
 def _identify(store: Store, series: Ints, ids: Bytes) -> tuple[tuple[Ints, Floats], int]:

@@ -72,6 +72,7 @@ class Recalled(Struct):
     rounds: Records
     parts: Ints  # [parts, words]
     markers: Ints  # [markers, 2]: the fingerprint and the time.
+    spellings: Ints  # [rounds, MOMENT_WORDS], for the moments that have parts.
 
 
 class Policy(Struct):

@@ -35,7 +35,7 @@ from hedgerow.storage.row_table import RowTable, enlarged
 
 _OUTBOX_CELLS = 2**16
 _NOTHING_RECALLED = Recalled(
-    np.zeros(0, np.int64), np.zeros(0, RECALLED), *np.zeros((2, 0, 0), np.int64)
+    np.zeros(0, np.int64), np.zeros(0, RECALLED), *np.zeros((3, 0, 0), np.int64)
 )
 
 

@@ -17,7 +17,7 @@ from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations, event_values, settlement
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.batch import ADD, CLOSE, PADDED, SILENT, VOID, EventBatch
-from hedgerow.ledger.event_values import EventValues, is_empty
+from hedgerow.ledger.event_values import EventValues, is_empty, is_repeat
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.records import NOWHERE
 from hedgerow.ledger.latest import at_position, at_row, note_latest
@@ -65,7 +65,7 @@ def apply_event(
         _take_turn(state, outcome)
     if forgotten and _needs_the_past(state, event.step, earlier):
         fill(output, math.nan)
-        same = outcome == earlier if event.step & SETTLE else not state.policy.backfill
+        same = is_repeat(outcome, earlier) if event.step & SETTLE else not state.policy.backfill
         result = status.REPEAT if same and math.isfinite(earlier) else status.FORGOTTEN
         if event.step & (SETTLE | VOID):
             on_outcome = status.FORGOTTEN if event.step & VOID else result
@@ -401,7 +401,7 @@ def _settle(state: LedgerState, outcome: float, revise: bool) -> int:
         return status.BAD_OUTCOME
     record = find_record(state)
     previous = log.outcome_of(state.history, record)
-    if outcome == previous:
+    if outcome == previous or (not revise and is_repeat(outcome, previous)):
         return status.REPEAT
     if record != NOWHERE and not revise:
         if log.find(state.history, state.round_id, _superseded(outcome)) != NOWHERE:

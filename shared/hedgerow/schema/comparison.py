@@ -43,6 +43,7 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     left_out: int = 0  # Rounds whose outcome `auto` found suspect, which nobody is scored on.
     # For each rule, counts of rounds and its summed gain over the plain mean by then.
     curves: dict[str, tuple[list[int], list[float]]] = {}
+    notes: list[str] = []  # What was assumed of the table, and what was left out.
 
     def plot(self) -> "Figure":
         """Draw each one's loss, and the rules' gains over time."""

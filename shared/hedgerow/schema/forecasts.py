@@ -10,6 +10,8 @@ import msgspec
 
 from hedgerow.schema.ids import split_ids
 
+WEIGHT = "weight_"  # With an expert's name, it names a column of output.
+
 
 class Forecast(msgspec.Struct, gc=False, omit_defaults=True):
     """The blend for one series, horizon and round."""

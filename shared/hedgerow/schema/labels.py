@@ -13,6 +13,7 @@ from hedgerow.schema.phrases import first_few
 from hedgerow.schema.settings import Settings
 
 _FLOATS = {float}
+_FLOAT32_PRECISION = 2**-23
 _UNKNOWN_CLASS = -1.0  # No probability, so the expert sits the round out.
 NO_CLASS_YET = ""  # Holds the first class's place while predictions are empty. No class has it.
 
@@ -32,7 +33,8 @@ def kind_of(value: object) -> str:
         levels = list(map(level_text, value))
     except InputError:
         return "probabilities"
-    return "quantiles" if levels else "probabilities"  # A classifier that has seen nothing.
+    # A classifier's classes may be 0 and 1, or none at all.
+    return "probabilities" if {"0.0", "1.0"}.issuperset(levels) else "quantiles"
 
 
 def takes_new_classes(settings: Settings) -> bool:
@@ -40,14 +42,15 @@ def takes_new_classes(settings: Settings) -> bool:
 
 
 def level_text(level: Any) -> str:
-    """One spelling for each level, so that "0.50" is 0.5."""
+    """One spelling for each level, so that "0.50" is 0.5, and 0.1 is 0.1 after float32 too."""
     try:
-        number = round(float(level), 12)
+        number = round(float(level), 12) + 0.0
     except (TypeError, ValueError):
         number = math.nan
-    if not 0 < number < 1:
-        raise InputError(f"quantile level {level!r} is not a number between 0 and 1")
-    return repr(number)
+    if not 0 <= number <= 1:
+        raise InputError(f"quantile level {level!r} is not a number from 0 to 1")
+    short = round(number, 6)
+    return repr(short if math.isclose(number, short, rel_tol=_FLOAT32_PRECISION) else number)
 
 
 class Labels:

@@ -12,6 +12,8 @@ from hedgerow.schema.context_columns import ContextColumns, read_columns, split_
 from hedgerow.schema.events import key_text
 from hedgerow.schema.labels import Labels
 from hedgerow.schema.settings import Settings, make_settings
+from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts
 
 
 class Matrices(NamedTuple):
@@ -55,6 +57,20 @@ def read_matrices(
         raise InputError(f"there are {rounds} rows of predictions but {len(known)} outcomes")
     values = values.reshape(rounds, width, max(1, len(settings.labels)))
     return Matrices(settings, values, known, read_columns(context, rounds), _rounds_of(predictions))
+
+
+def as_table(given: Matrices) -> Table:
+    """Rows with no ids are numbered from 0."""
+    settings, values, outcomes, context, rounds = given
+    return Table(
+        list(settings.experts),
+        rounds or Texts.counting(len(values)),
+        values if settings.labels else values[..., 0],
+        outcomes,
+        kind=settings.kind,
+        labels=settings.labels,
+        context=context,
+    )
 
 
 def _rounds_of(predictions: Any) -> list[str] | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+UNTIMED = "Each outcome counts as known before the next round is forecast."
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

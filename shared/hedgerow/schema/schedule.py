@@ -23,6 +23,13 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
     table = _with_reports_as_rows(table)
     cells = max(1, len(table.experts)) * max(1, len(table.labels))
     for rows, steps in _pieces(table, max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // cells))):
+        if not table.experts:
+            steps = steps & ~np.uint8(PREDICT)
+            rows, steps = rows[steps != 0], steps[steps != 0]
+        if table.revises:
+            steps = np.where(steps & SETTLE, steps | REVISE, steps)
+        if not len(rows):
+            continue
         forecast_rows = rows[steps & PREDICT != 0]
         lines = _compact(rows[has_line(table.kind, steps)])
         block = Block(

@@ -37,7 +37,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     kind: str = "point"
     classes: Annotated[tuple[Name, ...], Meta(max_length=limits.LABELS)] = ()
-    levels: Annotated[tuple[_Level, ...], Meta(max_length=limits.LABELS)] = ()
+    levels: Annotated[tuple[_Share, ...], Meta(max_length=limits.LABELS)] = ()
     loss: str = "square"
     level: _Level | None = None
     coverage: Annotated[float, Meta(ge=0, lt=1)] = 0.9

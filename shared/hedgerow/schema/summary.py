@@ -66,6 +66,7 @@ class Summary(msgspec.Struct, kw_only=True):
     correction: float = 0.0
     experts: dict[str, ExpertSummary] = {}
     labels: tuple[str, ...] = ()
+    horizons: tuple[str, ...] = ()
 
     open_rounds: int = 0
     late: int = 0

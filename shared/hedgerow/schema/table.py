@@ -19,7 +19,10 @@ class Reports:
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A row for each (series, horizon, round), and a column of predictions for each expert."""
+    """A row for each (series, horizon, round), and a column of predictions for each expert.
+
+    One with no experts only brings outcomes.
+    """
 
     experts: list[str]
     rounds: Sequence[str]
@@ -33,3 +36,4 @@ class Table:
     labels: Sequence[str] = ()
     reports: Reports | None = None  # If given, these are sent in place of the rows' outcomes.
     context: ContextColumns = field(default_factory=dict)
+    revises: bool = False  # Whether its outcomes replace any others that their rounds have.

@@ -21,6 +21,12 @@ class Texts(Sequence[str]):
 
         return texts if isinstance(texts, Texts) else Texts(pl.Series(texts, dtype=pl.String))
 
+    @staticmethod
+    def counting(count: int) -> "Texts":
+        import polars as pl
+
+        return Texts(pl.int_range(count, eager=True).cast(pl.String))
+
     def __len__(self) -> int:
         return len(self.column)
 

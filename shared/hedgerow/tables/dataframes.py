@@ -1,29 +1,27 @@
 """Reads pandas and polars data frames as tables, without importing pandas or pyarrow."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.schema.arrays import Ints
 from hedgerow.schema.context_columns import listed_names, read_columns, some_rows, split_frame
 from hedgerow.schema.events import key_text
-from hedgerow.schema.texts import Texts
 from hedgerow.tables.interpret import interpret
 from hedgerow.tables.options import ReaderState, ReadOptions
+from hedgerow.tables.output import Frame, key_places, take_rows, with_made_keys
 from hedgerow.tables.parse.cells import Cells
+from hedgerow.tables.parse.expert_names import columns_of
 from hedgerow.tables.parse.header import ALIASES, KEYS, LONG, RESERVED, is_long, plain
 from hedgerow.tables.parse.normalise import to_cells
 from hedgerow.tables.parse.roles import names_a_key
 from hedgerow.tables.reshape import TableFile
 from hedgerow.tables.reshape.context import with_context
 from hedgerow.tables.sources.raw import RawRows, column_names
-
-Frame: TypeAlias = Any
 
 
 class TableFrame(NamedTuple):
@@ -37,10 +35,8 @@ def is_frame(value: object) -> bool:
     return isinstance(value, pl.DataFrame) or _is_pandas(value, "DataFrame")
 
 
-def is_table(predictions: Frame, outcomes: object) -> bool:
-    """Whether these need `read_frame`, being more than a column for each expert and an array."""
-    if not is_frame(predictions):
-        return False
+def is_keyed(predictions: Frame, outcomes: object) -> bool:
+    """Whether the frame has keys or outcomes of its own, or the outcomes have keys."""
     names = set(_role_names(_with_index_as_keys(predictions, unnamed=False).columns))
     keyed = not names.isdisjoint(RESERVED) or is_long(names) or any(map(names_a_key, names))
     return keyed or outcomes is None or is_frame(outcomes) or _has_own_index(outcomes, predictions)
@@ -59,6 +55,7 @@ def read_frame(
     """
     if _has_own_index(outcomes, frame):
         outcomes = outcomes.to_frame("outcome")
+    index_names = _index_names(frame)
     frame = _with_index_as_keys(frame)
     columns = read_columns(split_frame(frame, context)[1], len(frame))
     read_options, separate = (
@@ -75,19 +72,27 @@ def read_frame(
     source = interpret(
         cells, separate, options or {}, replace(read_options, context=tuple(columns))
     )
-    keys = take_rows(_key_columns(frame, cells.origins[0].roles), source.line_numbers)
-    return TableFrame(source, _with_made_keys(keys, source))
+    places = key_places(cells.origins, column_names(list(map(str, frame.columns))))
+    keys = take_rows(
+        _some_columns(frame, [place for _, place in places], index_names), source.line_numbers
+    )
+    return TableFrame(source, with_made_keys(keys, source, [role for role, _ in places]))
 
 
 def keys_of(frame: Frame) -> Frame:
     """The keys of a frame that is not read as a table: none, or its index as the round."""
-    return _key_columns(_with_index_as_keys(frame))
+    keyed = _with_index_as_keys(frame)
+    return _some_columns(keyed, range(keyed.shape[1] - frame.shape[1]), _index_names(frame))
 
 
-def take_rows(frame: Frame, rows: Ints) -> Frame:
-    if isinstance(frame, pl.DataFrame):
-        return pl.DataFrame([column.gather(rows) for column in frame])
-    return frame.iloc[rows].reset_index(drop=True)
+def has_experts(frame: Frame, experts: Collection[str], how: ReadOptions) -> bool:
+    """Whether it has a column of any of these experts, or one that names experts."""
+    names = list(map(str, frame.columns))
+    flagged = [name for role, name in how.columns if role == "expert"]
+    long = not set(map(plain, names)).isdisjoint(
+        map(plain, ["expert", *ALIASES["expert"], *flagged])
+    )
+    return long or any(name in names or columns_of(name, names) for name in experts)
 
 
 def _is_pandas(value: object, class_name: str) -> bool:
@@ -154,31 +159,21 @@ def _with_outcomes(frame: Frame, outcomes: Any) -> Frame:
     return frame.assign(outcome=getattr(outcomes, "array", outcomes))
 
 
-def _key_columns(frame: Frame, columns: Mapping[str, str] | None = None) -> Frame:
-    """The key columns, under the names of their roles. `columns` gives the role of each."""
-    names = [str(name) for name in frame.columns]
-    roles = (
-        [columns.get(name, "") for name in column_names(names)]
-        if columns
-        else _role_names(frame.columns)
-    )
-    keys = [name for name in KEYS if roles.count(name) == 1]
-    places = list(map(roles.index, keys))
+def _index_names(frame: Frame) -> list[Any]:
+    """The name of each column that `_with_index_as_keys` puts first, or None for one with none."""
     if isinstance(frame, pl.DataFrame):
-        return pl.DataFrame(dict(zip(keys, map(frame.to_series, places), strict=True)))
-    return frame.iloc[:, places].set_axis(keys, axis=1)
+        return []
+    moved = _with_index_as_keys(frame).shape[1] > frame.shape[1]
+    return list(frame.index.names) if moved else []
 
 
-def _with_made_keys(keys: Frame, source: TableFile) -> Frame:
-    """Adds the keys that no one column holds, such as the horizons of Nixtla's windows."""
-    table = source.table
-    texts = dict(zip(KEYS, (table.rounds, table.series, table.horizons), strict=True))
-    made = {
-        name: Texts.of(texts[name] or ()).column for name in source.keys if name not in keys.columns
-    }
-    if isinstance(keys, pl.DataFrame):
-        return pl.DataFrame(keys.to_dict() | made).select(source.keys)
-    return keys.assign(**{name: made[name].to_list() for name in made})[list(source.keys)]
+def _some_columns(frame: Frame, places: Iterable[int], index_names: list[Any]) -> Frame:
+    """Those that were a pandas index have their own names again."""
+    places = list(places)
+    if isinstance(frame, pl.DataFrame):
+        return pl.DataFrame(list(map(frame.to_series, places)))
+    names = [name or frame.columns[place] for place, name in enumerate(index_names)]
+    return frame.set_axis([*names, *frame.columns[len(names) :]], axis=1).iloc[:, places]
 
 
 def _cells(frame: Frame, source: str, read_options: ReadOptions) -> Cells:
@@ -198,6 +193,8 @@ def _from_polars(column: pl.Series) -> pl.Series:
 
 
 def _from_pandas(column: Any) -> pl.Series:
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
     if column.dtype.kind in "iu" and not column.hasnans:
         return pl.Series(np.asarray(column, f"{column.dtype.kind}8"))
     if column.dtype.kind == "f":

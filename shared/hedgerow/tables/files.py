@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from hedgerow.errors import InputError
+from hedgerow.schema.phrases import first_few
 from hedgerow.tables.interpret import interpret
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse.cells import BadRowsError, Cells
 from hedgerow.tables.parse.normalise import to_cells
-from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape import TableFile, hubs
 from hedgerow.tables.sources import folders
 from hedgerow.tables.sources.detect import raw_pieces
 from hedgerow.tables.sources.raw import RawRows, stacked
@@ -34,7 +35,10 @@ def read_table(
     read_options = read_options or ReadOptions()
     try:
         cells = _whole(_pieces(paths, read_options))
-        outcomes = outcomes or folders.target_data(_listed(paths))
+        of_classes = hubs.has_classes(cells, options or {}, read_options.target)
+        outcomes = outcomes or folders.target_data(_listed(paths), of_classes=of_classes)
+        if others := folders.passed_over([*_listed(paths), *_listed(outcomes)]):
+            cells = cells.with_warning(f"Left out files in other formats: {first_few(others)}.")
         separate = _whole(_pieces(outcomes, read_options.for_outcomes())) if outcomes else None
         return interpret(cells, separate, options or {}, read_options)
     except BadRowsError as bad:
@@ -67,6 +71,7 @@ def _pieces(paths: Paths, read_options: ReadOptions, size: int = PIECE_BYTES) ->
     state, files = ReaderState(), folders.table_files(_listed(paths))
     for path in files:
         state = state.for_next_file()
+        state.constants = folders.partition_columns(path)
         for raw, last in raw_pieces(path, state, read_options, size):
             cells = to_cells(raw, state, read_options, last=last)
             yield folders.with_models(cells, [path], read_options)
@@ -86,9 +91,10 @@ def _rest_of_hub(
             for raw, _ in raw_pieces(path, own, read_options, size):
                 rows += len(raw.line_numbers)
                 types = [column.dtype for column in raw.columns]
-                yield (own.form, own.separator, raw.header, types, rows // _STACKED_ROWS), path, raw
+                layout = own.form, own.separator, folders.partition_columns(path), raw.header, types
+                yield (*layout, rows // _STACKED_ROWS), path, raw
 
-    for (form, separator, *_), alike in groupby(pieces(), key=lambda piece: piece[0]):
+    for (form, separator, constants, *_), alike in groupby(pieces(), key=lambda piece: piece[0]):
         _, paths, raws = zip(*alike, strict=True)
-        state.form, state.separator = form, separator
+        state.form, state.separator, state.constants = form, separator, constants
         yield folders.with_models(to_cells(stacked(raws), state, read_options), paths, read_options)

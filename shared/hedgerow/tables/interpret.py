@@ -8,16 +8,25 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.schema.phrases import first_few
 from hedgerow.schema.schedule import final_outcomes
 from hedgerow.schema.table import Reports, Table
 from hedgerow.schema.texts import Texts
 from hedgerow.tables.options import ReadOptions
-from hedgerow.tables.parse.cells import BadRowsError, Cells, Origin
+from hedgerow.tables.parse.cells import OUTCOME_TEXT, BadRowsError, Cells, Origin
+from hedgerow.tables.parse.expert_names import columns_of
 from hedgerow.tables.parse.header import is_long, plain
-from hedgerow.tables.reshape import TableFile, hubverse_nixtla, long, wide
-from hedgerow.tables.reshape.outcomes import align_keys, check_pair, require_outcome_column
+from hedgerow.tables.reshape import TableFile, hubs, long, not_experts, wide, windows
+from hedgerow.tables.reshape.outcomes import (
+    by_horizon,
+    check_pair,
+    only_outcomes,
+    require_outcome_column,
+)
+from hedgerow.tables.reshape.spellings import align_keys, check_series
 from hedgerow.tables.reshape.timing import with_times
-from hedgerow.tables.settings import declared_for
+from hedgerow.tables.reshape.wide_labels import with_labels
+from hedgerow.tables.settings import Known, asked_kind, declared_for
 
 
 def interpret(
@@ -45,7 +54,7 @@ def interpret(
     line_ids = np.split(np.arange(len(good)), [len(cells)])
     given = [replace(some, line_ids=its) for some, its in zip(given, line_ids, strict=False)]
     while True:
-        kept = [replace(one.filter(good[one.line_ids]), whole=one.whole) for one in given]
+        kept = [one.keeping(good[one.line_ids]) for one in given]
         kept_outcomes = None if outcomes is None else kept[1]
         try:
             source = _interpret(kept[0], kept_outcomes, options, read_options)
@@ -83,9 +92,9 @@ def check_flagged(
 ) -> None:
     """Refuse an option that names neither a column of these sources nor a long table's expert."""
     names = list(dict.fromkeys(name for origin in origins for name in origin.roles))
-    spelt, experts = set(map(plain, names)), set(experts)
+    spelt, experts = set(map(plain, [*names, *read_options.optional])), set(experts)
     for name in read_options.named_columns:
-        if plain(name) not in spelt and name not in experts:
+        if plain(name) not in spelt and name not in experts and not columns_of(name, names):
             listed = ", ".join(names[:24])
             noun = "column or expert" if experts else "column"
             raise InputError(
@@ -101,40 +110,93 @@ def _interpret(
     if not len(cells):
         nothing = Table([], [], np.empty((0, 0)), np.empty(0), kind=options.get("kind") or "point")
         return TableFile(nothing, (), cells.line_numbers, [])
+    known: Known | None = options.get("known")
     if cells.convention == "hub":
-        cells, outcomes = hubverse_nixtla.from_hub(cells, outcomes, options, read_options.target)
-    elif cells.convention == "nixtla":
-        cells = hubverse_nixtla.from_nixtla(cells)
+        cells, outcomes = hubs.from_hub(cells, outcomes, options, read_options.target)
+    cells, outcomes = align_keys(cells, outcomes)
+    check_series(cells, outcomes)
+    if known and known.experts and outcomes is None and _are_outcomes_alone(cells, read_options):
+        declared = declared_for(cells, options, odds=False, has_predictions=False)
+        return only_outcomes(cells, declared, timed="known_at" in cells)
+    if read_options.of_predictions:
+        cells, outcomes = cells.drop("outcome", OUTCOME_TEXT, "known_at"), None
+    cells, outcomes = windows.with_windows(cells, outcomes, known, read_options)
+    cells = _as_values(cells, outcomes, options, read_options)
     declared = declared_for(cells, options, odds=read_options.odds)
     if declared.kind == "actions":
         _check_losses(cells, outcomes)
     elif outcomes is not None:
         check_pair(cells, outcomes)
-    elif read_options.of_backtest:
-        if "round" not in cells:
-            cells.fail("a backtest needs a round column, to match its rows with the task's rounds")
-    elif not is_long(cells) and (cells.whole or not cells.open_ended):
-        lone = len(wide.expert_columns(cells)) == 1
-        hint = "forecast its one series with --baselines" if lone else "set the kind to actions"
-        require_outcome_column(cells, f", give the outcomes apart, or {hint}")
-    if read_options.of_backtest:
-        cells = cells.drop("outcome", "issued_at", "known_at")
+        cells, outcomes = by_horizon(cells, outcomes)
+    elif not (is_long(cells) or read_options.of_predictions):
+        _check_has_outcomes(cells, known, read_options)
+    timing, is_wide = "", not is_long(cells)
+    if read_options.of_predictions:
+        cells = cells.drop("issued_at")
     else:
-        cells, outcomes = with_times(*align_keys(cells, outcomes), declared.kind, read_options)
-    if not is_long(cells) and wide.is_split_by_expert(cells):
+        cells, outcomes, timing = with_times(cells, outcomes, declared.kind, read_options)
+    if is_wide and wide.is_split_by_expert(cells):
         cells = wide.as_long(cells)
     build = long.from_long if is_long(cells) else wide.from_wide
     source = build(cells, outcomes, declared, read_options)
-    source.warnings[:0] = cells.warnings
+    source.warnings[:0] = [*cells.warnings, *(outcomes.warnings if outcomes else ())]
     table, reports = source.table, source.table.reports
-    if reports is None:
-        return source
-    table = replace(table, outcomes=final_outcomes(table))
-    if not reports.rounds:
-        source.warnings.append("No outcome is given, so nothing can be learnt yet.")
-    elif outcomes is not None:
-        source.warnings.extend(_unmatched(table, reports))
-    return replace(source, table=table)
+    if reports is not None:
+        table = replace(table, outcomes=final_outcomes(table))
+        if not (reports.rounds or known):
+            source.warnings.append("No outcome is given, so nothing can be learnt yet.")
+        elif reports.rounds and outcomes is not None:
+            source.warnings.extend(_unmatched(table, reports))
+    if is_wide and not read_options.experts:
+        not_experts.check_experts(cells.source, table, known.experts if known else ())
+    return replace(source, table=table, timing=timing)
+
+
+def _are_outcomes_alone(cells: Cells, read_options: ReadOptions) -> bool:
+    if read_options.of_outcomes:
+        return True
+    bare = cells.whole and "outcome" in cells and not wide.expert_columns(cells)
+    return bare and not (read_options.bare or read_options.of_predictions)
+
+
+def _as_values(
+    cells: Cells, outcomes: Cells | None, options: Mapping[str, Any], read_options: ReadOptions
+) -> Cells:
+    """With only the columns that are forecasts, by any levels or classes, and odds as chances."""
+    odds, known = read_options.odds, options.get("known") or Known()
+    kind = asked_kind(options) or ("probabilities" if odds else None)
+    if not is_long(cells):
+        cells = with_labels(
+            cells, cells if outcomes is None else outcomes, kind, options, odds=odds
+        )
+    if not is_long(cells) and kind != "actions":
+        cells = not_experts.without_bounds(cells, {*read_options.experts, *known.experts})
+    for name in (["value"] if is_long(cells) else wide.expert_columns(cells)) * odds:
+        values = cells.frame[name]
+        cells.refuse(
+            name, (values < 1).fill_null(False), "is not decimal odds, which are at least 1"
+        )
+        cells = cells.with_columns((1 / values).alias(name))
+    return cells
+
+
+def _check_has_outcomes(cells: Cells, known: Known | None, read_options: ReadOptions) -> None:
+    """A task takes forecasts alone, unless a column may be the outcome under another name."""
+    if "outcome" in cells or (cells.open_ended and not cells.whole):
+        return
+    names = wide.expert_columns(cells)
+    hint = (
+        "forecast its one series with --baselines" if len(names) == 1 else "set the kind to actions"
+    )
+    if known and cells.whole and "round" in cells and names:
+        new = [name for name in names if name not in known.experts]
+        as_forecast = len(new) < len(names) or not (known.experts or "issued_at" in cells)
+        if not new or read_options.experts or (windows.has_nixtla_names(cells) and as_forecast):
+            return
+        hint = (
+            f"{hint}. If these are new forecasts, with {first_few(new)}, list them with --experts"
+        )
+    require_outcome_column(cells, f", give the outcomes apart, or {hint}")
 
 
 def _unmatched(table: Table, reports: Reports) -> list[str]:

@@ -3,7 +3,8 @@
 import copy
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -36,10 +37,13 @@ class ReadOptions:
     sheet: str | None = None
     target: str | None = None  # Which of a hub's targets.
     delay: str | None = None
+    timezone: str | None = None
     odds: bool = False
     skip_bad_rows: bool = False
+    optional: tuple[str, ...] = ()  # Those of the named columns that it may lack.
     bare: bool = False  # The table may hold only outcomes, for baselines to forecast.
-    of_backtest: bool = False  # Only its predictions are wanted, not its outcomes or times.
+    keeps_keys: bool = False  # As they were written, for output.
+    of_predictions: bool = False  # Only its predictions are wanted, not its outcomes or times.
     of_outcomes: bool = False  # This is the separate table of outcomes.
 
     def __post_init__(self) -> None:
@@ -54,6 +58,12 @@ class ReadOptions:
             "a".encode(self.encoding).decode(self.encoding, "replace")
         except (LookupError, UnicodeError):
             raise InputError(f"unknown encoding {self.encoding!r}") from None
+        try:
+            ZoneInfo("UTC" if self.timezone is None else self.timezone)
+        except (LookupError, ValueError, OSError):
+            raise InputError(
+                f"--timezone takes a name such as Europe/Paris, not {self.timezone!r}"
+            ) from None
         checked_names(self.context)
         self.parsed_delay()
 
@@ -63,7 +73,8 @@ class ReadOptions:
 
     def for_outcomes(self) -> Self:
         """How to read the outcomes that go with a table read this way."""
-        return replace(self, of_outcomes=True, experts=(), context=(), odds=False, bare=False)
+        unset: dict[str, Any] = dict.fromkeys(("odds", "bare", "keeps_keys"), False)
+        return replace(self, of_outcomes=True, experts=(), context=(), **unset)
 
     def parsed_delay(self) -> Delay | None:
         if self.delay is None:
@@ -91,12 +102,14 @@ class ReaderState(msgspec.Struct, omit_defaults=True):
     pending: str = ""  # Lines that are incomplete until more come, such as an open quote.
 
     # For any source.
+    constants: dict[str, str | None] = {}  # The columns that its folders' names give.
     roles: dict[str, str] = {}  # By column. One that has only been empty may have none yet.
     convention: str = msgspec.field(default="", name="maker")  # "hub", "nixtla" or neither.
     guessed_keys: bool = False  # Whether a column that tells rows apart may have been missed.
     decimal: str | None = None
     day_first: bool | None = None
     numeric_times: bool | None = None
+    repeated_hour: list[str] = []  # See `zones.by_turns`.
     rows: int = 0
     rounds: int = 0  # Counted only for a delay in rounds.
     last_round: str | None = None

@@ -1,7 +1,7 @@
 """Reconciles the user's settings with the kind and labels that a table's columns imply."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from hedgerow.schema.labels import takes_new_classes
 from hedgerow.schema.setting_values import plain_options
@@ -14,7 +14,22 @@ SHAPING = ("kind", "loss", "classes", "levels")  # The options that say how to r
 _LABEL_COLUMNS = {"probabilities": "class", "quantiles": "quantile"}
 
 
-def declared_for(cells: Cells, options: Mapping[str, Any], *, odds: bool) -> Settings:
+class Known(NamedTuple):
+    """What a task has met so far. Only for a task may a table have no outcomes, or only those."""
+
+    experts: Collection[str] = ()
+    horizons: Sequence[str] = ()
+
+
+def asked_kind(options: Mapping[str, Any]) -> str | None:
+    """The kind that the settings give or imply. The pinball loss alone leaves it open."""
+    asked = plain_options({name: options.get(name) for name in SHAPING})
+    return None if asked in ({}, {"loss": "pinball"}) else make_settings(**asked).kind
+
+
+def declared_for(
+    cells: Cells, options: Mapping[str, Any], *, odds: bool, has_predictions: bool = True
+) -> Settings:
     """Settings that hold only the kind to read the cells as, and any declared labels."""
     implied = [kind for kind, name in _LABEL_COLUMNS.items() if name in cells and is_long(cells)]
     if len(implied) > 1:
@@ -30,18 +45,30 @@ def declared_for(cells: Cells, options: Mapping[str, Any], *, odds: bool) -> Set
     if odds and asked["kind"] not in (None, "probabilities"):
         cells.fail(f"odds are for probabilities, not {asked['kind']}")
     declared = make_settings(**asked | ({"kind": "probabilities"} if odds else {}))
-    if not implied and (declared.kind == "quantiles" or declared.classes):
+    if not implied and has_predictions and (declared.kind == "quantiles" or declared.classes):
         column = _LABEL_COLUMNS[declared.kind]
-        cells.fail(f"for {declared.kind} it needs the columns expert, {column} and value")
+        example = "ETS-lo-80 or ETS_q0.1" if column == "quantile" else f"ETS_{declared.classes[0]}"
+        cells.fail(
+            f"for {declared.kind} it needs the columns expert, {column} and value,"
+            f" or columns named like {example}"
+        )
     return declared
 
 
-def options_for_task(settings: Settings, labels: Sequence[str]) -> dict[str, Any]:
+def options_for_task(
+    settings: Settings, labels: Sequence[str], known: Known | None = None
+) -> dict[str, Any]:
     """How to read a table for a task that has these classes or levels so far."""
-    kind = settings.kind
+    options: dict[str, Any] = {"kind": settings.kind, "known": known}
     if takes_new_classes(settings):
-        return {"kind": kind, "known_classes": labels if len(labels) > 1 else ()}
-    return {"kind": kind, "levels" if kind == "quantiles" else "classes": labels}
+        return options | {"known_classes": labels if len(labels) > 1 else ()}
+    return options | {"levels" if settings.kind == "quantiles" else "classes": labels}
+
+
+def knowing(options: Mapping[str, Any], experts: Collection[str]) -> dict[str, Any]:
+    """The options for a later piece of a table, which is not asked about these experts again."""
+    known: Known = options.get("known") or Known()
+    return {**options, "known": known._replace(experts={*known.experts, *experts})}
 
 
 def table_options(table: Table, options: Mapping[str, Any]) -> dict[str, Any]:

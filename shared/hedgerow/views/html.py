@@ -11,7 +11,7 @@ from hedgerow.views import wording
 _EXPERTS_SHOWN = 15
 
 
-def summary_html(summary: Summary) -> str:
+def summary_html(summary: Summary, notes: Sequence[str] = ()) -> str:
     ranked = wording.ranked_experts(summary)
     rows = [
         (name, f"{summary.weights[name]:.3f}", *wording.record_in_words(record))
@@ -22,7 +22,7 @@ def summary_html(summary: Summary) -> str:
         parts.append(_table(("expert", "weight", *wording.RECORD_HEADINGS), rows, "lrrrr"))
     if len(ranked) > len(rows):
         parts.append(_paragraph(f"and {len(ranked) - len(rows):,} more; see summary.experts"))
-    return _framed(parts)
+    return _framed([*parts, *map(_paragraph, notes)])
 
 
 def groups_html(groups: Groups) -> str:
@@ -40,6 +40,7 @@ def comparison_html(comparison: Comparison) -> str:
             _table(("rule", *scores, f"against {wording.PLAIN_MEAN}"), rules, "lrrl"),
             _table((wording.phrase("in_hindsight"), *scores, ""), oracles, "lrrl"),
             _paragraph(wording.HINDSIGHT),
+            *map(_paragraph, comparison.notes),
         ]
     )
 

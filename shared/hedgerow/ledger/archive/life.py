@@ -11,7 +11,7 @@ import polars as pl
 
 from hedgerow.ledger.archive.manifest import ROUNDS
 from hedgerow.ledger.archive.parquet import read_file, read_matches, read_stretch
-from hedgerow.ledger.archive.rows import newest, round_rows
+from hedgerow.ledger.archive.rows import newest, of_rounds, round_rows
 from hedgerow.ledger.archive.sealed import Sealed
 from hedgerow.ledger.history.stretch import Stretch
 from hedgerow.ledger.open_rounds import CLOSED
@@ -112,7 +112,7 @@ def versions_of(store: Store, wanted: pl.DataFrame) -> pl.DataFrame:
     matches = find_sealed(store, wanted["series"].to_list(), wanted["round"].to_list())
     recent = store.recent
     frames = [*read_matches(store.sealed, matches)[0], round_rows(recent, recent.records)]
-    return pl.concat(frames).join(wanted, ["series", "round"], "semi", maintain_order="left")
+    return of_rounds(pl.concat(frames), wanted)
 
 
 def _sources(store: Store, since: int) -> list[_Source]:

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from hedgerow.ledger.archive.parquet import read_matches
-from hedgerow.ledger.archive.rows import arrays_of, experts_in
+from hedgerow.ledger.archive.rows import ROUND, arrays_of, experts_in, identified
 from hedgerow.ledger.archive.sealed import Matches
 from hedgerow.ledger.history.records import ANNOTATION
 from hedgerow.ledger.history.stretch import part_words
+from hedgerow.ledger.round_time import MOMENT_WORDS
 from hedgerow.ledger.state import FORGOTTEN, KEPT, Recalled
 from hedgerow.ledger.store import Store
 from hedgerow.ledger.symbols import KEY_SHIFT
@@ -32,12 +33,13 @@ def fill_in(
     whole = (rounds["found"] != FORGOTTEN) | np.isnan(rounds["outcome"])
     wanted = pl.DataFrame({"series": series, "round": ids}).with_row_index("place").filter(whole)
     rows, notes = (
-        pl.concat(frames).join(wanted, ["series", "round"]).sort("place", "position")
+        identified(pl.concat(frames)).join(identified(wanted), ROUND).sort("place", "position")
         if frames
         else None
         for frames in read_matches(store.sealed, matches)
     )
     parts, markers, ready = *np.zeros((2, 0, 0), np.int64), np.ones(len(rounds), np.bool_)
+    spellings = np.zeros(len(rounds), f"S{8 * MOMENT_WORDS}")
     if notes is not None:
         notes = notes.filter(pl.col("fingerprint") != ANNOTATION)
         rounds["first_marker"], rounds["markers"] = _spans(notes, len(rounds))
@@ -49,6 +51,7 @@ def fill_in(
         rounds["found"][places], rounds["outcome"][places] = KEPT, last["outcome"].to_numpy()
         rounds["time_ms"][places] = last["recorded_at"].dt.epoch("ms").fill_null(0).to_numpy()
         rows = rows.drop_nulls("horizon").unique(["place", "horizon"], keep="last")
+        spellings[rows["place"].to_numpy()] = rows["round"].cast(pl.Binary).to_numpy()
         rows = _with_keys(store, rows.sort("place", "part"), in_hand)
         ready[rows.filter(pl.col("key") == 0)["place"].to_numpy()] = False
         rows = rows.filter(ready[rows["place"].to_numpy()])
@@ -56,7 +59,8 @@ def fill_in(
         arrays.heads["key"] = rows["key"].to_numpy()
         rounds["first_part"], rounds["parts"] = _spans(rows, len(rounds))
         parts = part_words(arrays)
-    return Recalled(hashes[ready], rounds[ready], parts, markers)
+    words = spellings[ready].view(np.int64).reshape(-1, MOMENT_WORDS)
+    return Recalled(hashes[ready], rounds[ready], parts, markers, words)
 
 
 def _with_keys(store: Store, rows: pl.DataFrame, in_hand: int) -> pl.DataFrame:

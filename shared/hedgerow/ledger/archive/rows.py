@@ -16,11 +16,16 @@ from hedgerow.learning.roles import ROLES
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.note_reading import read_notes
 from hedgerow.ledger.history.stretch import NO_SERIES, Names, RoundArrays, Stretch, empty_rounds
+from hedgerow.ledger.round_hash import identify_ids
+from hedgerow.ledger.round_id import new_round_id, padded_ids
 from hedgerow.schema.arrays import Flags, Floats, Ints
 from hedgerow.schema.changes import Renamed
 from hedgerow.schema.context import CATEGORY_UNIT
+from hedgerow.schema.ids import join_ids
+from hedgerow.schema.texts import Texts
 
 FORECAST = "series", "horizon", "round"  # The columns that name one.
+ROUND = "series", "id"  # Those of `identified`.
 _TIME = pl.Datetime("ms", "UTC")
 _NOTES: dict[str, Any] = {
     **dict.fromkeys(("series", "round", "kind", "note"), pl.String),
@@ -71,6 +76,22 @@ def note_rows(stretch: Stretch, records: Ints) -> pl.DataFrame:
     texts = list(zip(*rows, strict=True)) or [()] * 4
     return pl.DataFrame(
         [*texts, headers.times_ms, stretch.start + records, fingerprints], _NOTES, orient="col"
+    )
+
+
+def identified(rows: pl.DataFrame) -> pl.DataFrame:
+    """With an `id` to join by, which is the same for each spelling of a round."""
+    rounds = rows["round"]
+    dated = rounds.filter(rounds.str.contains(r"^\d{4}-\d\d-\d\d[^\x00]{0,40}$")).unique()
+    hashes = np.zeros(len(dated), np.int64)
+    identify_ids(padded_ids(join_ids(Texts(dated))), new_round_id(), hashes, np.empty(len(dated)))
+    return rows.with_columns(id=rounds.replace(dated, "\0" + pl.Series(hashes).cast(pl.String)))
+
+
+def of_rounds(rows: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
+    """The rows that are about any of some series and rounds."""
+    return (
+        identified(rows).join(identified(wanted), ROUND, "semi", maintain_order="left").drop("id")
     )
 
 

@@ -28,7 +28,7 @@ class BadRows(InputError):
     """Some of a block's names are unusable or pass a limit. Its other rows may do as events."""
 
 
-def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
+def block_batch(block: Block, store: Store, time_ms: int, *, weights: bool = False) -> EventBatch:
     """The batch has an output for each row. Raises InputError if the block does not suit."""
     kind = store.settings.kind
     if block.kind != kind and (block.kind, kind) != ("point", "probabilities"):
@@ -51,9 +51,8 @@ def block_batch(block: Block, store: Store, time_ms: int) -> EventBatch:
     events["count"] = has_line(kind, block.steps) * len(block.experts)
     events["time_ms"], events["outcome"] = time_ms, outcomes
     learners, context = store.learners, _context(block, symbols)
-    return new_batch(
-        events, block.ids, columns, values, context, learners.components, learners.output_size()
-    )
+    size = learners.output_size(weights=weights)
+    return new_batch(events, block.ids, columns, values, context, learners.components, size)
 
 
 def without_sleepers(block: Block) -> Block:

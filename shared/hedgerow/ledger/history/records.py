@@ -150,6 +150,11 @@ def end_of(history: History, record: int) -> int:
 
 
 @expanded
+def id_of(history: History, record: int) -> Ints:
+    return history.words[record + HEADER_WORDS : body_of(history, record)]
+
+
+@expanded
 def head_of(history: History, part: int) -> Record:
     return named_fields(PART, history.words[part:])
 
@@ -174,9 +179,7 @@ def read_part(history: History, record: int, part: int, round: Round) -> None:
         role, round.weights[expert] = role_and_weight(weights[expert] if expert < experts else 0.0)
         if len(round.control):
             round.control[ROLE, expert] = role
-    round.context[TIME] = time_of_id(
-        history.words[record + HEADER_WORDS : body_of(history, record)]
-    )
+    round.context[TIME] = time_of_id(id_of(history, record))
     context = numbers[_context_start(history, experts) :]
     _read_row(context, _context_names(history, record), round.context[FIRST_NAMED:])
     for row in range(len(round.expert_memo)):
@@ -300,8 +303,7 @@ def touch_upcoming(history: History) -> None:
 
 @inlined
 def _take_id(history: History, record: int, round_id: RoundId) -> None:
-    stored = history.words[record + HEADER_WORDS : body_of(history, record)]
-    load_id(round_id, _series(history, record), stored)
+    load_id(round_id, _series(history, record), id_of(history, record))
 
 
 @inlined
@@ -328,8 +330,7 @@ def _slot(history: History, round_id: RoundId, fingerprint: int) -> int:
 
 @kernel
 def _has_id(history: History, record: int, round_id: RoundId) -> bool:
-    stored = history.words[record + HEADER_WORDS : body_of(history, record)]
-    return is_id(round_id, _series(history, record), stored)
+    return is_id(round_id, _series(history, record), id_of(history, record))
 
 
 @inlined

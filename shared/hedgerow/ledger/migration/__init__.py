@@ -10,6 +10,7 @@ from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.migration import format_1
 from hedgerow.ledger.migration.history import find_latest, load_history
+from hedgerow.ledger.migration.spellings import drop_second_spellings, settle_answered
 from hedgerow.ledger.migration.tables import load_tables
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.rescore import take_key_sums
@@ -43,6 +44,7 @@ def relearn(ledger: Ledger) -> None:
     That is each key's sums, the scale-free ones, the quantiles' coverage, and the intervals.
     """
     store, learners = ledger.store, ledger.store.learners
+    answered = drop_second_spellings(store)
     find_latest(store)
     relearner = Relearner(store, store.settings, migrating=True)
     _, waiting = relearner.catch_up(store, last=True)
@@ -56,3 +58,4 @@ def relearn(ledger: Ledger) -> None:
         adopt(store, roster, waiting)
     elif learners.coverage:
         roster.copy_into(store, learners, learners.pooled.tables)
+    settle_answered(store, answered)

@@ -1,5 +1,6 @@
 """`Cells`: a table's parsed columns, named by role, which know each line's place for errors."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn, Self
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.tables.parse.columns import as_text, text_or_numbers
 
 # Whether an outcome is a number or a class depends on the predictions, so text is kept as both.
 OUTCOME_TEXT = "\0outcome"
 # A cell of context may be either too. Each of these is followed by the context's name.
 CONTEXT_NUMBERS, CONTEXT_TEXTS = "\0number ", "\0category "
+WRITTEN_KEY = "\0key "  # Followed by the name of a column, which is as its source had it.
 _SHOWN_CHARACTERS, _KEPT_CHARACTERS = 60, 2000
 
 
@@ -92,6 +95,11 @@ class Cells:
             return self
         return replace(self.gather(np.flatnonzero(wanted)), whole=False)
 
+    def keeping(self, wanted: Flags | pl.Series) -> Self:
+        """`filter`, for lines that are no part of the table."""
+        flags = wanted.fill_null(False).to_numpy() if isinstance(wanted, pl.Series) else wanted
+        return replace(self.filter(flags), whole=self.whole)
+
     def gather(self, lines: Ints) -> Self:
         return replace(
             self,
@@ -113,8 +121,8 @@ class Cells:
             if piece.numeric_times != timed[0].numeric_times:
                 piece.fail(f"its times and those of {timed[0].source} are not both dates")
         for piece in pieces:
-            if piece.convention != pieces[0].convention:
-                piece.fail(f"it is not the same sort of table as {pieces[0].source}")
+            if (piece.convention == "hub") != (pieces[0].convention == "hub"):
+                piece.fail(f"only one of it and {pieces[0].source} is a hub's model output")
         origins = {origin.name: origin for piece in pieces for origin in piece.origins}
         numbers = {name: number for number, name in enumerate(origins)}
         bad_rows = None
@@ -125,8 +133,9 @@ class Cells:
                     for one in pieces
                 ]
             )
+        ids = [piece.line_ids for piece in pieces if piece.line_ids is not None]
         return Cells(
-            pl.concat([piece.frame for piece in pieces], how="diagonal_relaxed"),
+            _stacked([piece.frame for piece in pieces]),
             tuple(origins.values()),
             np.concatenate(
                 [np.array([numbers[o.name] for o in one.origins])[one.origin_of] for one in pieces]
@@ -134,11 +143,13 @@ class Cells:
             np.concatenate([piece.line_numbers for piece in pieces]),
             np.concatenate([piece.ordinals for piece in pieces]),
             bad_rows,
-            convention=pieces[-1].convention,
+            np.concatenate(ids) if len(ids) == len(pieces) else None,
+            convention=max(piece.convention for piece in pieces),
             guessed_keys=any(piece.guessed_keys for piece in pieces),
             numeric_times=timed[0].numeric_times if timed else None,
             counted=any(piece.counted for piece in pieces),
             open_ended=pieces[-1].open_ended,
+            warnings=[warning for piece in pieces for warning in piece.warnings],
         )
 
     def is_bad(self) -> Flags:
@@ -156,6 +167,11 @@ class Cells:
     def filled(self, name: str) -> bool:
         """Whether there is such a column, with anything in it."""
         return name in self and self.frame[name].null_count() < len(self)
+
+    def have(self, *roles: str) -> Flags:
+        """Whether each line's own source has a column in any of these roles."""
+        found = [not set(roles).isdisjoint(origin.roles.values()) for origin in self.origins]
+        return np.array(found)[self.origin_of]
 
     def numbers(self, name: str) -> Floats:
         return self.frame[name].cast(pl.Float64).to_numpy()
@@ -195,7 +211,11 @@ class Cells:
             origin = self.origins[int(self.origin_of[line])]
             if (text := row.pop(OUTCOME_TEXT, None)) is not None:
                 row["outcome"] = text
-            row = {column.lstrip("\0"): cell for column, cell in row.items()}
+            row = {
+                column.lstrip("\0"): cell
+                for column, cell in row.items()
+                if not column.startswith(WRITTEN_KEY)
+            }
             return origin.bad_row(
                 int(self.line_numbers[line]),
                 origin.column(name),
@@ -209,6 +229,21 @@ class Cells:
 
     def fail(self, problem: str) -> NoReturn:
         raise InputError(f"{self.source}: {problem}")
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A key that is a date in one file and text in another becomes text."""
+    types = {pair for one in frames for pair in one.schema.items() if WRITTEN_KEY in pair[0]}
+    mixed = [name for name, count in Counter(name for name, _ in types).items() if count > 1]
+    frames = (
+        [
+            one.with_columns(as_text(text_or_numbers(one[name])) for name in mixed if name in one)
+            for one in frames
+        ]
+        if mixed
+        else frames
+    )
+    return pl.concat(frames, how="diagonal_relaxed")
 
 
 def quoted(cell: object) -> str:

@@ -13,12 +13,21 @@ def text_or_numbers(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         cells = [None if one is None else str(one) for one in column.to_list()]
         return pl.Series(cells, dtype=pl.String)
+    if isinstance(column.dtype, pl.Datetime):
+        return _as_iso(column, zoned=column.dtype.time_zone is not None)
     if column.dtype.is_temporal() and column.dtype != pl.Date:
         codes, firsts = grouped(column.to_frame())
         texts = pl.Series(list(map(key_text, column.gather(firsts))), dtype=pl.String)
         column = texts.gather(codes)
     column = column.cast(pl.String).str.strip_chars()
     return null_where(column, column == "")
+
+
+def _as_iso(times: pl.Series, *, zoned: bool) -> pl.Series:
+    """As `datetime.isoformat` spells them."""
+    codes, firsts = grouped(times.to_frame())
+    texts = times.gather(firsts).dt.to_string("%Y-%m-%dT%H:%M:%S%.6f" + "%:z" * zoned)
+    return texts.str.replace(".000000", "", literal=True).gather(codes)
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -20,11 +20,47 @@ _DATE = (
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?))?"
 _MOMENT = rf"(?i)^(?:[a-z]{{3,9}}, )?(?P<date>{_DATE})(?:(?:,? +|T)(?P<clock>{_CLOCK}))?$"
 _DAY_OR_MONTH = r"^(\d{1,2})[-/](\d{1,2})[-/]\d\d"
+_TIME = rf"(?:{_DATE})(?:(?:,? +|T){_CLOCK})?"
+_SPAN = rf"(?i)^({_TIME})(?: \(\w+\))?(?: [-\u2013] | to |/)(?:{_TIME}|{_CLOCK})(?: \(\w+\))?$"
+_TIGHT_SPAN = rf"(?i)^((?:{_DATE}) +(\d\d):(\d\d))-(\d\d):(\d\d)$"
+# The ids that `ledger.round_time` takes for moments.
+_EXACT = r"^\d{4}-\d\d-\d\d($|T| \d\d:\d\d($|[^-]))"
+_LEADING = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?"
 _QUICK_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%+")
 
 
 def are_dates(texts: pl.Series) -> pl.Series:
     return texts.str.contains(_MOMENT) | texts.str.contains(ISO)
+
+
+def starts_of_spans(texts: pl.Series) -> pl.Series:
+    """In a column of spans, such as `2024-01-31 18:00 - 19:00`, each becomes its start."""
+    head = texts.head(20)
+    if head.str.contains(_SPAN).any():
+        return texts.str.replace(_SPAN, "${1}")
+    if not head.str.contains(_TIGHT_SPAN).any():
+        return texts
+    # With no spaces the end may be an offset from UTC, unless it always follows within the hour.
+    hour, minute, end_hour, end_minute = (
+        texts.str.extract(_TIGHT_SPAN, group).cast(pl.Int64) for group in range(2, 6)
+    )
+    minutes = (60 * (end_hour - hour) + end_minute - minute) % (24 * 60)
+    return texts.str.replace(_TIGHT_SPAN, "${1}") if minutes.is_between(1, 60).all() else texts
+
+
+def moments(texts: pl.Series) -> pl.Series:
+    """Text that is the same for each spelling of a moment, or null for any other id."""
+    seconds = iso_seconds(texts.str.replace(r"[.,]\d+", "")).cast(pl.Int64).cast(pl.String)
+    fractions = texts.str.extract(r"[.,](\d*[1-9])").fill_null("")
+    return (seconds + "." + fractions).set(~texts.str.contains(_EXACT).fill_null(False), None)
+
+
+def round_seconds(rounds: pl.Series) -> pl.Series:
+    """The time that each id is or begins with, as that of a match does, or null."""
+    seconds = iso_seconds(rounds)
+    if seconds.null_count() == rounds.null_count():
+        return seconds
+    return seconds.fill_null(iso_seconds(rounds.str.extract(_LEADING, 0)))
 
 
 def day_or_month(texts: pl.Series) -> pl.Series:

@@ -12,11 +12,12 @@ from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags
 from hedgerow.schema.texts import grouped
 from hedgerow.tables.options import ReaderState, ReadOptions
-from hedgerow.tables.parse import dates, header, numbers
+from hedgerow.tables.parse import dates, header, numbers, zones
 from hedgerow.tables.parse.cells import (
     CONTEXT_NUMBERS,
     CONTEXT_TEXTS,
     OUTCOME_TEXT,
+    WRITTEN_KEY,
     BadRow,
     BadRowsError,
     Cells,
@@ -44,7 +45,8 @@ class _Normaliser:
     def __init__(self, raw: RawRows, state: ReaderState, options: ReadOptions) -> None:
         self.raw, self.state, self.options = raw, state, options
         names = column_names(raw.header)
-        self.columns = dict(zip(names, map(text_or_numbers, raw.columns), strict=True))
+        self.written = dict(zip(names, raw.columns, strict=True))
+        self.columns = {name: text_or_numbers(column) for name, column in self.written.items()}
         self.problems = {row: ("", problem) for row, problem in raw.unreadable.items()}
         self.count = len(raw.line_numbers)
         self.sources = raw.source, *raw.more_sources
@@ -55,6 +57,9 @@ class _Normaliser:
     def run(self, last: bool) -> Cells:
         state, options = self.state, self.options
         used = self._used_rows()
+        self._add_constants()
+        texts = self._texts(list(self.columns))
+        self.columns |= {name: dates.starts_of_spans(column) for name, column in texts.items()}
         assign_roles(self.columns, state, options)
         roles = {name: state.roles.get(name, PREDICTIONS) for name in self.columns}
         if self.raw.keep_blank and "round" not in roles.values():
@@ -64,6 +69,11 @@ class _Normaliser:
         made = self._by_role(roles)
         for name, column in context_columns(self.columns, options).items():
             made |= self._context(name, column, roles[column])
+        if options.timezone and "round" in made:
+            self._put_in_zone(made, used, options.timezone)
+        if options.keeps_keys:
+            keys = (name for name in roles if roles[name] in (*header.KEYS, "issued_at"))
+            made |= {WRITTEN_KEY + name: self.written[name] for name in keys}
         if used.any():
             self._check_totals(made, roles, used, last)
         counted = self._issue_times(made, used)
@@ -95,6 +105,29 @@ class _Normaliser:
         ).filter(used)
         state.rows += len(cells)
         return cells
+
+    def _add_constants(self) -> None:
+        own = set(map(plain, self.columns))
+        for name, value in self.state.constants.items():
+            if plain(name) not in own:
+                column = pl.repeat(value, self.count, dtype=pl.String, eager=True)
+                self.columns[name] = self.written[name] = column
+
+    def _put_in_zone(self, made: dict[str, pl.Series], used: Flags, zone: str) -> None:
+        earlier, later = zones.in_zone(made["round"], zone)
+        if (skipped := earlier.is_null() & made["round"].is_not_null()).any():
+            numeric = (name for name in made if name not in TIMES and made[name].dtype.is_float())
+            given = np.zeros(self.count, bool)
+            for name in numeric:
+                given |= made[name].is_not_null().to_numpy()
+            used &= given | ~skipped.to_numpy()  # Some exports have an empty row for that hour.
+            self._flag(self._round_column(), skipped & pl.Series(given), f"is no time in {zone}")
+        others = (*header.KEYS, "expert", *header.LABELS, *header.HUB)
+        keys = pl.DataFrame({name: made[name] for name in others if name in made})
+        made["round"] = zones.by_turns(earlier, later, keys, self.state.repeated_hour)
+
+    def _round_column(self) -> str:
+        return next(name for name in self.columns if self.state.roles.get(name) == "round")
 
     def _check_totals(
         self, made: dict[str, pl.Series], roles: dict[str, str], used: Flags, last: bool
@@ -200,11 +233,17 @@ class _Normaliser:
             elif role == PREDICTIONS and name in ROLES and name not in ("expert", "value"):
                 raise InputError(f"an expert cannot be named {name!r}; rename that column")
             elif role in NUMERIC:
-                made[name if role == PREDICTIONS else role] = self._values(name, role)
+                made[name if role == PREDICTIONS else role] = self._values(name)
             elif role in TIMES:
-                made[role] = self._times(parts)
+                made[role] = self._times(parts, role)
             else:
                 made[role] = self._names(parts, role)
+        for role, given in self.options.columns:  # The round may be one of the times too.
+            parts = [
+                name for name in roles if plain(name) == plain(given) and roles[name] == "round"
+            ]
+            if parts and role in TIMES and role not in made:
+                made[role] = self._times(parts, role)
         return made
 
     def _numbers(self, column: pl.Series) -> tuple[pl.Series, pl.Series | None]:
@@ -227,15 +266,9 @@ class _Normaliser:
             blank |= column.is_in(codes.drop_nulls().to_list())
         return null_where(column, blank), bad
 
-    def _values(self, name: str, role: str) -> pl.Series:
-        column = self.columns[name]
-        if role == "quantile" and column.dtype == pl.Float32:  # Widened, 0.1 is no longer 0.1.
-            column = column.cast(pl.String)
-        values, bad = self._numbers(column)
+    def _values(self, name: str) -> pl.Series:
+        values, bad = self._numbers(self.columns[name])
         self._flag(name, bad, "is not a number")
-        if self.options.odds and role != "quantile":
-            self._flag(name, values < 1, "is not decimal odds, which are at least 1")
-            return 1 / values
         return values
 
     def _outcomes(self, name: str) -> dict[str, pl.Series]:
@@ -277,18 +310,23 @@ class _Normaliser:
         return joined.to_series().replace("", None)
 
     def _names(self, parts: list[str], role: str) -> pl.Series:
-        texts = self._joined(parts, " " if role == "round" else "/")
+        teams = [name for name in parts if plain(name) in header.TEAMS and self.state.guessed_keys]
+        texts = self._joined(
+            [n for n in parts if n not in teams] or parts, " " if role == "round" else "/"
+        )
         if self.state.convention == "hub" and role in ("round", "horizon"):
             texts = numbers.without_markers(texts, ())
         if any_has(texts, r"[^0-9A-Za-z_:]"):
             texts = dates.in_iso(texts, self.state.day_first) if role == "round" else texts
+            if teams and role == "round":
+                texts += " " + self._joined(teams, " v ")
             texts = nfc(texts)
             nul = texts.str.contains("\0", literal=True)
             self._flag(parts[0], nul, "contains a NUL character")
         self._flag(parts[0], texts.str.len_chars() > limits.NAME_CHARACTERS, "is too long")
         return texts
 
-    def _times(self, parts: list[str]) -> pl.Series:
+    def _times(self, parts: list[str], role: str) -> pl.Series:
         state, column = self.state, self.columns[parts[0]]
         if column.dtype == pl.String or len(parts) > 1:
             column = numbers.without_markers(self._joined(parts, " "), self.options.missing)
@@ -298,7 +336,10 @@ class _Normaliser:
         if state.numeric_times:
             read, problem = self._numbers(column)[0], "is not a number, as the first time is"
         else:
-            read = dates.iso_seconds(dates.in_iso(as_text(column), state.day_first))
+            texts = dates.in_iso(as_text(column), state.day_first)
+            if self.options.timezone:  # In the repeated hour, neither reading may bring news early.
+                texts = zones.in_zone(texts, self.options.timezone)[role == "known_at"]
+            read = dates.iso_seconds(texts)
             problem = "is not a time such as 2024-01-31 or 2024-01-31 18:00"
         self._flag(parts[0], column.is_not_null() & ~read.is_finite().fill_null(False), problem)
         return read
@@ -312,8 +353,8 @@ class _Normaliser:
         if "round" not in made and (delay.in_seconds or "expert" in made):
             raise InputError("this --delay needs a round column, or issued_at")
         if delay.in_seconds:
-            made["issued_at"] = dates.iso_seconds(made["round"])
-            name = next(name for name, role in state.roles.items() if role == "round")
+            made["issued_at"] = dates.round_seconds(made["round"])
+            name = self._round_column()
             problem = "is not a date; give --delay as a number of rounds"
             self._flag(name, made["issued_at"].is_null() & made["round"].is_not_null(), problem)
             return False

@@ -6,7 +6,8 @@ import polars as pl
 
 from hedgerow.tables.parse.columns import null_where
 
-MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "null", "none", "\\n")
+MISSING = ("", "na", "n/a", "#n/a", "#na", "#nv", "<na>", "nan", "nat", "null", "none", "\\n")
+_FORMULA_ERROR = r"^#(¡|¿)?[\pL/0]+[!?]$"  # Such as #DIV/0! or #NAME?, in any language.
 AMBIGUOUS = "may have decimals or thousands; give the decimal mark, as --decimal . or --decimal ,"
 _CONVINCING = 100
 _SPACE = "[ \u00a0\u202f'\u2019]"  # Between thousands, whichever the decimal mark.
@@ -16,7 +17,7 @@ _AMBIGUOUS_NUMBER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 def without_markers(texts: pl.Series, markers: Sequence[str]) -> pl.Series:
     """Replaces missing-value markers, such as NA, with null."""
     missing = texts.str.to_lowercase().is_in([*MISSING, *map(str.lower, markers)])
-    return null_where(texts, missing)
+    return null_where(texts, missing | texts.str.contains(_FORMULA_ERROR))
 
 
 def read_numbers(texts: pl.Series, decimal: str, *, typed: bool = False) -> pl.Series:

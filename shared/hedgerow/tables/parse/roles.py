@@ -11,16 +11,19 @@ from hedgerow.errors import InputError
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse import header
 from hedgerow.tables.parse.dates import are_dates
+from hedgerow.tables.parse.expert_names import columns_of
 from hedgerow.tables.parse.header import ALIASES, CONTEXT, IGNORED, KEYS, PREDICTIONS, TIMES, plain
 from hedgerow.tables.parse.numbers import with_either_mark, without_markers
 
 _SAMPLE = 1000
-_OUTCOME_ROLES = ("outcome", "round", "series", "known_at")
+_OUTCOME_ROLES = ("outcome", *KEYS, "known_at")
 _ID_OR_DATE = re.compile(
     r"(.*_)?(id|uuid|key|code|no|number|date|time|timestamp|datetime|weekday)|.*_at|(id|date)_.*"
 )
 _NAMELESS = re.compile(r"(unnamed:_\d+|_index_level_\d+_)?")  # The header of a pandas or R index.
-_INTERVAL = re.compile(r".+-(lo|hi)-[\d.]+")
+_OLD_HUB = {"type": "output_type", "quantile": "output_type_id", "target": "target"}
+# `y` and `target` may be forecasts, so their values decide.
+_NEVER_EXPERTS = {*header.RESERVED, *ALIASES["outcome"]} - {"y", "target"}
 _KEY_NAMES = {
     *header.CALENDAR,
     *header.COUNTERS,
@@ -72,6 +75,7 @@ class _RoleAssigner:
         if not self.options.of_outcomes and self._lacks(PREDICTIONS):
             self._long_roles()
         self._by_aliases()
+        self._by_times()
         self._take_context()
         self._by_contents()
 
@@ -106,7 +110,8 @@ class _RoleAssigner:
         for role, given in flagged:
             if options.of_outcomes and role not in (*_OUTCOME_ROLES, IGNORED):
                 continue
-            for name in [given] if given in self.columns else self._named([plain(given)]):
+            names = [given] if given in self.columns else self._named([plain(given)])
+            for name in names + columns_of(given, self.columns) * (role in (PREDICTIONS, IGNORED)):
                 if name in self.free:
                     self._assign(name, role)
 
@@ -114,12 +119,38 @@ class _RoleAssigner:
         names = set(map(plain, self.columns))
         if names >= {"output_type", "output_type_id"}:
             self.state.convention = "hub"
-        elif names >= {"ds", "cutoff"}:
-            self.state.convention = "nixtla"
+        elif names >= {*_OLD_HUB, "target_end_date", "value"} and not self.options.of_outcomes:
+            self.state.convention = "hub"
+            for name, role in _OLD_HUB.items():
+                self._take_named(role, [name])
         if self.state.convention == "hub" or self.options.of_outcomes:
             for role in header.HUB:
                 if not any(map(self._has_numbers, self._named([role]))) or role != "target":
                     self._take_named(role, [role])
+
+    def _by_times(self) -> None:
+        """What the names of the round and the times say, once those are known."""
+        if self.options.of_outcomes:
+            return
+        named = {role: name for name, role in self.roles.items()}
+        spelt = {role: plain(name) for role, name in named.items()}
+        if self.state.convention == "hub":
+            if spelt.get("round") in ALIASES["issued_at"] and "horizon" in named:
+                self.roles[named["round"]] = "issued_at"  # No horizon's target is its origin.
+        elif "issued_at" not in named:
+            if (
+                spelt.get("known_at") == "as_of"
+                and "outcome" not in named
+                and self.state.form != "json"
+            ):
+                self.roles[named["known_at"]] = "issued_at"
+        elif "round" in named:
+            flags = {(role, plain(name)) for role, name in self.options.columns}
+            by_cutoff = spelt["issued_at"] == "cutoff" and (
+                "known_at" not in named or spelt["round"] == "ds"
+            )
+            if by_cutoff or ("known_at", spelt["round"]) in flags:
+                self.state.convention = "nixtla"
 
     def _long_roles(self) -> None:
         experts = self._named(["expert"]) or [
@@ -142,6 +173,7 @@ class _RoleAssigner:
                     f"the outcome may be {' or '.join(found)}; say which with --column outcome=NAME"
                 )
             self._take_named("outcome", [self.free[name] for name in found])
+        self._take_named("outcome", ["ftr"] * self.options.odds)  # The full-time result of a match.
         if self.options.of_outcomes or self.options.bare:
             self._take_named("outcome", [*ALIASES["outcome"], "value", "result"])
         had_round = not self._lacks("round")
@@ -152,6 +184,7 @@ class _RoleAssigner:
             self._take_named(role, [self.free[name] for name in found])
         if not had_round:
             self._round_from_parts()
+            self._add_teams()
             self.state.guessed_keys |= not self._lacks("round")
 
     def _round_from_parts(self) -> None:
@@ -173,6 +206,17 @@ class _RoleAssigner:
             return
         for name in parts:
             if not self._has_fractions(name):
+                self._assign(name, "round")
+
+    def _add_teams(self) -> None:
+        """Matches share their dates. Only a wide table of classes is known to hold matches."""
+        outcomes = [name for name, role in self.roles.items() if role == "outcome"]
+        of_classes = self._is_text(outcomes[0]) if outcomes else False
+        unplayed = self.options.odds and not any(map(len, map(self._sample, outcomes)))
+        teams = [name for name in self._named([*header.TEAMS]) if self._is_text(name)]
+        wide = self._lacks("value") and not self.options.of_outcomes
+        if wide and (of_classes or unplayed) and len(teams) == 2 and not self._lacks("round"):
+            for name in teams:
                 self._assign(name, "round")
 
     def _by_contents(self) -> None:
@@ -208,7 +252,7 @@ class _RoleAssigner:
             if name != next(iter(self.columns)) and self._has_fractions(name):
                 raise InputError("a column of numbers has no name")
             return True
-        if spelt in (*header.RESERVED, "actual", "actuals") or _INTERVAL.fullmatch(name):
+        if spelt in _NEVER_EXPERTS or name in self.state.constants:
             return True
         return self._is_text(name) or (names_a_key(name) and not self._has_fractions(name))
 

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from hedgerow.schema.arrays import Ints
+from hedgerow.schema.phrases import counted
 from hedgerow.schema.table import Table
-from hedgerow.tables.parse.cells import BadRow, Origin
+from hedgerow.tables.parse.cells import WRITTEN_KEY, BadRow, Cells, Origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,7 +16,21 @@ class TableFile:
 
     table: Table
     keys: tuple[str, ...]  # Which of round, series and horizon the source had.
-    line_numbers: Ints  # The line of the source at which each row begins.
+    line_numbers: Ints  # A line of the source for each row.
     warnings: list[str]  # What was left out, for the user to see.
+    written_keys: pl.DataFrame | None = None  # By row, with `ReadOptions.keeps_keys`.
+    timing: str = ""  # When outcomes count as known, unless the table says so itself.
     bad_rows: list[BadRow] = field(default_factory=list)  # Those that were skipped.
     origins: tuple[Origin, ...] = ()  # Each source, with what its columns were taken for.
+
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who reads a result should know of how the table was read."""
+        skipped = f"Skipped {counted(len(self.bad_rows), 'bad row')}." if self.bad_rows else ""
+        return list(filter(None, [self.timing, *self.warnings, skipped]))
+
+
+def written_keys(cells: Cells, lines: Ints | slice) -> pl.DataFrame:
+    names = {name: name.removeprefix(WRITTEN_KEY) for name in cells.frame.columns}
+    kept = cells.frame.select(pl.selectors.starts_with(WRITTEN_KEY))
+    return kept[lines].rename(names, strict=False) if kept.width else kept

@@ -7,10 +7,10 @@ import polars as pl
 
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.labels import level_text
 from hedgerow.tables.parse.cells import Cells
 
 OTHER_LEVEL = -1
-_LEVEL_DECIMALS = 12  # So that 0.1 + 0.2, as a program may write it, is 0.3.
 
 
 def read_classes(cells: Cells, declared: Sequence[str]) -> tuple[list[str], Ints]:
@@ -44,9 +44,10 @@ def not_a_class(classes: list[str]) -> str:
 
 
 def read_levels(cells: Cells) -> Floats:
-    levels = cells.numbers("quantile").round(_LEVEL_DECIMALS)
-    cells.refuse("quantile", ~((levels > 0) & (levels < 1)), "is not a level between 0 and 1")
-    return levels
+    given = cells.frame["quantile"]
+    cells.refuse("quantile", ~given.is_between(0, 1).fill_null(False), "is not a level from 0 to 1")
+    levels = {level: float(level_text(level)) for level in given.unique()}
+    return given.replace_strict(levels).to_numpy()
 
 
 def choose_levels(
@@ -63,7 +64,7 @@ def choose_levels(
     chosen = list(declared) or found[usual].tolist()
     if not chosen:
         cells.fail("no level is given by half of the experts; choose some with the levels setting")
-    rounded = np.round(chosen, _LEVEL_DECIMALS)
+    rounded = np.array(list(map(level_text, chosen)), np.float64)
     for level in np.setdiff1d(rounded, found[counts > 0]):
         cells.fail(f"no expert gives the level {level}")
     nearest = np.searchsorted(rounded, found).clip(max=len(chosen) - 1)

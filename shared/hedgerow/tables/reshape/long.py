@@ -1,7 +1,6 @@
 """Builds a `Table` from long format, which has a line for each value that an expert gives."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,11 +13,18 @@ from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import KEYS, LABELS
-from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape import TableFile, written_keys
 from hedgerow.tables.reshape.context import read_context
 from hedgerow.tables.reshape.labels import OTHER_LEVEL, choose_levels, read_classes, read_levels
-from hedgerow.tables.reshape.outcomes import first_known, key_column, read_reports
+from hedgerow.tables.reshape.outcomes import (
+    clock_change,
+    first_known,
+    key_column,
+    only_outcomes,
+    read_reports,
+)
 from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
+from hedgerow.tables.reshape.spellings import refuse_misspellings
 
 _MOST_VALUES = 2**29  # 4 GiB.
 _CLASH = (
@@ -38,7 +44,7 @@ def from_long(
         predicts = cells.frame["expert"].is_not_null() | cells.frame["value"].is_not_null()
         cells = cells.filter(predicts.to_numpy())
     if not len(cells):
-        return _only_outcomes(outcome_cells, declared, key_names, timed)
+        return only_outcomes(outcome_cells, declared, timed=timed)
     values, names = cells.numbers("value"), cells.names("expert")
     labels: list[str] = []
     levels, label_of = None, np.zeros(len(cells), np.int64)
@@ -56,9 +62,9 @@ def from_long(
     row_of, firsts = grouped(keys)
     keys = keys[firsts]
     expert_of, expert_firsts = grouped(names.to_frame())
-    _refuse_misspellings(cells, "expert", expert_of, expert_firsts, row_of)
+    refuse_misspellings(cells, "expert", expert_of, expert_firsts, row_of)
     if "class" in cells and not declared.classes:
-        _refuse_misspellings(cells, "class", *grouped(cells.keys("class")), row_of)
+        refuse_misspellings(cells, "class", *grouped(cells.keys("class")), row_of)
     if levels is not None:
         sets = row_of * len(expert_firsts) + expert_of
         labels, label_of = choose_levels(cells, levels, sets, ~np.isnan(values), declared.levels)
@@ -81,6 +87,8 @@ def from_long(
             )
             values, times = np.where(late, np.nan, values), np.where(late, np.nan, times)
         issued_at = _latest(row_of, times, len(keys))
+        latest = np.flatnonzero(times == issued_at[row_of])[::-1]
+        firsts[row_of[latest]] = latest  # So that the output has the time that counted.
 
     shape = len(keys), len(expert_firsts), len(labels) or 1
     predictions = _pivot(cells, values, (row_of, expert_of, label_of), shape, times)
@@ -101,30 +109,9 @@ def from_long(
         reports=reports,
         context=context,
     )
-    return TableFile(table, key_names, cells.line_numbers[firsts], warnings)
-
-
-def _only_outcomes(
-    cells: Cells, declared: Settings, keys: tuple[str, ...], timed: bool
-) -> TableFile:
-    """The table for lines that give outcomes but no predictions."""
-    labels = list(declared.labels)
-    reports = read_reports(cells, declared.kind, labels, timed=timed)
-    count = len(reports.rounds)
-    table = Table(
-        [],
-        reports.rounds,
-        np.empty((count, 0, len(labels)) if labels else (count, 0)),
-        reports.outcomes,
-        reports.series,
-        issued_at=reports.known_at,
-        known_at=reports.known_at,
-        kind=declared.kind,
-        labels=labels,
-        reports=reports,
+    return TableFile(
+        table, key_names, cells.line_numbers[firsts], warnings, written_keys(cells, firsts)
     )
-    keys = tuple(key for key in keys if key != "horizon")
-    return TableFile(table, keys, cells.line_numbers[:count], [])
 
 
 def synthetic_rounds(cells: Cells) -> tuple[pl.Series, bool]:
@@ -152,21 +139,7 @@ def chosen_experts(cells: Cells, options: ReadOptions) -> Cells:
     left_out = experts.is_in(options.ignore)
     if options.experts:
         left_out |= ~experts.is_in(options.experts)
-    return replace(cells.filter(~left_out.fill_null(False).to_numpy()), whole=cells.whole)
-
-
-def _refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:
-    """Refuse two names that differ only in case or a full stop, and never share a row."""
-    names = cells.frame[name].gather(firsts)
-    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
-    if folded.n_unique() == len(names):
-        return
-    usual: dict[str, int] = {}
-    for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
-        other = usual.setdefault(folded[code], code)
-        if other != code and not np.isin(rows[codes == code], rows[codes == other]).any():
-            problem = f"is spelt {names[other]!r} on {cells.place(firsts[other])}"
-            cells.refuse(name, codes == code, f"{problem}; spell them alike, or further apart")
+    return cells.keeping(~left_out.fill_null(False))
 
 
 def _late_lines(rows: Ints, issued_at: Floats, known_at: Floats) -> Flags:
@@ -238,7 +211,10 @@ def _scatter(
     clashes = same_slot & (times[earlier] == times[later]) & (values[earlier] != values[later])
     if clashes.any():
         column, problem = clash
-        problems = [problem.replace("{}", cells.place(line)) for line in earlier[clashes]]
+        problems = [
+            problem.replace("{}", cells.place(line)) + clock_change(cells, line)
+            for line in earlier[clashes]
+        ]
         cells.refuse_lines(column, later[clashes], problems)
     standing = np.concatenate([earlier[~same_slot], order[-1:]])
     filled[slots[standing]] = values[standing]

@@ -1,15 +1,19 @@
 """Reads outcomes, from a column or a separate table, and matches their keys to the predictions."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.table import Reports
+from hedgerow.schema.settings import Settings
+from hedgerow.schema.table import Reports, Table
 from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.dates import iso_seconds
 from hedgerow.tables.parse.numbers import without_markers
+from hedgerow.tables.reshape import TableFile
 from hedgerow.tables.reshape.labels import class_places, not_a_class
 
 
@@ -67,7 +71,7 @@ def read_reports(cells: Cells, kind: str, labels: list[str], *, timed: bool) -> 
     if len(lines := np.flatnonzero(outcomes != outcomes[firsts][reports])):
         problems = [
             f"differs from the same round's on {cells.place(line)};"
-            " a revision needs a later known_at"
+            f" a revision needs a later known_at{clock_change(cells, line)}"
             for line in firsts[reports[lines]]
         ]
         cells.refuse_lines("outcome", lines, problems)
@@ -90,36 +94,60 @@ def first_known(keys: pl.DataFrame, reports: Reports) -> Floats:
     return keys.join(earliest, on=on, how="left", maintain_order="left")["known_at"].to_numpy()
 
 
-def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
-    """Rewrites equal keys as the predictions first spell them: one instant, or 6.0 as 6.
+def by_horizon(cells: Cells, outcomes: Cells) -> tuple[Cells, Cells]:
+    """An outcome settles every horizon of its round. Where they differ, each is a series.
 
-    06 and 6 stay different, since a leading zero may be part of a code.
+    Classes that are given by horizon always are, since those are changes since the origin.
     """
-    for name in ("round", "series"):
-        if name not in cells:
-            continue
-        if len(cells.origins) > 1:
-            cells = cells.with_columns(_respelt(cells.frame[name], cells.frame[name]))
-        if outcomes is not None and name in outcomes:
-            given = outcomes.frame[name]
-            found = given.is_in(cells.frame[name].implode()).fill_null(True)
-            if not found.all():
-                respelt = _respelt(given, cells.frame[name])
-                outcomes = outcomes.with_columns(given.zip_with(found, respelt))
-    return cells, outcomes
+    if "horizon" not in cells or not outcomes.filled("horizon"):
+        return cells, outcomes.drop("horizon")
+    keys = [name for name in ("round", "series", "known_at") if name in outcomes]
+    stated = outcomes.frame.drop_nulls("outcome").select(*keys, "horizon", "outcome")
+    spread = stated.group_by(keys).agg(pl.col("horizon", "outcome").n_unique())
+    if (
+        "class" not in cells
+        and spread.filter(pl.min_horizontal("horizon", "outcome") > 1).is_empty()
+    ):
+        return cells, outcomes.drop("horizon")
+
+    def split(own: Cells) -> Cells:
+        parts = own.keys("series", "horizon")
+        return own.with_columns(
+            parts.select(series=pl.concat_str(pl.all(), separator="/"))["series"]
+        )
+
+    warning = "The outcomes are by horizon, so each horizon is a series of its own, as in US/1."
+    return split(cells).with_warning(warning), split(outcomes).drop("horizon")
 
 
-def _respelt(texts: pl.Series, examples: pl.Series) -> pl.Series:
-    examples, spellings = (
-        some.drop_nulls().unique(maintain_order=True) for some in (examples, texts)
+def only_outcomes(cells: Cells, declared: Settings, *, timed: bool) -> TableFile:
+    """The table for lines that give outcomes but no predictions, in order of time."""
+    require_outcome_column(cells)
+    if "round" not in cells:
+        cells.fail("outcomes alone need a round column, to be matched with their forecasts")
+    labels, keys = list(declared.labels), tuple(key for key in ("round", "series") if key in cells)
+    rounds = cells.frame["round"]
+    times = iso_seconds(rounds).fill_null(rounds.cast(pl.Float64, strict=False))
+    if not times.has_nulls():
+        cells = cells.gather(np.argsort(times.to_numpy(), kind="stable"))
+    reports = read_reports(cells, declared.kind, labels, timed=timed)
+    count = len(reports.rounds)
+    table = Table(
+        [],
+        reports.rounds,
+        np.empty((count, 0, len(labels)) if labels else (count, 0)),
+        reports.outcomes,
+        reports.series,
+        issued_at=reports.known_at,
+        known_at=reports.known_at,
+        kind=declared.kind,
+        labels=labels,
+        reports=reports,
     )
-    first = pl.DataFrame({"meaning": _meanings(examples), "model": examples})
-    first = first.unique("meaning", keep="first")
-    pairs = pl.DataFrame({"meaning": _meanings(spellings), "text": spellings})
-    pairs = pairs.join(first, on="meaning").filter(pl.col("text") != pl.col("model"))
-    return texts.replace(pairs["text"], pairs["model"])
+    return TableFile(table, keys, cells.line_numbers[:count], [])
 
 
-def _meanings(texts: pl.Series) -> pl.Series:
-    moments = "\0" + iso_seconds(texts).cast(pl.String)
-    return moments.fill_null(texts.str.replace(r"^(-?(0|[1-9]\d*))\.0$", "$1"))
+def clock_change(cells: Cells, line: int) -> str:
+    """More advice about a line that repeats a round, if that is an hour that can come twice."""
+    at_night = re.search(r"[T ](23|0[0-3]):\d\d(:\d\d)?$", cells.frame["round"][int(line)] or "")
+    return ", or if the clocks went back, give --timezone" if at_night else ""

@@ -1,16 +1,22 @@
 """Fills in issued_at and known_at, so that no forecast can learn from a later outcome."""
 
 from dataclasses import replace
+from datetime import timedelta
 
+import numpy as np
 import polars as pl
 
+from hedgerow.schema.phrases import UNTIMED
 from hedgerow.tables.options import Delay, ReadOptions
 from hedgerow.tables.parse.cells import Cells
-from hedgerow.tables.parse.dates import iso_seconds
+from hedgerow.tables.parse.dates import iso_seconds, round_seconds
+from hedgerow.tables.parse.expert_names import lead_of
+from hedgerow.tables.parse.header import is_long
+from hedgerow.tables.reshape.wide import expert_columns
 
 _LONGEST_LATE_RUN = 20
 _HUB_DELAY = Delay(86400, in_seconds=True)
-_HUB_WARNING = "Each outcome counts as known a day after its date (--delay)."
+_SHORTER = 0.9  # A local day or a month may be a little short.
 
 
 def round_times(cells: Cells, like: Cells | None = None) -> pl.Series:
@@ -18,24 +24,35 @@ def round_times(cells: Cells, like: Cells | None = None) -> pl.Series:
     like = like or cells
     if like.numeric_times:
         return cells.frame["round"].cast(pl.Float64, strict=False)
-    return iso_seconds(cells.frame["round"])
+    return round_seconds(cells.frame["round"])
 
 
 def with_times(
     cells: Cells, separate: Cells | None, kind: str, options: ReadOptions
-) -> tuple[Cells, Cells | None]:
-    """Both tables with issued_at and known_at, or with neither. Refuses anything ambiguous."""
+) -> tuple[Cells, Cells | None, str]:
+    """Both tables with issued_at and known_at, or with neither, and in words what was assumed.
+
+    Refuses anything ambiguous.
+    """
     outcomes = cells if separate is None else separate
     has_outcomes = "outcome" in outcomes or kind == "actions"
-    delay = options.parsed_delay()
+    delay, assumed = options.parsed_delay(), ""
+    if delay:
+        rounds = cells.counted * " rounds"
+        assumed = f"{options.delay}{rounds} after its own round (--delay)"
+    elif "known_at" in outcomes and "issued_at" not in cells and _is_dated(cells, outcomes):
+        _check_leads(cells)
+        issued = replace(cells, numeric_times=False)
+        cells = issued.with_columns(round_times(issued).alias("issued_at"))
+        outcomes = cells if separate is None else separate
+        assumed = "at its known_at, and each forecast as issued at its round's time"
     if delay and "known_at" in outcomes:
         outcomes.fail("it says when each outcome was known, so it takes no --delay")
     if not delay and "known_at" not in outcomes and "issued_at" in cells:
         if cells.convention == "nixtla":
-            delay = Delay(0, not cells.numeric_times)
+            delay, assumed = Delay(0, not cells.numeric_times), "at its round's time (--delay)"
         elif cells.convention == "hub" and has_outcomes:
-            delay = _HUB_DELAY
-            cells = cells.with_warning(_HUB_WARNING)
+            delay, assumed = _HUB_DELAY, "a day after its date (--delay)"
         elif outcomes.open_ended and not outcomes.whole and not outcomes.filled("outcome"):
             outcomes = outcomes.with_columns(
                 pl.Series("known_at", [None] * len(outcomes), pl.Float64)
@@ -46,18 +63,31 @@ def with_times(
         outcomes = cells if separate is None else outcomes
         outcomes = outcomes.with_columns(_known_at(cells, separate, delay))
         outcomes = replace(outcomes, numeric_times=cells.numeric_times)
-    elif separate is None:
-        outcomes = replace(outcomes, warnings=cells.warnings)
 
     if "known_at" in outcomes and "issued_at" not in cells:
         cells.fail("it has no issued_at column to go with known_at; give both or neither")
     if "issued_at" in cells and "known_at" not in outcomes and has_outcomes:
-        outcomes.fail("it has no known_at column to go with issued_at; give both, or --delay")
+        outcomes.fail(
+            "it has no known_at column to go with issued_at; give both, or --delay"
+            + (
+                f", or --column known_at={cells.origins[0].column('round')} if that is when"
+                if _is_dated(cells, cells)
+                else ""
+            )
+        )
     if {cells.numeric_times, outcomes.numeric_times} == {True, False}:
         outcomes.fail("one of issued_at and known_at is dates, and the other plain numbers")
-    if "issued_at" not in cells:
-        _check_untimed(cells)
-    return (outcomes, None) if separate is None else (cells, outcomes)
+    timing = f"Each outcome counts as known {assumed}." if assumed and has_outcomes else ""
+    if "issued_at" not in cells and (has_outcomes or not cells.whole):
+        _check_leads(cells)
+        _check_order(cells)
+        timing = f"{UNTIMED} If it takes longer, give --delay." * has_outcomes
+    return (outcomes, None, timing) if separate is None else (cells, outcomes, timing)
+
+
+def _is_dated(cells: Cells, timed: Cells) -> bool:
+    dated = "round" in cells and not round_seconds(cells.frame["round"]).has_nulls()
+    return dated and not timed.numeric_times
 
 
 def _known_at(cells: Cells, separate: Cells | None, delay: Delay) -> pl.Series:
@@ -83,13 +113,34 @@ def _known_at(cells: Cells, separate: Cells | None, delay: Delay) -> pl.Series:
     return (start + delay.amount).alias("known_at")
 
 
-def _check_untimed(cells: Cells) -> None:
-    """With no times, each outcome is learnt before the next row. Refuse if that would leak."""
+def _check_leads(cells: Cells) -> None:
+    """With no issued_at, a row may learn from the one before. Refuse if it was forecast earlier."""
     if "horizon" in cells and not cells.frame["horizon"].is_in(["0", "1"]).all():
         cells.fail(
             "it has horizons but no times, so a forecast could learn from outcomes that came after"
             " it; add issued_at and known_at, or give the longest horizon as --delay"
         )
+    names = cells.frame["expert"].drop_nulls().unique() if is_long(cells) else expert_columns(cells)
+    for name, lead in ((name, lead) for name in names if (lead := lead_of(name))):
+        step = _spacing(cells) if lead.in_seconds else 1
+        if step and step < _SHORTER * lead.amount:
+            hours = lead.amount / 3600
+            enough = f"{hours:g}h" if lead.in_seconds else lead.amount
+            apart = f", but the rows are {timedelta(seconds=step)} apart" * lead.in_seconds
+            cells.fail(
+                f"{name!r} is forecast further ahead than the row before{apart}, so it would learn"
+                f" from outcomes that were not known yet; give --delay, which is at least {enough}"
+            )
+
+
+def _spacing(cells: Cells) -> float | None:
+    """The usual seconds from one round to the next, if they are times."""
+    times = round_seconds(cells.frame["round"].unique()) if "round" in cells else pl.Series([0.0])
+    steps = np.diff(np.unique(times.drop_nulls().to_numpy()))
+    return float(np.median(steps)) if len(steps) else None
+
+
+def _check_order(cells: Cells) -> None:
     if not cells.guessed_keys or "round" not in cells or cells.frame["round"].is_sorted():
         return
     rounds = cells.frame["round"].unique(maintain_order=True)

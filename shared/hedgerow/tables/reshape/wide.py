@@ -12,9 +12,9 @@ from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
-from hedgerow.tables.reshape import TableFile
+from hedgerow.tables.reshape import TableFile, written_keys
 from hedgerow.tables.reshape.context import read_context
-from hedgerow.tables.reshape.outcomes import key_column, read_outcomes, read_reports
+from hedgerow.tables.reshape.outcomes import clock_change, key_column, read_outcomes, read_reports
 from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
 
 
@@ -34,6 +34,12 @@ def from_wide(
         rounds = keys["round"]
         if cells.guessed_keys or experts == ["value"]:
             _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
+        if (
+            cells.whole
+            and not (timed or actions)
+            and cells.keys("round", "series").n_unique() < len(cells)
+        ):
+            read_reports(cells, declared.kind, [], timed=False)  # It refuses two that disagree.
     else:
         sums = np.zeros(len(cells), np.uint64)
         if separate is None and not actions:
@@ -61,11 +67,13 @@ def from_wide(
         reports=reports,
         context=read_context(cells, options.context),
     )
-    return TableFile(table, tuple(keys.columns), cells.line_numbers, [])
+    return TableFile(
+        table, tuple(keys.columns), cells.line_numbers, [], written_keys(cells, slice(None))
+    )
 
 
 def expert_columns(cells: Cells) -> list[str]:
-    """Those that begin with a NUL hold context, or an outcome's text."""
+    """Those that begin with a NUL hold context, keys or an outcome's text."""
     return [name for name in cells.frame.columns if name not in RESERVED and name[:1] != "\0"]
 
 
@@ -88,6 +96,7 @@ def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
         problems = [
             f"is also on {cells.place(line)}; name the columns that tell such rows apart, as in"
             f" --column {'expert' if 'value' in cells else 'series'}=NAME"
+            f"{clock_change(cells, line)}"
             for line in earlier[differs]
         ]
         cells.refuse_lines("round", lines[differs], problems)
@@ -104,7 +113,8 @@ def is_split_by_expert(cells: Cells) -> bool:
     return cells.frame.select(name for name in KEYS if name in cells).n_unique() < len(cells)
 
 
-def as_long(cells: Cells) -> Cells:
+def as_long(cells: Cells, meanings: pl.DataFrame | None = None) -> Cells:
+    """`meanings` has the expert, and the class or quantile, of each column of predictions."""
     experts = expert_columns(cells)
     values = _matrix(cells, experts)
     given = ~np.isnan(values)
@@ -112,6 +122,6 @@ def as_long(cells: Cells) -> Cells:
     lines, columns = np.nonzero(given)
     long = replace(cells.drop(*experts).gather(lines), whole=cells.whole)
     return long.with_columns(
-        pl.Series("expert", experts).gather(columns),
+        *(pl.DataFrame({"expert": experts}) if meanings is None else meanings)[columns],
         pl.Series("value", values[given], nan_to_null=True),
     )

@@ -1,28 +1,32 @@
-"""Combines forecasts inside your own program, a round at a time."""
+"""`Mixture`: a ledger in your own program, given a round or a table at a time."""
 
 import math
 import os
 import threading
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from hedgerow.errors import InputError
 from hedgerow.learning.outputs import split_outputs
 from hedgerow.learning.sampling import draw_actions
-from hedgerow.ledger import checkpoint
 from hedgerow.ledger.admission import with_labels
 from hedgerow.ledger.batch import CLOSE, SILENT, VOID
 from hedgerow.ledger.controlling import apply_change
 from hedgerow.ledger.encode.events import available
 from hedgerow.ledger.encode.single import Address, SingleEvents
 from hedgerow.ledger.latest_forecasts import latest_forecasts
+from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.publishing import as_forecasts
+from hedgerow.ledger.round_id import text_of
 from hedgerow.ledger.statuses import APPLIED, CONFLICT, LATE, UNMATCHED, describe
-from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
+from hedgerow.mixture.saving import Saved, decode
+from hedgerow.rules.custom_loss import LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 from hedgerow.schema.changes import Add, Change, Changed, Rebuild, checked_change
+from hedgerow.schema.context_columns import listed_names
 from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import key_text
 from hedgerow.schema.forecasts import Forecast
@@ -30,8 +34,11 @@ from hedgerow.schema.groups import By, Groups
 from hedgerow.schema.labels import NewLabels, kind_of
 from hedgerow.schema.settings import Settings, make_settings
 from hedgerow.schema.summary import Summary
-from hedgerow.storage import saved_mixture
+from hedgerow.storage.whole_files import replacing
 from hedgerow.views.curves import Curves, Points, curves_of
+
+if TYPE_CHECKING:
+    from hedgerow.tables.dataframes import TableFrame
 
 ByExpert: TypeAlias = Mapping[Any, Any] | Collection[Any]
 
@@ -62,22 +69,32 @@ class Mixture(ChangeCalls[None]):
     """
 
     _undecided: dict[str, Any] | None  # The options, until the first call shows the kind.
+    reading: dict[str, Any]  # The options that each data frame is read with, unless it has others.
 
     def __init__(self, rule: str | None = None, loss: LossOption = None, **options: Any) -> None:
         options["loss"], custom_loss = split_loss(loss)
-        self._lock = threading.RLock()  # The kernels run without the GIL, on shared buffers.
-        self._open(make_settings(rule=rule, **options), {}, custom_loss)
+        classes = listed_names(options.get("classes"))
+        saved = Saved(classes=[name.item() if hasattr(name, "item") else name for name in classes])
+        self._begin(saved.ledger(make_settings(rule=rule, **options), custom_loss), saved)
         if self.settings.kind == "point" and not options.get("kind"):
             self._undecided = options | {"rule": rule}
 
+    @classmethod
+    def of(cls, ledger: Ledger) -> Self:
+        """Go on from a ledger that is drained, and has never been saved."""
+        mixture = cls.__new__(cls)
+        mixture._begin(ledger, Saved())
+        return mixture
+
     def predict(
         self,
-        predictions: ByExpert,
+        predictions: Any,
         *,
         round: object = None,
         series: object = None,
         horizon: object = None,
-        context: Mapping[str, Any] | None = None,
+        context: Any = None,
+        **reading: Any,
     ) -> Any:
         """Issue the forecast: a number, or a dict by class or level.
 
@@ -85,6 +102,9 @@ class Mixture(ChangeCalls[None]):
         NaN. A named round keeps its first forecast. Without a name, a new forecast replaces the
         one that is waiting for its outcome. `context` has numbers or categories that describe the
         round, as in `{"temp": 21.5, "sky": "clear"}`.
+
+        A data frame, or a `Path`, has a round on each row and gives a data frame, with each row's
+        weights if `weights=True`. It is read as `replay` reads one, and no outcome is learnt.
         """
         address = (
             _UNNAMED if round is series is horizon is None else _address(round, series, horizon)
@@ -92,7 +112,9 @@ class Mixture(ChangeCalls[None]):
         self._lock.acquire()  # `with` takes twice as long.
         try:
             named: Any = predictions
-            if type(named) is not self._ready_predictions:
+            if type(named) is not self._ready_predictions or reading:
+                if _is_table(predictions, address, reading):
+                    return self._predict_table(predictions, context, reading)
                 named = self._prepared(predictions)
             events = self._forecasting
             if context is None:
@@ -117,23 +139,37 @@ class Mixture(ChangeCalls[None]):
         context: Mapping[str, Any] | None = None,
     ) -> Forecast:
         """`predict`, giving all that the service would: weights, interval and correction."""
+        if _is_table(predictions, _UNNAMED, {}):
+            raise InputError("forecast takes one round; give a table to predict")
         with self._lock:
             self.predict(predictions, round=round, series=series, horizon=horizon, context=context)
-            return self._issued(key_text(round), (key_text(series), key_text(horizon)))
+            return self._issued(
+                text_of(self._store.state.round_id), (key_text(series), key_text(horizon))
+            )
 
     def update(
-        self, outcome: Any, *, round: object = None, series: object = None, revise: bool = False
+        self,
+        outcome: Any,
+        *,
+        round: object = None,
+        series: object = None,
+        revise: bool = False,
+        **reading: Any,
     ) -> None:
         """Learn a round's outcome, for all its horizons. `revise` corrects an earlier one.
 
-        The outcome is a number, a class, or for actions the loss of each.
+        The outcome is a number, a class, or for actions the loss of each. A data frame, or a
+        `Path`, holds many: alone, or with their predictions.
         """
         address = _UNNAMED if round is series is None else _address(round, series)
         self._lock.acquire()
         try:
             events = self._revising if revise else self._settling
-            if type(outcome) is self._ready_outcome:
+            if type(outcome) is self._ready_outcome and not reading:
                 events.with_outcome(address, outcome)
+            elif _is_table(outcome, address, reading):
+                self._update_table(outcome, revise, reading)
+                return
             elif self._actions:
                 events.with_values(address, self._by_name(outcome))
             else:
@@ -160,7 +196,8 @@ class Mixture(ChangeCalls[None]):
             offered = None if actions is None else map(key_text, actions)
             events.with_values(address, available(offered, names))
             chances = split_outputs(events.outputs, 1).weights
-            drawn = series_name, name or str(self._store.learners.totals["learnt"])
+            spelt = name and text_of(self._store.state.round_id)
+            drawn = series_name, spelt or str(self._store.learners.totals["learnt"])
             action = draw_actions(
                 self.settings.seed or 0,
                 [drawn],
@@ -253,12 +290,16 @@ class Mixture(ChangeCalls[None]):
         return self.summary()._repr_html_()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write everything, open rounds included. The file is replaced whole or not at all."""
-        saved_mixture.write(Path(path), self.__getstate__()[0])
+        """Write everything, open rounds included. The file is replaced whole or not at all.
+
+        `hedgerow task import` makes a task of it.
+        """
+        with replacing(Path(path), 0o600) as file:
+            file.write(self.__getstate__()[0])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], loss: LossOption = None) -> Self:
-        """Continue from what `save` wrote. A loss of your own is not saved, so give it again."""
+        """Continue from `save`, or `hedgerow task export`. Give a loss of your own again."""
         mixture = cls.__new__(cls)
         mixture.__setstate__((Path(path).read_bytes(), loss, None))
         return mixture
@@ -266,27 +307,24 @@ class Mixture(ChangeCalls[None]):
     # These two also serve `copy` and `multiprocessing`, which must not copy the kernels' addresses.
     def __getstate__(self) -> tuple[bytes, LossOption, dict[str, Any] | None]:
         with self._lock:
-            checkpoint.merge(self._parts, checkpoint.changes(self._ledger))
-            document = saved_mixture.encode(self.settings, self._parts)
+            document = self._saved.encode(self._ledger)
         return document, self._custom_loss.functions if self._custom_loss else None, self._undecided
 
     def __setstate__(self, state: tuple[bytes, LossOption, dict[str, Any] | None]) -> None:
-        (settings, parts), (loss, custom_loss) = (
-            saved_mixture.decode(state[0]),
-            split_loss(state[1]),
-        )
+        (settings, saved), (loss, custom_loss) = decode(state[0]), split_loss(state[1])
         if loss not in (None, settings.loss):
             raise InputError(f"the saved Mixture has the {settings.loss} loss")
-        self._lock = threading.RLock()
-        self._open(settings, parts, custom_loss)
+        self._begin(saved.ledger(settings, custom_loss), saved)
         self._undecided = state[2]
 
-    def _open(
-        self, settings: Settings, parts: dict[str, bytes], custom_loss: CustomLoss | None
-    ) -> None:
-        self._ledger = checkpoint.restore(settings, parts, custom_loss, remembers=False)
-        self._parts, self._custom_loss = parts, custom_loss
-        self._store = self._ledger.store
+    def _begin(self, ledger: Ledger, saved: Saved) -> None:
+        self._lock = threading.RLock()  # The kernels run without the GIL, on shared buffers.
+        self.reading = {}
+        self._open(ledger, saved)
+
+    def _open(self, ledger: Ledger, saved: Saved) -> None:
+        self._ledger, self._saved, self._store = ledger, saved, ledger.store
+        settings, self._custom_loss = ledger.store.settings, ledger.store.custom_loss
         self._labels, self._actions = self._store.symbols.labels, settings.kind == "actions"
         self._forecasting, self._settling, self._revising, self._voiding = (
             SingleEvents(self._store, step) for step in (_FORECAST, SETTLE, SETTLE | REVISE, VOID)
@@ -299,7 +337,8 @@ class Mixture(ChangeCalls[None]):
     def _decide(self, kind: str) -> None:
         if self._undecided and kind != "point" and not self._store.counts["turn"]:
             made = [changed.change for changed in self.changes()]
-            self._open(make_settings(**self._undecided | {"kind": kind}), {}, self._custom_loss)
+            settings, saved = make_settings(**self._undecided | {"kind": kind}), Saved()
+            self._open(saved.ledger(settings, self._custom_loss), saved)
             for change in made:
                 if not isinstance(change, Add | Rebuild):
                     self._change(change)
@@ -308,6 +347,32 @@ class Mixture(ChangeCalls[None]):
     def _change(self, change: Change) -> None:
         with self._lock:
             apply_change(self._ledger, checked_change(change), 0)
+
+    def _predict_table(self, given: Any, context: Any, reading: dict[str, Any]) -> Any:
+        from hedgerow.mixture import frames  # Loads polars.
+
+        if self._actions:
+            raise InputError("kind actions has no predictions; call choose")
+        weights = reading.pop("weights", False)
+        read = self._read(given, context, reading, of_predictions=True)
+        return frames.forecast(self._ledger, read, weights=weights)
+
+    def _update_table(self, given: Any, revise: bool, reading: dict[str, Any]) -> None:
+        from hedgerow.mixture import frames
+
+        table = self._read(given, reading.pop("context", None), reading).source.table
+        frames.learn(self._ledger, table, revise=revise)
+        if self._custom_loss:
+            self._custom_loss.check()
+
+    def _read(self, given: Any, context: Any, reading: dict[str, Any], **how: Any) -> "TableFrame":
+        from hedgerow.mixture import frames
+        from hedgerow.tables.inputs import read_options
+
+        options = replace(read_options(reading, self.reading), **how)
+        read = frames.read(self._ledger, given, options, context, has_kind=not self._undecided)
+        self._decide(read.source.table.kind)
+        return read
 
     def _outcome(self, outcome: Any) -> float:
         try:
@@ -341,7 +406,7 @@ class Mixture(ChangeCalls[None]):
             names = map(float, names)
         else:
             keys = set().union(*(each for each in predictions.values() if isinstance(each, dict)))
-            spelling = {key_text(key): key for key in keys}
+            spelling = {key_text(key): key for key in (*self._saved.classes, *keys)}
             names = (spelling.get(name, name) for name in names)
         return dict(zip(names, self._forecasting.forecast, strict=False))
 
@@ -360,6 +425,15 @@ class Mixture(ChangeCalls[None]):
                 f"nothing is waiting for this outcome; call {first} first,"
                 " and give both calls the same round and series"
             )
+
+
+def _is_table(given: object, address: Address, reading: Mapping[str, Any]) -> bool:
+    is_table = hasattr(given, "columns") or isinstance(given, PurePath)
+    if reading and not is_table:
+        raise TypeError(f"unexpected keyword argument {next(iter(reading))!r} for a single round")
+    if is_table and address is not _UNNAMED:
+        raise InputError("a table has its rounds, series and horizons in its own columns")
+    return is_table
 
 
 def _address(round: object, series: object, horizon: object = None) -> Address:

@@ -1,0 +1,94 @@
+"""Finds the keys and names that are spelt in two ways, and either joins or refuses them."""
+
+import numpy as np
+import polars as pl
+
+from hedgerow.schema.arrays import Ints
+from hedgerow.schema.texts import grouped
+from hedgerow.tables.parse.cells import Cells
+from hedgerow.tables.parse.dates import moments
+
+
+def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
+    """Rewrites equal keys as the predictions first spell them: one moment, or 6.0 as 6.
+
+    06 and 6 stay different, since a leading zero may be part of a code.
+    """
+    for name in ("round", "series"):
+        if name not in cells:
+            continue
+        if len(cells.origins) > 1 or (name == "round" and _has_varied_times(cells.frame[name])):
+            cells = cells.with_columns(_respelt(cells.frame[name], cells.frame[name]))
+        if outcomes is not None and name in outcomes:
+            given = outcomes.frame[name]
+            found = given.is_in(cells.frame[name].implode()).fill_null(True)
+            if not found.all():
+                respelt = _respelt(given, pl.concat([cells.frame[name], given]))
+                outcomes = outcomes.with_columns(given.zip_with(found, respelt))
+    return cells, outcomes
+
+
+def check_series(cells: Cells, outcomes: Cells | None) -> None:
+    """Refuse a series that seems to be another, misspelt: in the table, or in its outcomes."""
+    if "series" not in cells or "round" not in cells or not _has_lookalikes(cells, outcomes):
+        return
+    for own in filter(None, (cells, outcomes)):
+        if "series" in own and "round" in own:
+            rounds = grouped(own.frame.select(n for n in ("round", "horizon") if n in own))[0]
+            refuse_misspellings(own, "series", *grouped(own.frame.select("series")), rounds)
+    if outcomes is not None and "series" in outcomes:
+        names, given = cells.frame["series"].drop_nulls().unique(), outcomes.frame["series"]
+        usual = dict(zip(_folded(names), names, strict=True))
+        for stray in given.filter(~given.is_in(names.implode())).unique(maintain_order=True):
+            if other := usual.get(_folded(pl.Series([stray]))[0]):
+                problem = (
+                    f"is spelt {other!r} in {cells.source}; spell them alike, or further apart"
+                )
+                outcomes.refuse("series", (given == stray).fill_null(False), problem)
+
+
+def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:
+    """Refuse two names that differ only in case, spacing or a full stop, and never share a row."""
+    names = cells.frame[name].gather(firsts)
+    folded = _folded(names)
+    if folded.n_unique() == len(names):
+        return
+    usual: dict[str, int] = {}
+    for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
+        other = usual.setdefault(folded[code], code)
+        if other != code and not np.isin(rows[codes == code], rows[codes == other]).any():
+            problem = f"is spelt {names[other]!r} on {cells.place(firsts[other])}"
+            cells.refuse(name, codes == code, f"{problem}; spell them alike, or further apart")
+
+
+def _has_lookalikes(cells: Cells, outcomes: Cells | None) -> bool:
+    columns = (own.frame["series"] for own in filter(None, (cells, outcomes)) if "series" in own)
+    names = pl.concat(column.unique() for column in columns).unique()
+    return _folded(names).n_unique() < len(names)
+
+
+def _folded(names: pl.Series) -> pl.Series:
+    lower = names.str.normalize("NFKC").str.to_lowercase()
+    return lower.str.replace_all(r"\s+", " ").str.strip_chars_end(".")
+
+
+def _has_varied_times(rounds: pl.Series) -> bool:
+    """A quick test: times of one length, one separator and one offset are all distinct moments."""
+    sizes = rounds.str.len_bytes()
+    if not (sizes > 10).any() or not rounds.head(100).str.contains(r"^\d{4}-\d\d-").any():
+        return False
+    parts = (
+        sizes,
+        rounds.str.slice(10, 1),
+        rounds.str.slice(16).str.strip_chars_start(":.0123456789"),
+    )
+    return any(part.min() != part.max() for part in parts)
+
+
+def _respelt(texts: pl.Series, examples: pl.Series) -> pl.Series:
+    examples = examples.drop_nulls().unique(maintain_order=True)
+    whole = examples.str.replace(r"^(-?(0|[1-9]\d*))\.0$", "$1")
+    pairs = pl.DataFrame({"text": examples, "meaning": ("\0" + moments(examples)).fill_null(whole)})
+    pairs = pairs.with_columns(first=pl.col("text").first().over("meaning"))
+    pairs = pairs.filter(pl.col("text") != pl.col("first"))
+    return texts.replace(pairs["text"], pairs["first"])

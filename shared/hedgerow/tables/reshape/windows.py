@@ -1,0 +1,122 @@
+"""Windows of forecasts, as Nixtla's libraries give them: a series' next rounds, issued together.
+
+A backtest's windows have a cutoff. A file of new forecasts has none, and is one window a series.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hedgerow.schema.phrases import first_few
+from hedgerow.tables.options import ReadOptions
+from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
+from hedgerow.tables.parse.dates import round_seconds
+from hedgerow.tables.parse.header import PREDICTIONS, plain
+from hedgerow.tables.settings import Known
+
+
+def has_nixtla_names(cells: Cells) -> bool:
+    return {"unique_id", "ds"} <= set(map(plain, cells.origins[0].roles))
+
+
+def with_windows(
+    cells: Cells, outcomes: Cells | None, known: Known | None, options: ReadOptions
+) -> tuple[Cells, Cells | None]:
+    """Gives horizons and times of issue to the lines of windows that lack them."""
+    if "round" not in cells:
+        return cells, outcomes
+    if cells.convention == "nixtla":
+        cells, outcomes = _outcomes_apart(cells, outcomes)
+        cells = _ranked(cells)
+    elif cells.whole and outcomes is None and not cells.filled("outcome"):
+        cells = _for_task(cells, known) if known and "horizon" not in cells else cells
+    if cells.have("issued_at").any() and not cells.have("issued_at", "outcome").all():
+        cells = _issued(_ranked(cells) if "horizon" in cells else cells, outcomes, options)
+    return cells, outcomes
+
+
+def _for_task(cells: Cells, known: Known) -> Cells:
+    """New forecasts take the horizons that the task has learnt."""
+    if known.horizons or (not known.experts and has_nixtla_names(cells)):
+        _check_counted(cells, list(known.horizons))
+        return _ranked(cells)
+    return cells
+
+
+def _check_counted(cells: Cells, horizons: list[str]) -> None:
+    if set(horizons) != set(map(str, range(1, len(horizons) + 1))):
+        cells.fail(f"new forecasts need a horizon column, with some of {first_few(horizons)}")
+
+
+def _outcomes_apart(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
+    """A backtest's own outcomes join those that came later, in other files."""
+    predicts = cells.have(PREDICTIONS, "value")
+    if "outcome" not in cells or not predicts.any() or (outcomes is None and predicts.all()):
+        return cells, outcomes
+    names = ("round", "series", "outcome", OUTCOME_TEXT, "known_at")
+    own = replace(cells, frame=cells.frame.select(n for n in names if n in cells), warnings=[])
+    joined = own if outcomes is None else replace(Cells.concat([own, outcomes]), whole=own.whole)
+    return cells.keeping(predicts).drop(*names[2:]), joined
+
+
+def _ranked(cells: Cells) -> Cells:
+    """Where a source has no horizon, that is a line's place in time within its window."""
+    if (given := cells.have("horizon")).all():
+        return cells
+    times = _times(cells)
+    cells.refuse(
+        "round", times.is_null() & pl.Series(~given), "is not a time of the same kind as its cutoff"
+    )
+    windows = _windows(cells)
+    ranks = pl.col("at").rank("dense").over(windows.columns).cast(pl.String)
+    horizons = windows.with_columns(at=times).select(horizon=ranks).to_series()
+    if given.any():
+        _check_counted(cells, cells.frame["horizon"].filter(given).unique().sort().to_list())
+        horizons = cells.frame["horizon"].zip_with(pl.Series(given), horizons)
+    return cells.with_columns(horizons)
+
+
+def _issued(cells: Cells, outcomes: Cells | None, options: ReadOptions) -> Cells:
+    """New forecasts come after all else, but before any outcome of theirs or of a later round."""
+    settled = cells if outcomes is None else outcomes
+    has_outcome = settled.frame.get_column("outcome", default=pl.Series([None] * len(settled)))
+    if OUTCOME_TEXT in settled:
+        has_outcome = has_outcome.cast(pl.String).fill_null(settled.frame[OUTCOME_TEXT])
+    settled = settled.keeping(has_outcome.is_not_null())
+    new, delay = ~cells.have("issued_at", "outcome"), options.parsed_delay()
+    past = _series(settled).with_columns(last=_times(settled))
+    known_at = settled.frame.get_column("known_at", default=past["last"] + (delay or [0])[0])
+    latest = pl.concat([cells.frame["issued_at"].filter(~new), known_at]).max()
+
+    windows = _windows(cells)
+    lines = windows.with_columns(at=_times(cells))
+    lines = lines.with_columns(pl.col("at").min().over(windows.columns))
+    lines = lines.join(past.group_by("series").max(), "series", "left", maintain_order="left")
+    first, last = lines["at"].to_numpy(), lines["last"].to_numpy()
+    issued_at = np.where(last >= first, np.nextafter(first, -np.inf), np.array(latest, np.float64))
+    times = np.where(new, issued_at, cells.numbers("issued_at"))
+    return cells.with_columns(pl.Series("issued_at", times, nan_to_null=True))
+
+
+def _windows(cells: Cells) -> pl.DataFrame:
+    """Keys that are the same for the lines of one window."""
+    timed = cells.have("issued_at")
+    cutoffs = np.where(timed, cells.numbers("issued_at") if timed.any() else 0.0, cells.origin_of)
+    return _series(cells).with_columns(timed=timed, cutoff=cutoffs)
+
+
+def _series(cells: Cells) -> pl.DataFrame:
+    if "series" in cells:
+        return cells.keys("series")
+    return pl.repeat("", len(cells), dtype=pl.String, eager=True).to_frame("series")
+
+
+def _times(cells: Cells) -> pl.Series:
+    """Each round as a time, of the kind that issued_at is if there is one."""
+    rounds = cells.frame["round"]
+    if cells.numeric_times is False or (
+        not cells.numeric_times and round_seconds(rounds[:1]).count()
+    ):
+        return round_seconds(rounds)
+    return rounds.cast(pl.Float64, strict=False)
