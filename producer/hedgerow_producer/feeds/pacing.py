@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +10,7 @@ from hedgerow.schema.arrays import Floats
 from hedgerow.schema.blocks import PREDICT, Block
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.table import Table
-from hedgerow.tables.frequency import moment_of
+from hedgerow.tables.frequency import instant_of
 from hedgerow.tables.slices import part_of
 
 _TICK_SECONDS = 0.02
@@ -48,8 +47,8 @@ class Pace:
 def _times(table: Table) -> Floats:
     if table.issued_at is not None:
         return table.issued_at
-    moments = {round: moment_of(round) for round in dict.fromkeys(table.rounds)}
-    seconds = {r: moment.replace(tzinfo=UTC).timestamp() for r, moment in moments.items() if moment}
+    moments = {round: instant_of(round) for round in dict.fromkeys(table.rounds)}
+    seconds = {r: moment.timestamp() for r, moment in moments.items() if moment}
     if len(seconds) < len(moments):
         seconds = {round: float(place) for place, round in enumerate(moments)}
     return np.array([seconds[round] for round in table.rounds])
