@@ -20,7 +20,7 @@ SILENCE = object()
 
 @pytest.fixture
 def site():
-    """Gives each of `site.replies` in turn: a body, a status, both, or silence."""
+    """Gives `site.replies` in turn: a body, a status, (status, body, *headers), or silence."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -30,8 +30,10 @@ def site():
                 self.rfile.read()
                 return
             status = reply if isinstance(reply, int) else 200
-            status, reply = reply if isinstance(reply, tuple) else (status, reply)
+            status, reply, *headers = reply if isinstance(reply, tuple) else (status, reply)
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write((reply if isinstance(reply, str) else json.dumps(reply)).encode())
 
@@ -48,19 +50,29 @@ def site():
 
 @pytest.fixture(scope="session")
 def prometheus(tmp_path_factory):
-    """A real one, holding the last two hours of a wave for two hosts."""
+    """A real one, holding the last two hours of a wave for two hosts.
+
+    It also has `level`, always 5 and scraped each minute, whose host b stopped an hour ago, and
+    `hits_total`, which counts seconds likewise. It refuses a query of over 2,000 samples.
+    """
     promtool = shutil.which("promtool") or pytest.skip("promtool is not installed")
     folder, now = tmp_path_factory.mktemp("prometheus"), int(time.time()) // 60 * 60
     samples = [
         f'load{{host="{host}"}} {size * (2 + np.sin(at / 600))} {at}\n'
         for host, size in (("a", 1), ("b", 10))
-        for at in range(now - 7200, now + 1, 60)
+        for at in range(now - 7200, now + 3600, 60)  # So that it lasts for the whole session.
+    ]
+    samples += [
+        f'{name}{{host="{host}"}} {at if name == "hits_total" else 5} {at - early}\n'
+        for name in ("level", "hits_total")
+        for host, early, end in (("a", 0, now), ("b", 23, now - 3600))
+        for at in range(now - 7200, end + 1, 60)
     ]
     (folder / "samples").write_text("".join(samples) + "# EOF\n")
     (folder / "prometheus.yml").touch()
     fill = [promtool, "tsdb", "create-blocks-from", "openmetrics", "samples", "data"]
     subprocess.run(fill, cwd=folder, check=True, capture_output=True)
-    with running_prometheus(folder) as url:
+    with running_prometheus(folder, "--query.max-samples=2000") as url:
         yield url
 
 
