@@ -54,6 +54,10 @@ PromqlExperts = Annotated[
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="How far back PromQL starts. Default: 1d.")
 ]
+AcceptedWarnings = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="Learn from replies despite this Prometheus warning."),
+]
 _TIMEOUT_SECONDS = 30.0
 
 
@@ -63,6 +67,7 @@ class _Polling(NamedTuple):
     promql: str | None
     promql_expert: list[str] | None
     since: str | None
+    accept_warning: list[str] | None
 
 
 @with_table_flags
@@ -83,6 +88,7 @@ def feed(
     promql: Promql = None,
     promql_expert: PromqlExperts = None,
     since: Since = None,
+    accept_warning: AcceptedWarnings = None,
     redis: RedisUrl = None,
 ) -> None:
     """Send rows to a task, creating the task if need be. Sending them again changes nothing."""
@@ -93,7 +99,7 @@ def feed(
     from hedgerow_producer.feeds.sink import Destination
     from hedgerow_producer.transport.keys import partition_name
 
-    polling = _Polling(every, records, promql, promql_expert, since)
+    polling = _Polling(every, records, promql, promql_expert, since, accept_warning)
     is_url = sources[0].lower().startswith(("http://", "https://"))
     _check(sources, outcomes, speed, polling, is_url=is_url, follow=follow)
     read_options, seasons = for_baselines(
@@ -139,7 +145,7 @@ def _check(
         flag = f"--{name.replace('_', '-')}"
         if value and not is_url:
             raise InputError(f"{flag} needs a URL as the source")
-        if value and name in ("promql_expert", "since") and not polling.promql:
+        if value and name in ("promql_expert", "since", "accept_warning") and not polling.promql:
             raise InputError(f"{flag} needs --promql")
 
 
@@ -158,7 +164,8 @@ def _polled(
         polled: PolledFeed
         if polling.promql:
             experts = named_queries(polling.promql_expert or [])
-            queries = PromQueries(source, polling.promql, experts, int(every))
+            accepted = polling.accept_warning or []
+            queries = PromQueries(source, polling.promql, experts, int(every), accepted)
             polled = PromFeed(to, queries, seconds(polling.since or "1d", "--since"))
         else:
             read_options = replace(read_options, skip_bad_rows=read_options.skip_bad_rows or follow)

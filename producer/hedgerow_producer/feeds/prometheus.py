@@ -5,62 +5,87 @@ import logging
 import re
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-import msgspec
 import numpy as np
 
-from hedgerow.errors import InputError
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow.schema import limits
 from hedgerow.schema.table import Table
 from hedgerow.tables import TableFile
-from hedgerow_producer.feeds.http import FetchFailed, Source
+from hedgerow_producer.feeds.http import Source, TooLarge, TooSlow
+from hedgerow_producer.feeds.prometheus_api import PromApi, Series
+from hedgerow_producer.feeds.promql import selectors_in
 from hedgerow_producer.feeds.sink import Destination, Sink
 
 _STEPS_AT_ONCE = 500  # Prometheus allows 11,000, but the reply grows with the series too.
 _SCRAPE_SECONDS = 10  # How long a sample may take to be stored.
+_LATE_SECONDS = 300  # And how long when no series has one, as behind a slow remote write.
+_LONGEST_LOOKBACK_SECONDS = 3600  # The default is 300. A longer step cannot see a sample twice.
+_SHRINK, _GROW = 4, 1.1  # The window, after one that was too much and after one that was not.
 _OUTCOME = ""
 _log = logging.getLogger("hedgerow")
-
-
-class _Series(msgspec.Struct):
-    metric: dict[str, str]
-    values: list[tuple[float, str]] = []
-
-
-class _Data(msgspec.Struct):
-    result: list[_Series]
-
-
-class _Reply(msgspec.Struct):
-    data: _Data
+_Rows = dict[tuple[float, str], list[float]]  # By time and series: the outcome, then each expert.
 
 
 class PromQueries:
     """Steps fall on multiples of `step` seconds, so a round's id never depends on the asker."""
 
-    def __init__(self, source: Source, outcome: str, experts: Mapping[str, str], step: int) -> None:
-        self._source, self.step = source, step
+    def __init__(
+        self,
+        source: Source,
+        outcome: str,
+        experts: Mapping[str, str],
+        step: int,
+        accepted_warnings: Sequence[str] = (),
+    ) -> None:
+        self._api, self.step = PromApi(source, accepted_warnings), step
+        self._window = float(_STEPS_AT_ONCE)
         self._queries = {_OUTCOME: outcome, **experts}
         self.name = f"{source.name} {step} {outcome}"
         self._accounted_for: set[str] = set()  # PromQueries that gave a series, or were warned of.
 
     def tables(self, after: int, until: float) -> Iterator[tuple[Table | None, int]]:
-        """The steps in that time, some at a time, each lot with the time of its last step."""
+        """The steps in that time, some at a time, each lot with the time that it is done up to."""
         last = int(until) // self.step * self.step
-        for start in range(after + self.step, last + 1, _STEPS_AT_ONCE * self.step):
-            end = min(last, start + (_STEPS_AT_ONCE - 1) * self.step)
-            yield self._table(start, end), end
+        stored = (last - _LATE_SECONDS) // self.step * self.step
+        steps = range(after + self.step, last + 1, self.step)
+        while steps:
+            asked, rows = self._first_rows(steps)
+            # Recent steps that are empty are asked for again, by the next call.
+            done = max(asked[0] - self.step, min(asked[-1], stored), *(int(at) for at, _ in rows))
+            yield self._table(rows), done
+            steps = steps[len(asked) :]
         if last > after:
             for query in sorted(set(self._queries.values()) - self._accounted_for):
                 _log.warning("the query %r has matched no series so far", query)
                 self._accounted_for.add(query)
 
-    def _table(self, start: int, end: int) -> Table | None:
-        rows: dict[tuple[float, str], list[float]] = {}
+    def _first_rows(self, steps: range) -> tuple[range, _Rows]:
+        """As many of the first steps as the server can give at once, and their rows."""
+        while True:
+            asked = steps[: int(self._window)]
+            try:
+                rows = self._rows(asked)
+            except (TooLarge, TooSlow) as error:
+                if len(asked) > 1:
+                    self._window = max(1, len(asked) / _SHRINK)
+                    _log.info("%s; asking for fewer steps at once", error)
+                    continue
+                if isinstance(error, TooSlow):  # That may pass.
+                    raise
+                raise HedgerowError(
+                    f"{error}, even for one step; select fewer series, or use a recording rule"
+                ) from None
+            self._window = min(_STEPS_AT_ONCE, self._window * _GROW)
+            return asked, rows
+
+    def _rows(self, steps: range) -> _Rows:
+        rows: _Rows = {}
+        repeats: set[tuple[float, str]] = set()
         for column, query in enumerate(self._queries.values()):
-            if found := self._ask(query, start, end):
+            if found := self._api.ask(query, steps):
                 self._accounted_for.add(query)
             names = [_series_name(each.metric) for each in found]
             if len(set(names)) < len(names):
@@ -69,6 +94,23 @@ class PromQueries:
                 for at, value in series.values:
                     row = rows.setdefault((at, name), [np.nan] * len(self._queries))
                     row[column] = float(value)
+            if found and not column and self.step < _LONGEST_LOOKBACK_SECONDS:
+                repeats = self._repeats(query, found, steps)
+        return {key: row for key, row in rows.items() if key not in repeats}
+
+    def _repeats(self, query: str, found: list[Series], steps: range) -> set[tuple[float, str]]:
+        """The steps and series whose value comes only from samples that an earlier step had."""
+        labels = {label for series in found for label in series.metric} - {"__name__"}
+        old, new = set[tuple[float, str]](), set[tuple[float, str]]()
+        for selector in selectors_in(query):
+            counts = self._api.ask(selector.new_samples(labels, self.step), steps)
+            for series, count in _matched(found, counts):
+                name = _series_name(series.metric)
+                for at, value in count.values:
+                    (new if float(value) else old).add((at, name))
+        return old - new
+
+    def _table(self, rows: _Rows) -> Table | None:
         if not rows:
             return None
         keys = sorted(rows)
@@ -82,16 +124,6 @@ class PromQueries:
             outcomes,
             [name for _, name in keys],
         )
-
-    def _ask(self, query: str, start: int, end: int) -> list[_Series]:
-        span = {"start": str(start), "end": str(end), "step": str(self.step)}
-        body = self._source.fetch("/api/v1/query_range", {"query": query, **span})
-        try:
-            return msgspec.json.decode(body, type=_Reply).data.result
-        except ValueError as error:
-            raise FetchFailed(
-                f"{self._source.name}: not a reply from Prometheus: {error}"
-            ) from None
 
 
 class PromFeed:
@@ -120,6 +152,16 @@ def named_queries(pairs: Iterable[str]) -> dict[str, str]:
             raise InputError(f"the expert {found[1]!r} is given twice")
         queries[found[1]] = found[2]
     return queries
+
+
+def _matched(results: list[Series], inputs: list[Series]) -> Iterator[tuple[Series, Series]]:
+    """Each result with the input that has most of its labels, and no other."""
+    by_labels = {frozenset(series.metric.items()): series for series in inputs}
+    shapes = sorted({tuple(sorted(series.metric)) for series in inputs}, key=lambda s: (-len(s), s))
+    for result in results:
+        keys = (frozenset((n, result.metric.get(n, "")) for n in shape) for shape in shapes)
+        if match := next(filter(None, map(by_labels.get, keys)), None):
+            yield result, match
 
 
 def _series_name(labels: dict[str, str]) -> str:
