@@ -59,6 +59,25 @@ def test_a_second_file_makes_the_game_general_sum(run):
     assert "Coarse correlated equilibrium" in run(*command, "--self-play", "--max-iterations=50")
 
 
+def test_a_gambit_file_is_solved_as_the_game_that_it_is(run, monkeypatch):
+    start = 'NFG 1 R "" { "her" "him" } { { "opera" "ball" } { "opera" "ball" } }'
+    Path("sexes.nfg").write_text(f"{start} 3 2 0 0 0 0 2 3")
+    for flags in (["--json"], ["--all"]):
+        two_files = run("game", "solve", "hers.csv", "his.csv", *flags)
+        assert run("game", "solve", "sexes.nfg", *flags) == two_files
+    assert "--method is for" in run("game", "solve", "sexes.nfg", "--method=lp", code=1)
+    assert "give it alone" in run("game", "solve", "hers.csv", "sexes.nfg", code=1)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("ball\n" * 30))
+    assert "Hedge would now play ball" in run("game", "play", "sexes.nfg")
+
+    Path("shares.nfg").write_text(f"{start} 1/2 1/2 0 1 0 1 1/3 2/3")
+    found = json.loads(run("game", "solve", "shares.nfg", "--json", "--tolerance=1/10000000"))
+    assert (found["concept"], found["tolerance"]) == ("minimax solution", pytest.approx(5e-8))
+    assert (*found["row"], found["value"]) == pytest.approx((0.4, 0.6, 0.2))
+    listed = json.loads(run("game", "solve", "shares.nfg", "--json", "--all"))
+    assert listed["payoffs"] == pytest.approx([0.2, 0.8])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -161,3 +161,47 @@ def test_a_second_matrix_is_matched_by_its_labels():
         aligned(first, Payoffs(matrix, ["up", "left"], COLUMNS))
     with pytest.raises(InputError, match="2 x 3 and 3 x 2"):
         aligned(first, Payoffs(matrix.T))
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        ("3/2,-2,0\n8/2,1/4,6", None, None),
+        ("+3/2,-4/2,0/7\n4,0.25,6", None, None),
+        ("1 1/2, - 6 / 3, 0\n4, 1/ 4, -6/-1", None, None),
+        ("3 / 2  -2  0\n4  1 / 4  6", None, None),
+        ("1½;\u22122/1;0\n4;0,5/2;6,0", None, None),
+        ('"3\u20442",-2,0\n4,¼,6', None, None),
+        ('[["3/2", -2, 0], [4, "1/4", 6]]', None, None),
+        ("a,b,c\n3/2,-2,0\n4/1,1/4,6", None, COLUMNS),
+        ("up,3/2,-2/1,0/1\ndown,4,1/4,6", ROWS, None),
+        ('{"a":"3/2","b":-2,"c":0}\n{"a":4,"b":"1/4","c":6}', None, COLUMNS),
+        ("1/2/2024,3/2,-2,0\n1/3/2024,4,1/4,6", ["1/2/2024", "1/3/2024"], None),
+        ("model,a,b,c\n1/2,3/2,-2,0\n1/3,4,1/4,6", ["1/2", "1/3"], COLUMNS),
+        (",1/2,1/3,1/4\n1/2,3/2,-2,0\n1/3,4,1/4,6", ["1/2", "1/3"], ["1/2", "1/3", "1/4"]),
+        ("A / B,3/2,-2,0\nw/o,4,1/4,6", ["A / B", "w/o"], None),
+    ],
+)
+def test_fractions(read, text, rows, columns):
+    assert read(text) == (MATRIX, rows, columns)
+
+
+def test_the_sign_of_a_mixed_number_covers_its_fraction(read):
+    assert read("-1 1/2,-2¾")[0] == [[-1.5, -2.75]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1/0,2\n1/3,4", "line 1, column 1: '1/0' has a denominator of zero"),
+        ('[[1, "0/0"]]', "row 1, column 2: '0/0' has a denominator of zero"),
+        ("1,2\n3,1/2/3", "'1/2/3' is not a number"),
+        ("1,000/3;2\n3;4", "may have decimals or thousands"),
+        ("mix,a,b\n60/40,1,2\n70/30,3,4", "first column, from 60/40 on, may hold labels"),
+        ("2022/23,2023/24\n1,2\n3,4", "first row, from 2022/23 on, may hold labels"),
+        ("01/02,1,2\n01/03,3,4", "--labels"),
+    ],
+)
+def test_a_bad_or_ambiguous_fraction_is_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)

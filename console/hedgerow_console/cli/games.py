@@ -1,6 +1,7 @@
 """`game solve` and `game play`."""
 
 import sys
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Solve and play two-player games.", no_args_is_help=True)
 
 _FILE_HELP = (
-    "The row player's payoffs: CSV or its like, xlsx, Parquet, JSON, npy, npz or Matrix Market;"
-    " or - for standard input."
+    "The row player's payoffs: CSV or its like, xlsx, Parquet, Arrow, JSON, npy, npz or Matrix"
+    " Market; or both players', as Gambit's .nfg; or - for standard input."
 )
 OtherFile = Annotated[
     Path | None,
@@ -36,6 +37,13 @@ Labels = Annotated[
 Losses = Annotated[bool, typer.Option("--losses", help="The numbers are losses: less is better.")]
 
 
+def _number(text: str) -> float:
+    try:
+        return float(Fraction(text) if "/" in text else text)
+    except (ValueError, ArithmeticError):
+        raise typer.BadParameter(f"{text!r} is not a number such as 0.001 or 1/1000") from None
+
+
 @app.command()
 @with_format_flags
 def solve(
@@ -44,7 +52,8 @@ def solve(
     read_options: "ReadOptions",
     column_file: OtherFile = None,
     tolerance: Annotated[
-        float | None, typer.Option(metavar="GAP", help="The gap to reach. Default: 1e-6.")
+        float | None,
+        typer.Option(metavar="GAP", parser=_number, help="The gap to reach. Default: 1e-6."),
     ] = None,
     method: Annotated[str, typer.Option(help="auto, regret, ewa or lp.")] = "auto",
     max_iterations: Annotated[
@@ -66,6 +75,7 @@ def solve(
 ) -> None:
     """Find the mix that is safest against the worst case, or with two files a Nash equilibrium."""
     from hedgerow.games.budget import shortfall
+    from hedgerow.games.payoffs import is_constant_sum
     from hedgerow.games.requests import GameRequest, solve_request, validate_request
 
     files = [file, column_file] if column_file else [file]
@@ -75,6 +85,9 @@ def solve(
     validate_request(request, general=bool(column_file))
     check_targets(files, None, report=report)
     payoffs, other = _read(files, read_options, labels)
+    # --all and --self-play show the column player's payoffs, so they keep them.
+    if payoffs.other is not None and not (every or self_play):
+        other = None if is_constant_sum(payoffs.matrix, payoffs.other) else other
 
     from hedgerow_console.terminal.export import print_json
     from hedgerow_console.terminal.games import answer_view, falling_gap
@@ -153,7 +166,7 @@ def _read(
     from hedgerow.schema.phrases import counted
 
     first, *others = (read_payoffs(path, read_options, labels) for path in files)
-    payoffs, other = aligned(first, others[0]) if others else (first, None)
+    payoffs, other = aligned(first, others[0]) if others else (first, first.other)
     height, width = payoffs.matrix.shape
     rows = counted(height, "labelled row" if payoffs.rows else "row")
     columns = counted(width, "labelled column" if payoffs.columns else "column")

@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,8 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.games import fractions
+from hedgerow.games.nfg import GAMBIT, read_nfg
 from hedgerow.games.payoffs import Matrix, as_matrix
 from hedgerow.schema.arrays import Flags, Floats, Ints
 from hedgerow.schema.events import check_name
@@ -37,6 +39,7 @@ LABELS = {
     "columns": (True, False),
     "both": (True, True),
 }
+_ASK = f"say which of them have labels, as --labels {'|'.join(LABELS)}"
 _CORNERS = {"action", "id", "index", "label", "model", "move", "name", "row", "strategy"}
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 12, 300
@@ -47,6 +50,7 @@ class Payoffs(NamedTuple):
     matrix: Matrix
     rows: list[str] | None = None
     columns: list[str] | None = None
+    other: Matrix | None = None  # The column player's, if the file holds both.
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +79,16 @@ class _Grid:
     def numbers(self, options: ReadOptions) -> Floats:
         """Raises InputError for the first cell that is not a finite number."""
         texts = self.texts(slice(None), slice(None))
-        decimal = options.decimal or numbers.decimal_mark([texts])
-        for mark in "" if decimal else ",." if self.separator == ";" else ",":
-            if any_has(texts, f"[{mark}]") and (unsure := numbers.is_ambiguous(texts, mark)).any():
+        spelt = [texts]
+        if (parts := fractions.parts_of(texts)) is not None:
+            spelt += [parts["above"], parts["below"]]
+        decimal = options.decimal or numbers.decimal_mark(spelt)
+        for mark, some in product("" if decimal else ",." if self.separator == ";" else ",", spelt):
+            if any_has(some, f"[{mark}]") and (unsure := numbers.is_ambiguous(some, mark)).any():
                 raise InputError(f"{self._cell(unsure.arg_true()[0], texts)} {numbers.AMBIGUOUS}")
-        values = numbers.read_numbers(texts, decimal or ".", typed=not self.separator)
+        values = fractions.read_payoff_numbers(texts, decimal or ".", typed=not self.separator)
         if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
-            problem = "a number" if values[bad[0]] is None else "a finite number"
-            problem = f"is not {problem}" if texts[bad[0]] else "is empty, and needs a number"
+            problem = fractions.problem_with(texts[bad[0]], values[bad[0]])
             raise InputError(f"{self._cell(bad[0], texts)} {problem}")
         return values.to_numpy().reshape(self.index.shape)
 
@@ -116,15 +122,22 @@ def read_payoffs(
             found = Payoffs(_stored_array(data))
         elif _JSON.match(data):
             found = _from_json(data, options)
+        elif grid:
+            found = _from_grid(grid, options, labels)
+        elif GAMBIT.match(text := _decoded(data, options)):
+            game = read_nfg(text)
+            found = Payoffs(game.first, game.rows, game.columns, as_matrix(game.second))
         else:
-            found = _from_grid(grid or _text_grid(data, options), options, labels)
-        matrix = as_matrix(found.matrix)
-        return Payoffs(matrix, _names("row", found.rows), _names("column", found.columns))
+            found = _from_grid(_text_grid(text, options), options, labels)
+        rows, columns = _names("row", found.rows), _names("column", found.columns)
+        return Payoffs(as_matrix(found.matrix), rows, columns, found.other)
 
 
 def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
     """The first player's payoffs with labels from either file, and the second's in that order."""
-    matrix, rows, columns = second
+    if first.other is not None or second.other is not None:
+        raise InputError("a .nfg file holds both players' payoffs, so give it alone")
+    matrix, rows, columns, _ = second
 
     def differ(ours: list[str] | None, theirs: list[str] | None) -> bool:
         return bool(ours and theirs and set(ours) != set(theirs))
@@ -148,6 +161,9 @@ def aligned(first: Payoffs, second: Payoffs) -> tuple[Payoffs, Matrix]:
 def _from_grid(grid: _Grid, options: ReadOptions, labels: str | None) -> Payoffs:
     top, left = LABELS[labels] if labels else _labelled_sides(grid)
     body = grid.without(top, left)
+    if not labels and body.index.size:
+        _refuse_names(None if top else body.texts(0, slice(None)), "first row")
+        _refuse_names(None if left else body.texts(slice(None), 0), "first column")
     if not body.index.size:
         raise InputError("it has labels, but no numbers")
     return Payoffs(
@@ -167,13 +183,13 @@ def _labelled_sides(grid: _Grid) -> tuple[bool, bool]:
     corner, across, down = first_row[0], first_row[1:], first_column[1:]
     top, left = _are_words(across), _are_words(down)
     if not corner:
-        if top or left or (_rises(across) and _rises(down)):
+        if top or left or (_is_scale(across) and _is_scale(down)):
             return True, True
     elif _is_word(first_row[:1])[0]:
         if not (len(across) and len(down)):  # One row or one column, after its label.
             top = top or not len(across)
             return top, left or not top
-        if (top and left) or "\\" in corner or plain(corner).removesuffix("s") in _CORNERS:
+        if (top and left) or _names_actions(corner):
             return True, True
         if top or left:
             _refuse_counting(down if top else across, "column" if top else "row", 3)
@@ -194,27 +210,41 @@ def _labelled_sides(grid: _Grid) -> tuple[bool, bool]:
     return False, False
 
 
+def _names_actions(corner: str) -> bool:
+    return "\\" in corner or plain(corner).removesuffix("s") in _CORNERS
+
+
 def _are_words(texts: pl.Series) -> bool:
     """Mostly words is enough, since a few labels may look like numbers or NA."""
     words = _is_word(texts).sum()
     return bool(words and words >= _is_number(texts).sum())
 
 
-def _rises(texts: pl.Series) -> bool:
-    values = texts.cast(pl.Float64, strict=False).to_numpy()
-    return len(values) > 1 and bool((np.diff(values) > 0).all())
+def _is_scale(texts: pl.Series) -> bool:
+    """Whether these numbers rise or are all fractions, as labels beside an empty corner may."""
+    values = fractions.read_payoff_numbers(texts).to_numpy()
+    return len(values) > 1 and bool(
+        (np.diff(values) > 0).all() or fractions.is_fraction(texts).all()
+    )
+
+
+def _refuse_names(texts: pl.Series | None, side: str) -> None:
+    if texts is not None and len(texts) > 1 and fractions.may_be_names(texts):
+        raise InputError(f"its {side}, from {texts[0]} on, may hold labels or fractions; {_ASK}")
 
 
 def _refuse_counting(texts: pl.Series, side: str, fewest: int) -> None:
     values = texts.cast(pl.Int64, strict=False).to_numpy()
     if len(values) >= fewest and (np.diff(values) == 1).all():
         raise InputError(
-            f"its first {side} counts up from {texts[0]}, so it may hold labels or payoffs;"
-            f" say which of them have labels, as --labels {'|'.join(LABELS)}"
+            f"its first {side} counts up from {texts[0]}, so it may hold labels or payoffs; {_ASK}"
         )
 
 
 def _from_frame(frame: pl.DataFrame) -> Payoffs:
+    frame = frame.with_columns(
+        _from_texts(one, f"column {one.name!r}, row") for one in frame if _holds_fractions(one)
+    )
     texts = [one.name for one in frame if not one.dtype.is_numeric()]
     texts = texts or [name for name in frame.columns if name == "__index_level_0__"]  # pandas's.
     if len(texts) > 1:
@@ -224,6 +254,21 @@ def _from_frame(frame: pl.DataFrame) -> Payoffs:
     rows = [str(name or "") for name in frame[texts[0]].cast(pl.String)] if texts else None
     payoffs = frame.drop(texts).cast(pl.Float64)
     return Payoffs(payoffs.to_numpy(), rows, payoffs.columns)
+
+
+def _holds_fractions(column: pl.Series) -> bool:
+    """Whether a typed file has this column as text only for the sake of its fractions."""
+    if column.dtype != pl.String or _names_actions(column.name) or fractions.may_be_names(column):
+        return False
+    return bool(fractions.is_fraction(column).any() and not _is_word(column).any())
+
+
+def _from_texts(texts: pl.Series, where: str) -> pl.Series:
+    values = fractions.read_payoff_numbers(texts)
+    if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
+        text, problem = texts[bad[0]], fractions.problem_with(texts[bad[0]], values[bad[0]])
+        raise InputError(f"{where} {bad[0] + 1}: {quoted(text)} {problem}")
+    return values.alias(texts.name)
 
 
 def _from_json(data: bytes, options: ReadOptions) -> Payoffs:
@@ -236,6 +281,9 @@ def _from_json(data: bytes, options: ReadOptions) -> Payoffs:
             return _from_frame(pl.DataFrame(rows, infer_schema_length=None))
     except (msgspec.DecodeError, UnicodeError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"it is not a JSON array of rows: {error}") from None
+    if '"' in text and all(isinstance(row, list) for row in rows):  # A fraction has to be a string.
+        texts = (pl.Series(list(map(str, row)), dtype=pl.String) for row in rows)
+        rows = [_from_texts(row, f"row {n}, column").to_numpy() for n, row in enumerate(texts, 1)]
     return Payoffs(rows)
 
 
@@ -280,7 +328,7 @@ def _names(side: str, given: Iterable[str] | None) -> list[str] | None:
 
 
 def _is_number(texts: pl.Series) -> Flags:
-    return numbers.with_either_mark(texts).is_not_null().to_numpy()
+    return (numbers.with_either_mark(texts).is_not_null() | fractions.is_fraction(texts)).to_numpy()
 
 
 def _is_word(texts: pl.Series) -> Flags:
@@ -289,12 +337,16 @@ def _is_word(texts: pl.Series) -> Flags:
     return given & ~_is_number(texts)
 
 
-def _text_grid(data: bytes, options: ReadOptions) -> _Grid:
+def _decoded(data: bytes, options: ReadOptions) -> str:
     text = data.decode(options.encoding, "replace").replace("\ufeff", "")
     if UNDECODED in text or "\0" in text:
         raise InputError(undecodable(options))
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _text_grid(text: str, options: ReadOptions) -> _Grid:
+    if "/" in text:  # So that the spaces in 1 / 2 do not separate cells.
+        text = re.sub(r"(?<=\d) *+/ *+(?=[-+.]?\d)", "/", text)
     lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
     separator = options.separator or _separator(lines)
     if '"' in text:

@@ -65,6 +65,13 @@ def stored(matrix: Matrix) -> Floats:
     return np.asarray(matrix.data if is_sparse(matrix) else matrix.reshape(-1))
 
 
+def is_constant_sum(first: Floats, second: Floats) -> bool:
+    """Whether every cell's two payoffs have the same sum, but for that cell's own rounding."""
+    sums, sizes = first + second, np.abs(first) + np.abs(second)
+    surest = sums.flat[sizes.argmin()]
+    return bool((np.abs(sums - surest) <= 4 * np.finfo(float).eps * sizes).all())
+
+
 def check_positive(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise InputError(f"{name} must be a number above 0, not {value!r}")
