@@ -70,7 +70,7 @@ def test_a_gambit_file_is_solved_as_the_game_that_it_is(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("ball\n" * 30))
     assert "Hedge would now play ball" in run("game", "play", "sexes.nfg")
 
-    Path("shares.nfg").write_text(f"{start} 1/2 1/2 0 1 0 1 1/3 2/3")
+    Path("shares.nfg").write_text(blocks("nfg")[0])
     found = json.loads(run("game", "solve", "shares.nfg", "--json", "--tolerance=1/10000000"))
     assert (found["concept"], found["tolerance"]) == ("minimax solution", pytest.approx(5e-8))
     assert (*found["row"], found["value"]) == pytest.approx((0.4, 0.6, 0.2))

@@ -27,10 +27,13 @@ from hedgerow.tables.parse import numbers
 from hedgerow.tables.parse.cells import quoted
 from hedgerow.tables.parse.columns import any_has
 from hedgerow.tables.parse.header import plain
+from hedgerow.tables.sources import limits, streams
+from hedgerow.tables.sources.columnar import COLUMNAR, columnar_pieces
 from hedgerow.tables.sources.csv import ONE_COLUMN, UNDECODED, undecodable
-from hedgerow.tables.sources.detect import PARQUET, WORKBOOKS, opened, parquet_pieces
+from hedgerow.tables.sources.detect import WORKBOOKS, opened
 from hedgerow.tables.sources.excel import read_sheet
 from hedgerow.tables.sources.raw import RawRows, errors_from
+from hedgerow.tables.sources.workbook_size import check_zip
 
 # For each choice: whether the first row holds labels, and whether the first column does.
 LABELS = {
@@ -42,6 +45,8 @@ LABELS = {
 _ASK = f"say which of them have labels, as --labels {'|'.join(LABELS)}"
 _CORNERS = {"action", "id", "index", "label", "model", "move", "name", "row", "strategy"}
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_NUMPY = b"\x93NUMPY"
+_FREE_ARRAY_BYTES = 256 * limits.MIB  # Zeros pack very well, and an array takes only its own bytes.
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 12, 300
 _COMMENT = re.compile(r"#(?:\s|$)")
 
@@ -106,10 +111,12 @@ def read_payoffs(
         raise InputError(f"--labels takes {', '.join(LABELS)}")
     options = options or ReadOptions()
     with opened(path, options) as (file, source):
-        data = file.read()
+        is_text = not file.peek(64).startswith((*COLUMNAR, *WORKBOOKS, _NUMPY))
+        blocks = streams.text_blocks(file, options.encoding) if is_text else streams.blocks_of(file)
+        data = streams.whole(blocks)
     grid = frame = None
-    if data.startswith(PARQUET):
-        pieces = parquet_pieces(data, source, 2**62)
+    if data.startswith(COLUMNAR):
+        pieces = columnar_pieces(data, data, source, 2**62)
         frame = pl.DataFrame(list(next(pieces)[0].columns))
     elif data.startswith(WORKBOOKS) and not _is_numpy_archive(data):
         raw = read_sheet(data, source, options, headed=False)
@@ -118,10 +125,10 @@ def read_payoffs(
     with errors_from(source):
         if frame is not None:
             found = _from_frame(frame)
-        elif data.startswith((b"\x93NUMPY", b"%%MatrixMarket")) or _is_numpy_archive(data):
+        elif data.startswith((_NUMPY, b"%%MatrixMarket")) or _is_numpy_archive(data):
             found = Payoffs(_stored_array(data))
         elif _JSON.match(data):
-            found = _from_json(data, options)
+            found = _from_json(_decoded(data, options))
         elif grid:
             found = _from_grid(grid, options, labels)
         elif GAMBIT.match(text := _decoded(data, options)):
@@ -271,20 +278,31 @@ def _from_texts(texts: pl.Series, where: str) -> pl.Series:
     return values.alias(texts.name)
 
 
-def _from_json(data: bytes, options: ReadOptions) -> Payoffs:
+def _from_json(text: str) -> Payoffs:
     """An array of rows. A row is an array of numbers, or an object with a key for each column."""
     try:
-        text = data.decode(options.encoding).removeprefix("\ufeff")
         lined = text.lstrip().startswith("{") or re.search(r"\]\s*\n\s*\[", text)
         rows = msgspec.json.Decoder().decode_lines(text) if lined else msgspec.json.decode(text)
         if rows and all(isinstance(row, dict) for row in rows):
+            _check_records(rows)
             return _from_frame(pl.DataFrame(rows, infer_schema_length=None))
-    except (msgspec.DecodeError, UnicodeError, RecursionError, pl.exceptions.PolarsError) as error:
+    except (msgspec.DecodeError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"it is not a JSON array of rows: {error}") from None
     if '"' in text and all(isinstance(row, list) for row in rows):  # A fraction has to be a string.
         texts = (pl.Series(list(map(str, row)), dtype=pl.String) for row in rows)
         rows = [_from_texts(row, f"row {n}, column").to_numpy() for n, row in enumerate(texts, 1)]
     return Payoffs(rows)
+
+
+def _check_records(rows: list[dict[str, Any]]) -> None:
+    """Before polars fills in every absent key, or spells out what is nested."""
+    for number, row in enumerate(rows, 1):
+        if differing := row.keys() ^ rows[0].keys():
+            raise InputError(
+                f"it is ragged: only one of rows 1 and {number} has {min(differing)!r}"
+            )
+        if not {list, dict}.isdisjoint(map(type, row.values())):
+            raise InputError(f"row {number} must have one number in each cell")
 
 
 def _is_numpy_archive(data: bytes) -> bool:
@@ -299,6 +317,8 @@ def _stored_array(data: bytes) -> Any:
             from scipy.io import mmread
 
             return mmread(file, spmatrix=False)
+        if _is_numpy_archive(data):
+            check_zip(data, _FREE_ARRAY_BYTES)
         saved = np.load(file)
         if isinstance(saved, np.ndarray):
             return saved
@@ -338,7 +358,7 @@ def _is_word(texts: pl.Series) -> Flags:
 
 
 def _decoded(data: bytes, options: ReadOptions) -> str:
-    text = data.decode(options.encoding, "replace").replace("\ufeff", "")
+    text = data.decode(errors="replace").replace("\ufeff", "")
     if UNDECODED in text or "\0" in text:
         raise InputError(undecodable(options))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -347,18 +367,21 @@ def _decoded(data: bytes, options: ReadOptions) -> str:
 def _text_grid(text: str, options: ReadOptions) -> _Grid:
     if "/" in text:  # So that the spaces in 1 / 2 do not separate cells.
         text = re.sub(r"(?<=\d) *+/ *+(?=[-+.]?\d)", "/", text)
-    lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
+    data, places = streams.filled_lines((text.rstrip("\n") + "\n").encode(), streams.BLANKS)
+    lines = ["" if _COMMENT.match(line) else line for line in data.decode().split("\n")[:-1]]
+    if not lines:
+        raise InputError("it is empty")
     separator = options.separator or _separator(lines)
     if '"' in text:
-        rows, places = _quoted_rows(lines, separator)
+        rows, ends = _quoted_rows(lines, places + 1, separator)
         cells, widths = pl.Series(list(chain(*rows)), dtype=pl.String), list(map(len, rows))
-        return _grid(cells, np.array(widths), np.array(places), "line", separator)
+        return _grid(cells, np.array(widths), np.array(ends), "line", separator)
     whole = pl.Series(lines, dtype=pl.String)
     if separator == " ":
         whole = whole.str.strip_chars().str.replace_all(" {2,}", " ")
     fields = whole.str.split(separator)
     lengths = fields.list.len().to_numpy().astype(np.int64)
-    return _grid(fields.explode(), lengths, np.arange(len(lines)) + 1, "line", separator)
+    return _grid(fields.explode(), lengths, places + 1, "line", separator)
 
 
 def _sheet_grid(raw: RawRows) -> _Grid:
@@ -384,18 +407,18 @@ def _separator(lines: list[str]) -> str:
     return max([*present, ONE_COLUMN], key=share)
 
 
-def _quoted_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+def _quoted_rows(
+    lines: list[str], line_numbers: Ints, separator: str
+) -> tuple[list[list[str]], list[int]]:
     stream = io.StringIO("\n".join(line.strip(" ") for line in lines))
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-    rows, places = [], []
+    rows, places, taken = [], [], 0
     try:
         for row in reader:
             rows.append(row or [""])
-            places.append(reader.line_num)
+            places.append(line_numbers[(taken := reader.line_num) - 1])
     except csv.Error:
-        raise InputError(
-            f"line {places[-1] + 1 if places else 1}: its quotes do not match"
-        ) from None
+        raise InputError(f"line {line_numbers[taken]}: its quotes do not match") from None
     return rows, places
 
 

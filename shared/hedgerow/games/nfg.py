@@ -30,7 +30,7 @@ class _Tokens:
     """The file's tokens. Patterns match their kinds: a brace, t for quoted text, or n."""
 
     def __init__(self, text: str) -> None:
-        self._tokens = pl.Series([text]).str.extract_all(_TOKEN)[0]
+        self._tokens: pl.Series = pl.Series([text]).str.extract_all(_TOKEN)[0]
         if (self._tokens == '"').any():
             raise InputError("its quotes do not match")
         kinds = self._tokens.str.head(1).replace_strict({'"': "t", "{": "{", "}": "}"}, default="n")
@@ -112,7 +112,7 @@ def _chosen(outcomes: Floats, texts: pl.Series) -> Floats:
     if len(bad := (~places.is_between(0, len(outcomes) - 1)).arg_true()):
         known = counted(len(outcomes) - 1, "outcome")
         raise InputError(f"it has no outcome {quoted(texts[bad[0]])}, among its {known}")
-    return outcomes[places.to_numpy()]
+    return outcomes.take(places.to_numpy(), axis=0)
 
 
 def _payoffs(texts: pl.Series) -> Floats:

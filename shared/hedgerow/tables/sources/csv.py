@@ -15,7 +15,9 @@ from hedgerow.schema.arrays import Ints
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse import header
 from hedgerow.tables.parse.cells import BadRow, BadRowsError
-from hedgerow.tables.sources.raw import RawRows, column_names
+from hedgerow.tables.sources import limits
+from hedgerow.tables.sources.raw import RawRows, column_names, errors_from
+from hedgerow.tables.sources.streams import filled_lines
 
 UNDECODED = "\ufffd"
 ONE_COLUMN = "\x1f"  # A separator that no line has, so that a lone column's commas are its own.
@@ -32,6 +34,7 @@ def detect_header(head: list[str], state: ReaderState, options: ReadOptions, *, 
     """Put the separator and header in the state. Returns how many lines they take, or 0."""
     named, text, choices = options.named_columns, "".join(head), []
     for separator in options.separator or [mark for mark in ",;\t|" if mark in text] or ",":
+        limits.check_width(1 + max((line.count(separator) for line in head), default=0))
         rows, ends = _first_rows(head, separator)
         if (place := header.find_header(rows, named)) is not None:
             rank = header.header_rank(rows[place], named)
@@ -53,7 +56,10 @@ def parse(
     """The rows after `skip` lines. A quoted cell that is still open is left pending."""
     first, unreadable = state.lines + skip + 1, dict[int, str]()
     lines = cache(lambda: data.decode().split("\n"))
-    frame = _read(data, skip, state, options)
+    # polars pads every line to the header's width. Regular lines have a byte for each cell.
+    ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    fits = (ends - skip) * len(state.header) <= len(data)
+    frame = _read(data, skip, state, options) if fits else None
     if frame is not None and _is_regular(frame, data, skip, state):
         starts, count = np.arange(len(frame)), len(frame)
     else:
@@ -173,6 +179,11 @@ def _repair(
     """The rows as regular CSV, the line that each starts on, their problems, and the lines used."""
     lines = pl.Series([data]).cast(pl.String).str.split("\n")[0][skip:-1]
     width, separator = len(state.header), state.separator
+    filled = filled_lines(data, b" \t" + separator.encode())[1] - skip
+    filled = filled[filled >= 0]
+    with errors_from(source):
+        limits.check_cells(len(filled) * width * options.skip_bad_rows, len(data))
+    every, lines = lines, lines.gather(filled)  # Blank lines count only inside a quoted cell.
     needed = max(place for place, name in enumerate(state.header) if name.strip()) + 1
     mark = rf"\x{ord(separator):02x}"
     fields = lines.str.replace_all(rf'(^|{mark})"(?:[^"]|"")*"', "${1}\x00")
@@ -183,12 +194,13 @@ def _repair(
     regular &= ~fields.str.contains(rf'"|\x00[^{mark}]') & ~lines.str.contains(UNDECODED)
     regular &= separator != " "
 
-    kept, count = np.ones(len(lines), bool), len(lines)
+    kept, count = np.zeros(len(every), bool), len(every)
+    kept[filled] = True
     repaired, problems = dict[int, str](), dict[int, str]()
-    for start in (~regular).arg_true():
+    for start in map(int, filled[~regular.to_numpy()]):
         if not kept[start]:
             continue
-        some, row, problem = lines[start : start + _LINES_IN_A_CELL].to_list(), list[str](), None
+        some, row, problem = every[start : start + _LINES_IN_A_CELL].to_list(), list[str](), None
         try:
             row, taken = _record(some, separator)
         except csv.Error as error:
@@ -211,8 +223,8 @@ def _repair(
             '"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells
         )
     if repaired:
-        lines = lines.scatter(list(repaired), list(repaired.values()))
+        lines = lines.scatter(np.searchsorted(filled, list(repaired)), list(repaired.values()))
     starts = np.flatnonzero(kept)
-    text = (lines.filter(kept) + "\n").str.join("").cast(pl.Binary)[0]
+    text = (lines.filter(kept[filled]) + "\n").str.join("").cast(pl.Binary)[0]
     rows = np.searchsorted(starts, list(problems)).tolist()
     return text, starts, dict(zip(rows, problems.values(), strict=True)), count

@@ -2,7 +2,6 @@
 
 import codecs
 import copy
-import gzip
 import io
 import re
 import sys
@@ -12,21 +11,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
-import polars as pl
+from typing import Any
 
 from hedgerow.errors import InputError
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import SEARCHED_ROWS
 from hedgerow.tables.parse.normalise import to_cells
-from hedgerow.tables.sources import csv, json
+from hedgerow.tables.sources import csv, json, limits, streams
+from hedgerow.tables.sources.columnar import COLUMNAR, columnar_pieces
 from hedgerow.tables.sources.excel import read_sheet
 from hedgerow.tables.sources.raw import RawRows, column_names, errors_from
 
-_GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP, WORKBOOKS = b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_LINES = re.compile(rb"\s*(?:(?://|```)[^\n]*\s*)?\{")
 _JSON_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _SAMPLE_BYTES = 2**17
@@ -41,11 +38,11 @@ def opened(path: Path, options: ReadOptions) -> Iterator[tuple[Any, str]]:
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
             if file.peek(2).startswith(_GZIP):
-                file = stack.enter_context(gzip.GzipFile(fileobj=file))
+                file = io.BufferedReader(streams.Gunzipped(file))
             yield file, source
     except UnicodeError:
         raise InputError(f"{source}: it is not {options.encoding}") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, streams.TooLargeError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -54,52 +51,21 @@ def raw_pieces(
 ) -> Iterator[tuple[RawRows, bool]]:
     """Rows from about `size` bytes at a time, and whether they are the last. Updates the state."""
     with opened(path, options) as (file, source):
-        on_disk = str(path) != "-" and path.is_file() and not isinstance(file, gzip.GzipFile)
+        on_disk = str(path) != "-" and path.is_file() and file.seekable()
         start = file.peek(64)
         if start.startswith(WORKBOOKS):
-            yield read_sheet(file.read(), source, options), True
-        elif start.startswith(PARQUET):
-            yield from parquet_pieces(path if on_disk else file.read(), source, size)
+            yield read_sheet(streams.whole(streams.blocks_of(file)), source, options), True
+        elif start.startswith(COLUMNAR):
+            data = path if on_disk else streams.whole(streams.blocks_of(file))
+            yield from columnar_pieces(data, start, source, size)
         else:
             reader = TextReader(source, replace(options, encoding="utf-8"))
-            is_array = start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"[")
-            for lines, last in _chunks(file, options.encoding, -1 if is_array else size):
+            pieces = streams.line_pieces(file, options.encoding, size)
+            if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"["):
+                pieces = iter([(streams.whole(streams.text_blocks(file, options.encoding)), True)])
+            for lines, last in pieces:
                 if (raw := reader.parse(lines, state, last=last)) is not None:
                     yield raw, last
-
-
-def _chunks(file: IO[bytes], encoding: str, size: int) -> Iterator[tuple[bytes, bool]]:
-    """Whole lines in UTF-8, and whether they are the last."""
-    text = None if encoding == "utf-8" else io.TextIOWrapper(file, encoding, errors="replace")
-
-    def read() -> bytes:
-        if text is None:
-            return file.read(size) + file.readline()
-        return (text.read(size) + text.readline()).encode()
-
-    held = read()
-    while following := read():
-        if following.isspace():
-            held += following
-        else:
-            yield held, False
-            held = following
-    yield held, True
-
-
-def parquet_pieces(data: Path | bytes, source: str, size: int) -> Iterator[tuple[RawRows, bool]]:
-    try:
-        scan = pl.scan_parquet(data, glob=False, hive_partitioning=False)
-        count, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-        step = max(1, size // (8 * max(1, width)))
-        for start in range(0, max(1, count), step):
-            frame = scan.slice(start, step).collect()
-            places = start + 1 + np.arange(len(frame))
-            raw = RawRows(source, "row", frame.columns, frame.get_columns(), places, typed=True)
-            yield raw, start + step >= count
-    except pl.exceptions.PolarsError as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{source}: it cannot be read as Parquet ({reason})") from None
 
 
 class TextReader:
@@ -148,13 +114,15 @@ class TextReader:
 
     def _detect_header(self, data: bytes, state: ReaderState, last: bool) -> int:
         head = [line[:-1].decode() for line in islice(io.BytesIO(data), SEARCHED_ROWS)]
-        skip = csv.detect_header(head, state, self.options, final=last)
+        with errors_from(self.source):
+            skip = csv.detect_header(head, state, self.options, final=last)
         spelt = "".join(state.header if skip else head if last else head[:1])
         if csv.UNDECODED in spelt or "\0" in spelt:
             raise InputError(f"{self.source}: {csv.undecodable(self.options)}")
         if skip:
             state.form = "delimited"
             with errors_from(self.source):
+                limits.check_width(len(state.header), state.header)
                 column_names(state.header)
         elif last or len(head) == SEARCHED_ROWS:
             problem = "it has no header that names its columns" if data.strip() else "it is empty"

@@ -1,5 +1,7 @@
 """Reads one sheet of an Excel workbook as raw rows."""
 
+from functools import cache
+from itertools import compress
 from typing import Final
 
 import numpy as np
@@ -9,7 +11,8 @@ from hedgerow.errors import InputError
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.header import SEARCHED_ROWS, find_header, header_rank
 from hedgerow.tables.parse.numbers import unambiguous_text
-from hedgerow.tables.sources.raw import RawRows
+from hedgerow.tables.sources.raw import RawRows, errors_from
+from hedgerow.tables.sources.workbook_size import check_workbook
 
 _DTYPES: Final = ("string", "float", "boolean")
 
@@ -21,24 +24,33 @@ def read_sheet(data: bytes, source: str, options: ReadOptions, *, headed: bool =
     """
     import fastexcel
 
-    def load(name: str, kind: "fastexcel.DType", rows: int | None = None) -> pl.DataFrame:
+    @cache
+    def load(name: str, kind: "fastexcel.DType", rows: int | None) -> pl.DataFrame:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind)
         return pl.DataFrame(sheet) if sheet.width else pl.DataFrame()
 
+    if data.startswith(b"PK"):  # The older format has room for only 256 columns.
+        with errors_from(source):
+            check_workbook(data, options.sheet)
     try:
         book = fastexcel.read_excel(data)
+        names = [options.sheet] if options.sheet in book.sheet_names else book.sheet_names
+        rows = SEARCHED_ROWS if len(names) > 1 else None  # A lone sheet is needed whole anyway.
         heads = {
-            name: load(name, "string", SEARCHED_ROWS).fill_null("").rows()
-            for name in book.sheet_names
+            name: load(name, "string", rows).head(SEARCHED_ROWS).fill_null("").rows()
+            for name in names
         }
         name, place = _choose(heads, source, options, headed)
-        texts, numbers, truths = (load(name, kind).slice(place + 1) for kind in _DTYPES)
+        texts, numbers, truths = (load(name, kind, None).slice(place + 1) for kind in _DTYPES)
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}: it cannot be read as a workbook ({reason})") from None
-    columns = list(map(_cells, texts, numbers, truths))
     header = [cell.removesuffix(" 00:00:00") for cell in heads[name][place] if headed]
-    source = source if len(heads) == 1 else f"{source} (sheet {name})"
+    # A stray cell may bring thousands of empty columns. A matrix counts them, for its messages.
+    used = [not headed or header[n] or one.count() for n, one in enumerate(texts)]
+    columns = [_cells(*reads) for reads in compress(zip(texts, numbers, truths, strict=True), used)]
+    header = list(compress(header, used))
+    source = source if len(book.sheet_names) == 1 else f"{source} (sheet {name})"
     return RawRows(source, "row", header, columns, place + 2 + np.arange(len(texts)), typed=True)
 
 
@@ -73,6 +85,8 @@ def _choose(
 
 def _cells(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
     """Merges a column's text, float and boolean reads. As text, fastexcel keeps nine decimals."""
+    if not texts.count():
+        return numbers
     # Only a numeric cell also reads as a boolean. This keeps the text 06 from becoming 6.
     stored = truths.is_not_null() & texts.cast(pl.Float64, strict=False).is_not_null()
     if stored.sum() == texts.count():
