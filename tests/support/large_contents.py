@@ -123,6 +123,7 @@ CASES = {
         STRAY,
         None,
     ),
+    "no places": (lambda: workbook(edit=replacing(rb' r="\w+"', b"")), READ, None),
     "vast dimension": (lambda: workbook(edit=replacing(b"A1:B3", b"A1:XFD1048576")), READ, None),
     "far format": (lambda: workbook(("XFD1048576", None)), READ, READ),
     "stray on Notes": (

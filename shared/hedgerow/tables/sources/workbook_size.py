@@ -139,10 +139,7 @@ def _values(xml: pl.Series) -> pl.DataFrame:
         .select(
             is_row=tag.str.contains(rf"^{_TAG}row"),
             filled=~tag.str.ends_with(">"),
-            place=tag.str.extract(r"""\sr\s*=\s*["']\w+""", 0)
-            .str.replace_all("'", '"', literal=True)
-            .str.split('"')
-            .list.last(),
+            place=tag.str.extract(r"""\sr\s*=\s*["'](\w+)"""),
         )
     )
     tags = tags.with_columns(
