@@ -52,7 +52,7 @@ def test_feed_status_forecasts_and_replay_agree(live, worker, data, tmp_path):
             "round,issued_at,a,b r,1,1,3 s,2,1,3 t,4,1,3",
             "round,known_at,outcome r,3,1 s,5,2 r,6,0 z,6,0",
             [],
-            "round,forecast,lower,upper,correction,outcome",
+            "round,issued_at,forecast,lower,upper,correction,outcome",
         ),
         (
             "round,expert,quantile,value r,a,.9,2 r,a,.1,1 r,b,.1,3 r,b,.9,5 s,a,.1,1 s,a,.9,2"
@@ -89,7 +89,7 @@ def test_every_kind_is_the_same_fed_or_replayed(
     written, issued = out.read_text(), live("forecasts", "t")
     assert written.splitlines()[0] == header
     assert ",=" not in written
-    for name in set(header.split(",")) - {"outcome", "expected_loss"}:
+    for name in set(header.split(",")) - {"outcome", "expected_loss", "issued_at"}:
         assert column(issued, name) == column(written, name)
 
     compared = json.loads(live("compare", *files, *flags, "--json"))
@@ -120,9 +120,10 @@ def test_the_reading_flags_and_what_is_said_of_them(monkeypatch, capsys):
         main()
     printed = capsys.readouterr()
     assert json.loads(printed.out)["loss"] == 0.5**2 + 1
-    assert printed.err.splitlines()[:3] == [
+    assert printed.err.splitlines()[:4] == [
         "Read 2 rows by round; 2 experts: a, b",
         "In standard input: Tag is the round; Umsätze is the outcome; ignored c.",
+        "Each outcome counts as known 2d after its own round (--delay).",
         "Skipped standard input: line 3, column Umsätze: 'x' is not a number",
     ]
 
@@ -134,8 +135,11 @@ def test_compare_sets_the_oracles_apart(run, data):
 
 
 def test_feed_reports_a_rejection_as_a_failure(live, worker, tmp_path):
-    (tmp_path / "two.csv").write_text("round,outcome,a\nr,1,1\nr,2,1\n")
-    assert "1 rejected" in live("feed", "t", tmp_path / "two.csv", "--wait", code=1)
+    for value in (1, 2):
+        (tmp_path / f"{value}.csv").write_text(f"round,outcome,a\nr,{value},1\n")
+    live("feed", "t", tmp_path / "1.csv")
+    assert "1 rejected" in live("feed", "t", tmp_path / "2.csv", "--wait", code=1)
+    assert "1 revised" in live("feed", "t", tmp_path / "2.csv", "--wait", "--revise")
 
 
 def test_the_life_of_a_task(live):
@@ -204,7 +208,11 @@ def test_names_stay_text(live, client, run, tmp_path):
 def test_a_mistake_gets_one_line(run, data, arguments, message):
     usage = message in ("Missing argument", "No such option")
     error = run(*arguments.replace("DATA", str(data[0])).split(), code=2 if usage else 1)
-    [line] = [line for line in error.splitlines() if not line.startswith("Read 50 rows")]
+    [line] = [
+        line
+        for line in error.splitlines()
+        if not line.startswith(("Read 50 rows", "With no delay"))
+    ]
     assert line.startswith("hedgerow: ")
     assert message in line
     assert "secret" not in line

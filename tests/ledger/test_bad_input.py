@@ -170,9 +170,7 @@ def test_any_damage_to_a_saved_mixture_is_refused(tmp_path):
 
 def test_a_mixture_from_a_later_format_is_refused(tmp_path):
     Mixture().save(path := tmp_path / "mix")
-    path.write_bytes(
-        msgspec.msgpack.encode(msgspec.msgpack.decode(path.read_bytes()) | {"format": 99})
-    )
+    path.write_bytes(path.read_bytes().replace(b"format 2", b"format 99", 1))
     with pytest.raises(StateError, match=r"format 99.*upgrade"):
         Mixture.load(path)
 

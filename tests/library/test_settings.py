@@ -69,7 +69,7 @@ def test_text_and_numpy_values_are_converted():
         ({"kind": "actions", "backfill": True}, "backfill"),
         ({"kind": "point", "levels": [0.5]}, "of kind quantiles"),
         ({"levels": [0.5, "0.50"]}, "twice"),
-        ({"levels": [10, 90]}, "< 1.*levels"),
+        ({"levels": [10, 90]}, "<= 1.*levels"),
         ({"classes": ["only"]}, "at least two"),
         ({"forget": 0}, "forget"),
         ({"coverage": 90}, "coverage"),

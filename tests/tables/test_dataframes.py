@@ -1,13 +1,13 @@
 """Data frames go through the same reader as files, and come back in their own library."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from hedgerow import InputError, replay
+from hedgerow import InputError, compare, replay
 from hedgerow.tables.dataframes import read_frame
 
 DAYS = [date(2024, 1, day) for day in (1, 2, 3)]
@@ -20,8 +20,8 @@ def test_a_wide_frame_comes_back_with_its_own_keys(make):
     frame = make({"Round": DAYS, "series": [6, 6, 6], "outcome": [1, 1, None], **EXPERTS})
     out = replay(frame, rule="mlpol").frame
     assert type(out) is make
-    assert " ".join(out.columns) == "round series forecast lower upper correction outcome"
-    assert (out["round"].to_list(), out["series"].dtype) == (DAYS, frame["series"].dtype)
+    assert " ".join(out.columns) == "Round series forecast lower upper correction outcome"
+    assert (out["Round"].to_list(), out["series"].dtype) == (DAYS, frame["series"].dtype)
     assert out["forecast"].to_list() == [2, 1, 3]
 
 
@@ -38,7 +38,8 @@ def test_a_long_frame_with_outcomes_apart(make):
     )
     outcomes = make({"round": ["7"], "known_at": DAYS[1:2], "outcome": [5]})
     out = replay(frame, outcomes, rule="mean").frame
-    assert list(out.columns) == ["round", "quantile", "forecast", "outcome"]
+    assert list(out.columns) == ["round", "issued_at", "quantile", "forecast", "outcome"]
+    out = out[["round", "quantile", "forecast", "outcome"]]
     assert out.to_numpy().tolist() == [[7, 0.1, 2, 5], [7, 0.9, 6, 5]]
 
 
@@ -80,7 +81,7 @@ def test_keys_become_the_text_that_a_producer_sends(make):
 @both
 def test_a_date_column_is_the_round_and_never_an_expert(make):
     result = replay(make({"date": DAYS, "row_id": [7, 8, 9], **EXPERTS}), [1, 1, 1], rule="mlpol")
-    assert (list(result.weights), result.frame["round"].to_list()) == (["a", "b"], DAYS)
+    assert (list(result.weights), result.frame["date"].to_list()) == (["a", "b"], DAYS)
 
 
 @both
@@ -90,8 +91,8 @@ def test_nixtlas_cross_validation(make, at):
     models = {"ETS": 1.0, "ETS-lo-90": 0.5, "ETS-hi-90": 1.5, "Naive": 3.0}
     result = replay(make({"unique_id": ["H1"] * 4, **windows, "y": 1.0, **models}), rule="mlpol")
     assert (list(result.weights), result.forecasts.tolist()) == (["ETS", "Naive"], [2, 2, 1, 1])
-    assert list(result.frame.columns[:3]) == ["round", "series", "horizon"]
-    assert result.frame["round"].to_list() == windows["ds"]
+    assert list(result.frame.columns[:4]) == ["ds", "unique_id", "horizon", "cutoff"]
+    assert {name: result.frame[name].to_list() for name in windows} == windows
     assert result.frame["horizon"].to_list() == ["1", "2", "1", "2"]
 
 
@@ -104,7 +105,7 @@ def test_a_pandas_index_is_the_round():
         replay(frame, outcomes[::-1], rule="mlpol"),
         replay(frame, outcomes[::-1].to_frame("outcome"), rule="mlpol"),
     ):
-        assert result.frame["round"].tolist() == index.tolist()
+        assert result.frame["when"].tolist() == index.tolist()
         assert result.forecasts.tolist() == [2, 1, 3]
 
 
@@ -128,6 +129,30 @@ def test_pandas_extension_types():
     assert table.rounds == list("rst")
     np.testing.assert_equal(table.outcomes, [1, np.nan, 0])
     np.testing.assert_equal(table.predictions[2], [np.nan, 3])
+
+
+@pytest.mark.parametrize("keys", [{}, {"round": DAYS}])
+@pytest.mark.parametrize("fill", [np.nan, 1.0])
+def test_a_sparse_column_is_read_as_a_dense_one(keys, fill):
+    frame = pd.DataFrame(keys | EXPERTS).astype({"a": pd.SparseDtype(float, fill)})
+    frame = frame.astype({"b": pd.SparseDtype(int, 3)}) if keys else frame
+    outcomes = pd.Series([1, 1, 1], dtype="Sparse[int]")
+    assert replay(frame, outcomes, rule="mlpol").forecasts.tolist() == [2, 1, 3]
+
+
+@both
+def test_the_reading_flags_are_keywords(make):
+    columns = {"shop": ["s"] * 3, "day": DAYS, "sales": [1, 1, 1], "note": [5.5, 6, 7], **EXPERTS}
+    how = {"columns": {"series": "shop", "outcome": "sales"}, "rule": "mlpol"}
+    for chosen in ({"ignore": "note"}, {"experts": ["a", "b"]}):
+        assert replay(make(columns), **how, **chosen).forecasts.tolist() == [2, 1, 3]
+    for delay in (2, "2d", timedelta(days=2)):
+        result = replay(make(columns), **how, ignore=["note"], delay=delay)
+        assert result.forecasts.tolist() == [2, 2, 3]
+    with pytest.raises(InputError, match=r'name it with columns=\{"outcome": "NAME"}'):
+        replay(make(columns))
+    with pytest.raises(InputError, match="delay is for data frames and files"):
+        compare([[1, 2]], [1], delay=2)
 
 
 @both

@@ -225,3 +225,8 @@ QUANTILES = "round,expert,quantile,value r,a,.5,1"
 def test_a_bad_table_is_explained(read, text, outcomes, options, message):
     with pytest.raises(InputError, match=message):
         read(text, outcomes, **options)
+
+
+def test_outcomes_that_spell_a_series_otherwise_are_refused(read):
+    with pytest.raises(InputError, match=r"line 2, column series: 'NORTH' is spelt 'North' in"):
+        read("round,series,expert,value 1,North,a,1", "round,series,outcome 1,NORTH,1")

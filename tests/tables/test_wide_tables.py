@@ -142,5 +142,20 @@ def test_an_outcome_known_later_is_a_revision(read):
 
 
 def test_two_outcomes_for_a_round_stop_a_replay(forecasts):
-    with pytest.raises(InputError, match=r'different outcome.*"round":"r"'):
+    with pytest.raises(InputError, match=r"line 3, column outcome: '2' differs .* on line 2"):
         forecasts("round,outcome,a\nr,1,1\nr,2,1\n")
+
+
+def test_a_formulas_error_is_an_empty_cell(read):
+    table = read("outcome,a,b\n#VALUE!,#DIV/0!,1\n2,#¡REF!,#NAME?\n3,4,5\n")
+    np.testing.assert_equal(table.predictions, [[np.nan, 1], [np.nan, np.nan], [4, 5]])
+    np.testing.assert_equal(table.outcomes, [np.nan, 2, 3])
+
+
+def test_a_series_spelt_two_ways_is_refused_unless_they_share_a_round(read):
+    text = "round,series,outcome,a\n1,North,1,1\n2,North,1,1\n{},NORTH,1,1\n"
+    with pytest.raises(
+        InputError, match="line 4, column series: 'NORTH' is spelt 'North' on line 2"
+    ):
+        read(text.format(3))
+    assert read(text.format(2)).series == ["North", "North", "NORTH"]

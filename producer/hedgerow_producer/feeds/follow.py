@@ -18,7 +18,7 @@ from hedgerow_producer.feeds.sink import Destination, Sink
 from hedgerow_producer.feeds.tail import Pipe, Tail
 
 QUIET_SECONDS = 2.0  # After which a round is taken to have all of its lines.
-_NOT_BY_LINES = (".gz", ".parquet", ".xlsx", ".xls")
+_NOT_BY_LINES = (".gz", ".parquet", ".arrow", ".feather", ".xlsx", ".xls")
 
 
 class _Positions(msgspec.Struct):

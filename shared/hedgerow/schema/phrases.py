@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-UNTIMED = "Each outcome counts as known before the next round is forecast."
+UNTIMED = "With no delay given, each outcome counts as known before the next round is forecast."
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from hedgerow.tables.parse.dates import iso_seconds
+
 SAMPLED = 12  # How many ids it takes to tell a frequency.
 HOUR = 3600 * 10**6  # Times are in microseconds.
 DAY, WEEK = 24 * HOUR, 168 * HOUR
@@ -19,7 +21,6 @@ _LONGEST_SEASON = 2016  # A week of five minutes.
 _OFFSET = r"[+-][01][0-9]:[0-5][0-9]"
 _TIME = r"[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?"
 _ISO = re.compile(rf"^([0-9]{{4}}-[0-9]{{2}}(-[0-9]{{2}}({_TIME})?)?)(Z|{_OFFSET})?$")
-_EARLIEST = "0001-01-01T00:00:00"  # Fills in what an id leaves out.
 _COUNTER = re.compile(r"[0-9]{1,18}")
 _PACKED_DATE = re.compile(r"(19|20)\d\d[0-5]\d(\d\d){0,4}")  # 202501 follows 202412, with no gap.
 
@@ -52,25 +53,13 @@ def instant_of(round: str) -> datetime | None:
 
 def instants_of(rounds: pl.Series) -> pl.DataFrame:
     """`instant_of` a whole column, with each id's `offset` from UTC if it states one."""
-    times = rounds.to_frame("round").with_row_index().filter(rounds.str.contains(_ISO.pattern))
-    text = pl.col("round")
-    times = times.with_columns(length=text.str.len_bytes(), end=text.str.tail(6))
-    # Ids of one length and zone have one format, and polars is quick with a known format.
-    utc = pl.when(text.str.ends_with("Z")).then(pl.lit("Z")).otherwise(pl.lit(""))
-    zone = pl.when(pl.col("end").str.contains(_OFFSET)).then("end").otherwise(utc)
-    offsets, instants = (
-        pl.Series(n, [], pl.Int64).clear(len(rounds)) for n in ("offset", "instant")
-    )
-    for (length, name), alike in times.group_by("length", zone):
-        size = length - len(name)
-        wall = alike["round"].str.head(size).str.replace(" ", "T", literal=True) + _EARLIEST[size:]
-        form = "%Y-%m-%dT%H:%M:%S" + "%.f" * (size > len(_EARLIEST))
-        wall = wall.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-        offset = (datetime.fromisoformat(_EARLIEST + name).utcoffset() or timedelta()) // _TICK
-        instants.scatter(alike["index"], wall.dt.epoch() - offset)
-        if name not in ("", "Z"):
-            offsets.scatter(alike["index"], offset)
-    return pl.DataFrame([offsets, instants])
+    times = rounds.set(~rounds.str.contains(_ISO.pattern), None)
+    seconds = iso_seconds((times + "-01").zip_with(times.str.len_bytes() == 7, times))
+    ends = times.str.tail(6)
+    zones = ends.filter(ends.str.contains(_OFFSET)).unique()
+    offsets = [datetime.strptime(zone, "%z").utcoffset() // _TICK for zone in zones]  # type: ignore[operator]
+    offset = ends.replace_strict(zones, offsets, default=None, return_dtype=pl.Int64)
+    return pl.DataFrame({"offset": offset, "instant": (seconds * 1e6).round().cast(pl.Int64)})
 
 
 def runs_backwards(rounds: Sequence[str]) -> bool:

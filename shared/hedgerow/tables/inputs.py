@@ -94,7 +94,10 @@ def read_input(
             how = replace(how, context=names, keeps_keys=True)
             source = read_table(Path(given), Path(outcomes) if outcomes else None, options, how)
             keys = key_frame(source)
-    timing, *warnings = map(_with_keywords, (source.timing, *source.warnings))
+    timing, warnings = (
+        source.timing.replace(" (--delay)", ""),
+        list(map(_with_keywords, source.warnings)),
+    )
     return TableFrame(replace(source, timing=timing, warnings=warnings), keys)
 
 

@@ -26,7 +26,11 @@ _TIGHT_SPAN = rf"(?i)^((?:{_DATE}) +(\d\d):(\d\d))-(\d\d):(\d\d)$"
 # The ids that `ledger.round_time` takes for moments.
 _EXACT = r"^\d{4}-\d\d-\d\d($|T| \d\d:\d\d($|[^-]))"
 _LEADING = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?"
-_QUICK_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%+")
+_QUICK_FORMATS = (
+    "%Y-%m-%d",
+    *(f"%Y-%m-%d{mark}%H:%M{seconds}" for seconds in (":%S%.f", "") for mark in "T "),
+    "%+",
+)
 
 
 def are_dates(texts: pl.Series) -> pl.Series:

@@ -81,7 +81,7 @@ def with_times(
     if "issued_at" not in cells and (has_outcomes or not cells.whole):
         _check_leads(cells)
         _check_order(cells)
-        timing = f"{UNTIMED} If it takes longer, give --delay." * has_outcomes
+        timing = f"{UNTIMED.removesuffix('.')} (--delay)." * has_outcomes
     return (outcomes, None, timing) if separate is None else (cells, outcomes, timing)
 
 
