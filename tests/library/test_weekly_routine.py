@@ -121,7 +121,7 @@ def test_the_service_gives_the_same_forecasts(kind, waits, live, url, files, tmp
     )
     status = json.loads(live("status", "t", "--json"))
     assert (status["rounds"], status["loss"]) == (result.rounds, result.loss)
-    assert (status["horizons"], status["late"], status["unmatched"]) == (list("1234567"), 0, 0)
+    assert (status["horizons"], status["late"], status["rejected"]) == (list("1234567"), 0, 0)
 
 
 def test_what_one_saves_the_other_loads(live, worker, files, tmp_path):

@@ -92,7 +92,7 @@ def test_everything_sees_the_whole_life_of_a_task(url, client, live, archive, tm
 
         for task in ("t", "whole"):
             live("task", "export", task, tmp_path / f"{task}.parquet")
-        order = pl.col("known_at").rank("dense")  # Each task has times of its own.
+        order = pl.col("known_at").rank("dense").over("series")  # Each task has times of its own.
         exported = (pl.read_parquet(tmp_path / f"{task}.parquet") for task in ("t", "whole"))
         assert pl.DataFrame.equals(*(one.drop("issued_at").with_columns(order) for one in exported))
         extents = [relearn(client, task, {}, lambda *_: None)[1] for task in ("t", "whole")]

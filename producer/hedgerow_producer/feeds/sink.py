@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
-from hedgerow.schema.blocks import PREDICT, unpack
+from hedgerow.schema.blocks import PREDICT, Block, unpack
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
 from hedgerow.tables import BadRow, Known, options_for_task, settings_for
@@ -57,20 +57,21 @@ class Destination:
         own = status.settings["kind"]
         if self.kind not in (None, own):
             raise InputError(f"task {status.task!r} is of kind {own}, not {self.kind}")
-        known = Known(list(status.experts), status.horizons) if status.experts else queued
-        return options_for_task(task_settings(self.client, status.task), status.labels, known)
+        settings, labels = task_settings(self.client, status.task), list(status.labels)
+        known = Known(list(status.experts), status.horizons)
+        if queued and not status.experts:
+            horizons = dict.fromkeys(compress(queued.horizons or (), queued.steps & PREDICT))
+            known, labels = Known(queued.experts, list(filter(None, horizons))), queued.labels
+        return options_for_task(settings, settings.labels or labels, known)
 
-    def _first_queued(self) -> Known:
-        """What a backtest will teach the task, if one has been fed and is not learnt yet."""
-        for name in partition_names(
-            self.producer.task, run(count_partitions(self.client, self.producer.task))
-        ):
+    def _first_queued(self) -> Block | None:
+        """The start of a backtest that has been fed, and is not learnt yet."""
+        task = self.producer.task
+        for name in partition_names(task, run(count_partitions(self.client, task))):
             for _, fields in self.client.xrange(TaskKeys.of(name).events, count=1):
                 with suppress(InputError):
-                    block = unpack(fields.get(b"block", b""))
-                    horizons = compress(block.horizons or (), block.steps & PREDICT)
-                    return Known(block.experts, list(filter(None, dict.fromkeys(horizons))))
-        return Known()
+                    return unpack(fields.get(b"block", b""))
+        return None
 
     def prepare_for(self, table: Table) -> Settings:
         """Create the task if need be. It does not declare the classes, so that more may join."""
