@@ -207,6 +207,29 @@ def test_a_column_that_may_be_the_outcome_is_no_new_expert(live, worker, files, 
     assert "'rain' is on another scale" in live("feed", "t", renamed, code=1)
 
 
+@pytest.mark.parametrize(
+    ("step", "change", "problem"),
+    [
+        (1, lambda text: text.replace("east", "EAST", 1), "'EAST' is spelt 'east'"),
+        (2, lambda text: text.replace("east", "East"), "'East' is spelt 'east'"),
+        (1, lambda text: text.replace("AutoETS", "Auto Ets"), "was spelt 'AutoETS' before"),
+        (2, lambda text: text.replace("2000-04-23", "36639"), "'36639' is not a time"),
+        (1, lambda text: text.replace("unique_id", "shop"), "needs a series column"),
+    ],
+)
+def test_a_later_file_must_name_things_as_the_backtest_does(step, change, problem, run, files):
+    files[step].write_text(change(files[step].read_text()))
+    assert problem in run("replay", *files, code=1)
+
+
+def test_so_must_a_later_frame():
+    result = replay(CV)
+    with pytest.raises(InputError, match="expert 'autoets' was spelt 'AutoETS' before"):
+        result.predict(FUTURE.select("unique_id", "ds", autoets="AutoETS"))
+    with pytest.raises(InputError, match="series 'EAST' was spelt 'east' before"):
+        result.predict(FUTURE.with_columns(pl.col("unique_id").str.to_uppercase()))
+
+
 def test_new_forecasts_need_a_horizon_unless_the_tasks_are_counted():
     result = replay(CV.with_columns(horizon=(pl.col("ds") - pl.col("cutoff")).dt.total_hours()))
     with pytest.raises(InputError, match="need a horizon column, with some of 24, 48"):

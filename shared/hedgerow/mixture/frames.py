@@ -13,10 +13,12 @@ from hedgerow.ledger.statuses import LATE, UNMATCHED
 from hedgerow.ledger.table_run import run_table
 from hedgerow.schema.phrases import counted
 from hedgerow.schema.table import Table
+from hedgerow.schema.texts import Texts
 from hedgerow.tables import Known, ReadOptions, dataframes, options_for_task
 from hedgerow.tables.dataframes import TableFrame
 from hedgerow.tables.inputs import read_input
 from hedgerow.tables.output import output_frame
+from hedgerow.tables.reshape.spellings import check_new_names
 
 
 def read(
@@ -37,7 +39,11 @@ def read(
         how = how.for_outcomes()
     elif context is None:
         context = [name for name in symbols.context if name in list(given.columns)]
-    return read_input(given, None, options, how, context)
+    found = read_input(given, None, options, how, context)
+    if series := found.source.table.series:
+        names = Texts.of(series).column.unique().to_list()
+        check_new_names(found.source.origins[0].name, "series", names, symbols.series_numbers)
+    return found
 
 
 def forecast(ledger: Ledger, given: TableFrame, *, weights: bool) -> Any:

@@ -23,7 +23,12 @@ from hedgerow.tables.reshape.outcomes import (
     only_outcomes,
     require_outcome_column,
 )
-from hedgerow.tables.reshape.spellings import align_keys, check_series
+from hedgerow.tables.reshape.spellings import (
+    align_keys,
+    check_columns,
+    check_new_names,
+    check_series,
+)
 from hedgerow.tables.reshape.timing import with_times
 from hedgerow.tables.reshape.wide_labels import with_labels
 from hedgerow.tables.settings import Known, asked_kind, declared_for
@@ -44,6 +49,10 @@ def interpret(
     origins = tuple(origin for some in given for origin in some.origins)
     if cells.whole and not len(cells):
         cells.fail("there are no rows under the header")
+    if cells.whole and len(cells.origins) > 1:
+        counts = np.bincount(cells.origin_of, minlength=len(cells.origins))
+        if empty := [cells.origins[number].name for number in np.flatnonzero(counts == 0)]:
+            given[0] = cells.with_warning(f"These have no rows: {first_few(empty)}.")
     if cells.whole:  # A piece may lack the columns of another file.
         experts = cells.frame["expert"].unique() if is_long(cells) else ()
         # A frame's context may come from outside it, and `read_context` misses none.
@@ -114,7 +123,9 @@ def _interpret(
     if cells.convention == "hub":
         cells, outcomes = hubs.from_hub(cells, outcomes, options, read_options.target)
     cells, outcomes = align_keys(cells, outcomes)
-    check_series(cells, outcomes)
+    if cells.whole or not read_options.skip_bad_rows:  # A stream's pieces are cut by chance.
+        check_series(cells, outcomes)
+        check_columns(cells)
     if known and known.experts and outcomes is None and _are_outcomes_alone(cells, read_options):
         declared = declared_for(cells, options, odds=False, has_predictions=False)
         return only_outcomes(cells, declared, timed="known_at" in cells)
@@ -147,6 +158,8 @@ def _interpret(
             source.warnings.append("No outcome is given, so nothing can be learnt yet.")
         elif reports.rounds and outcomes is not None:
             source.warnings.extend(_unmatched(table, reports))
+    if known and cells.whole and not read_options.experts:
+        check_new_names(cells.source, "expert", table.experts, known.experts)
     if is_wide and not read_options.experts:
         not_experts.check_experts(cells.source, table, known.experts if known else ())
     return replace(source, table=table, timing=timing)

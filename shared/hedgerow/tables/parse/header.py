@@ -36,7 +36,8 @@ ALIASES = {
 }
 # Date parts, which are joined into a round id if there is no better column.
 CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute", "period")
-TEAMS = ("home_team", "away_team", "home", "away")  # With its date, these name a match.
+# With its date, these name a match.
+TEAMS = ("home_team", "away_team", "hometeam", "awayteam", "home", "away")
 COUNTERS = ("id", "step", "t", "index", "idx", "row")
 SEARCHED_ROWS = 50
 _ROWS_OF_DATA = 10  # Enough, under a likely header, to look no further.

@@ -1,12 +1,18 @@
 """Finds the keys and names that are spelt in two ways, and either joins or refuses them."""
 
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
 import numpy as np
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
 from hedgerow.schema.texts import grouped
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import moments
+from hedgerow.tables.parse.header import PREDICTIONS
 
 
 def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
@@ -34,7 +40,8 @@ def check_series(cells: Cells, outcomes: Cells | None) -> None:
         return
     for own in filter(None, (cells, outcomes)):
         if "series" in own and "round" in own:
-            rounds = grouped(own.frame.select(n for n in ("round", "horizon") if n in own))[0]
+            predicts = own.have(PREDICTIONS, "value")
+            rounds = grouped(own.frame.select("round").with_columns(predicts=predicts))[0]
             refuse_misspellings(own, "series", *grouped(own.frame.select("series")), rounds)
     if outcomes is not None and "series" in outcomes:
         names, given = cells.frame["series"].drop_nulls().unique(), outcomes.frame["series"]
@@ -45,6 +52,34 @@ def check_series(cells: Cells, outcomes: Cells | None) -> None:
                     f"is spelt {other!r} in {cells.source}; spell them alike, or further apart"
                 )
                 outcomes.refuse("series", (given == stray).fill_null(False), problem)
+
+
+def check_new_names(source: str, what: str, given: Collection[str], known: Iterable[str]) -> None:
+    """Refuse a new name that is a known one, which is not given, in another case or spacing."""
+    if new := set(given).difference(known := set(known)):
+        absent = {_letters(name): name for name in known.difference(given)}
+        for name in sorted(new):
+            if other := absent.get(_letters(name)):
+                raise InputError(
+                    f"{source}: {what} {name!r} was spelt {other!r} before;"
+                    " spell them alike, or further apart"
+                )
+
+
+def check_columns(cells: Cells) -> None:
+    """Refuse an expert whose column is spelt one way in one file, and otherwise in another."""
+    known: set[str] = set()
+    for origin in cells.origins:
+        names = [name for name, role in origin.roles.items() if role == PREDICTIONS]
+        check_new_names(origin.name, "column", names, known)
+        known.update(names)
+
+
+def _letters(name: str) -> str:
+    """A mark between two digits stays, so that 1.5 is not 15."""
+    return re.sub(
+        r"(?<!\d)[\s_.-]+|[\s_.-]+(?!\d)", "", unicodedata.normalize("NFKC", name).casefold()
+    )
 
 
 def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:

@@ -119,6 +119,7 @@ def as_long(cells: Cells, meanings: pl.DataFrame | None = None) -> Cells:
     values = _matrix(cells, experts)
     given = ~np.isnan(values)
     given[:, 0] |= ~given.any(axis=1)  # A row may bring only its outcome.
+    given[:1] |= meanings is not None  # So that the labels are in the columns' order.
     lines, columns = np.nonzero(given)
     long = replace(cells.drop(*experts).gather(lines), whole=cells.whole)
     return long.with_columns(

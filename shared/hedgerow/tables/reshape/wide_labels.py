@@ -56,7 +56,9 @@ def _outcome_classes(outcomes: Cells, *, numbered: bool) -> Counter[str]:
 
 def _classes(names: list[str], seen: Counter[str]) -> dict[str, tuple[str, Any]]:
     """The classes are the set of endings that covers most outcomes, and that most models have."""
+    spelt = {label.lower(): label for label in seen} | {label: label for label in seen}
     split = {name: class_of(name, seen) for name in names} if seen else {}
+    split = {name: (model, spelt.get(label, label)) for name, (model, label) in split.items()}
     endings: dict[str, set[str]] = defaultdict(set)
     for model, label in split.values():
         endings[model].add(label)

@@ -8,12 +8,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.schema.phrases import first_few
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.dates import round_seconds
 from hedgerow.tables.parse.header import PREDICTIONS, plain
+from hedgerow.tables.reshape.outcomes import check_pair
 from hedgerow.tables.settings import Known
+
+_NO_TIME = "is not a time of the same kind as the cutoff"
 
 
 def has_nixtla_names(cells: Cells) -> bool:
@@ -27,6 +31,9 @@ def with_windows(
     if "round" not in cells:
         return cells, outcomes
     if cells.convention == "nixtla":
+        if "series" in cells and not (named := cells.have("series")).all():
+            lacking = cells.origins[cells.origin_of[named.argmin()]].name
+            raise InputError(f"{lacking}: it needs a series column, as the other files have one")
         cells, outcomes = _outcomes_apart(cells, outcomes)
         cells = _ranked(cells)
     elif cells.whole and outcomes is None and not cells.filled("outcome"):
@@ -54,9 +61,12 @@ def _outcomes_apart(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells 
     predicts = cells.have(PREDICTIONS, "value")
     if "outcome" not in cells or not predicts.any() or (outcomes is None and predicts.all()):
         return cells, outcomes
+    if outcomes is not None:
+        check_pair(cells.drop("outcome", "known_at"), outcomes)
     names = ("round", "series", "outcome", OUTCOME_TEXT, "known_at")
     own = replace(cells, frame=cells.frame.select(n for n in names if n in cells), warnings=[])
     joined = own if outcomes is None else replace(Cells.concat([own, outcomes]), whole=own.whole)
+    joined.refuse("round", _times(joined).is_null(), _NO_TIME)
     return cells.keeping(predicts).drop(*names[2:]), joined
 
 
@@ -65,9 +75,7 @@ def _ranked(cells: Cells) -> Cells:
     if (given := cells.have("horizon")).all():
         return cells
     times = _times(cells)
-    cells.refuse(
-        "round", times.is_null() & pl.Series(~given), "is not a time of the same kind as its cutoff"
-    )
+    cells.refuse("round", times.is_null() & pl.Series(~given), _NO_TIME)
     windows = _windows(cells)
     ranks = pl.col("at").rank("dense").over(windows.columns).cast(pl.String)
     horizons = windows.with_columns(at=times).select(horizon=ranks).to_series()
