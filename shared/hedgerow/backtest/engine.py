@@ -38,7 +38,7 @@ from hedgerow.schema.schedule import final_outcomes
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts
+from hedgerow.schema.texts import Texts, may_repeat
 from hedgerow.views.curves import Points
 
 
@@ -143,8 +143,7 @@ def _needs_ledger(table: Table, settings: Settings) -> bool:
     empty = np.isnan(values[np.isnan(values[:, 0])]).all(axis=1)
     if empty.any() or (values < least).any() or (values > most).any():
         return True
-    hashes = np.sort(Texts.of(table.rounds).column.hash().to_numpy())
-    return bool((hashes[1:] == hashes[:-1]).any())
+    return may_repeat(Texts.of(table.rounds).column.to_frame())
 
 
 def replay_in(

@@ -56,6 +56,14 @@ def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
     return [*first, *second]
 
 
+def may_repeat(keys: "pl.DataFrame") -> bool:
+    """False if no two lines have the same keys. Sorting hashes is the quickest way to tell."""
+    import numpy as np
+
+    hashes = np.sort(keys.hash_rows().to_numpy())
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
 def grouped(keys: "pl.DataFrame") -> "tuple[Ints, Ints]":
     """Each line's group, numbered by first appearance, and each group's first line."""
     import numpy as np

@@ -54,7 +54,10 @@ def instant_of(round: str) -> datetime | None:
 def instants_of(rounds: pl.Series) -> pl.DataFrame:
     """`instant_of` a whole column, with each id's `offset` from UTC if it states one."""
     times = rounds.set(~rounds.str.contains(_ISO.pattern), None)
-    seconds = iso_seconds((times + "-01").zip_with(times.str.len_bytes() == 7, times))
+    if (times.str.len_bytes() < 17).any():  # A month, or a date with an offset.
+        times = times.str.replace(r"^(.{7})(Z|[+-].{5})?$", "${1}-01${2}")
+        times = times.str.replace(r"^(.{10})(Z|[+-].{5})$", "${1}T00:00:00${2}")
+    seconds = iso_seconds(times)
     ends = times.str.tail(6)
     zones = ends.filter(ends.str.contains(_OFFSET)).unique()
     offsets = [datetime.strptime(zone, "%z").utcoffset() // _TICK for zone in zones]  # type: ignore[operator]

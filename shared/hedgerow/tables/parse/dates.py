@@ -26,6 +26,7 @@ _TIGHT_SPAN = rf"(?i)^((?:{_DATE}) +(\d\d):(\d\d))-(\d\d):(\d\d)$"
 # The ids that `ledger.round_time` takes for moments.
 _EXACT = r"^\d{4}-\d\d-\d\d($|T| \d\d:\d\d($|[^-]))"
 _LEADING = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?"
+_SAMPLE = 2000
 _QUICK_FORMATS = (
     "%Y-%m-%d",
     *(f"%Y-%m-%d{mark}%H:%M{seconds}" for seconds in (":%S%.f", "") for mark in "T "),
@@ -97,6 +98,9 @@ def in_iso(texts: pl.Series, day_first: bool | None) -> pl.Series:
 
 def iso_seconds(texts: pl.Series) -> pl.Series:
     """Seconds since 1970, in UTC unless the text says otherwise, or null."""
+    if len(texts) > _SAMPLE and 2 * texts.head(_SAMPLE).n_unique() < _SAMPLE:  # Series share times.
+        distinct = texts.drop_nulls().unique()
+        return texts.replace_strict(distinct, iso_seconds(distinct), return_dtype=pl.Float64)
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True).alias(texts.name)
     left = texts.str.contains(r"^\d{4}-").arg_true()
     for spelling in _QUICK_FORMATS:
@@ -111,7 +115,7 @@ def iso_seconds(texts: pl.Series) -> pl.Series:
 
 
 def _parse_format(texts: pl.Series, spelling: str) -> pl.Series:
-    moments = texts.str.to_datetime(spelling, time_unit="us", strict=False)
+    moments = texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
     return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
 

@@ -112,12 +112,10 @@ def _has_varied_times(rounds: pl.Series) -> bool:
     sizes = rounds.str.len_bytes()
     if not (sizes > 10).any() or not rounds.head(100).str.contains(r"^\d{4}-\d\d-").any():
         return False
-    parts = (
-        sizes,
-        rounds.str.slice(10, 1),
-        rounds.str.slice(16).str.strip_chars_start(":.0123456789"),
-    )
-    return any(part.min() != part.max() for part in parts)
+    parts = [sizes, rounds.str.slice(10, 1)]
+    if (sizes > len("2024-01-31T18:00:00")).any():
+        parts.append(rounds.str.slice(16).str.strip_chars_start(":.0123456789"))
+    return any((part != part.drop_nulls()[0]).any() for part in parts)
 
 
 def _respelt(texts: pl.Series, examples: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, grouped
+from hedgerow.schema.texts import Texts, grouped, may_repeat
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
@@ -32,14 +32,13 @@ def from_wide(
     keys, timed = cells.keys(*KEYS), "issued_at" in cells
     if "round" in cells:
         rounds = keys["round"]
-        if cells.guessed_keys or experts == ["value"]:
-            _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
-        if (
-            cells.whole
-            and not (timed or actions)
-            and cells.keys("round", "series").n_unique() < len(cells)
-        ):
-            read_reports(cells, declared.kind, [], timed=False)  # It refuses two that disagree.
+        guessed = cells.guessed_keys or experts == ["value"]
+        settles = cells.whole and not (timed or actions)
+        if (guessed or settles) and may_repeat(cells.keys("round", "series")):
+            if guessed:
+                _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
+            if settles:
+                read_reports(cells, declared.kind, [], timed=False)  # It refuses two that differ.
     else:
         sums = np.zeros(len(cells), np.uint64)
         if separate is None and not actions:
@@ -86,7 +85,7 @@ def _matrix(cells: Cells, experts: list[str]) -> Floats:
 def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
     """Rows with the same keys but different values mean that a key column was missed."""
     keys = cells.frame.select(name for name in KEYS + TIMES if name in cells)
-    if keys.n_unique() == len(keys):
+    if not may_repeat(keys):
         return
     lines = np.flatnonzero(~np.isnan(values).all(axis=1))
     groups, firsts = grouped(keys[lines])
