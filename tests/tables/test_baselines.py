@@ -8,7 +8,7 @@ import pytest
 
 from hedgerow.schema.table import Table
 from hedgerow.tables.baselines import Baselines, with_baselines
-from hedgerow.tables.frequency import instant_of, instants_of, next_round, seasons_of
+from hedgerow.tables.frequency import frequency_of, instant_of, instants_of, next_round
 from hedgerow.tables.slices import rows_of
 
 
@@ -92,7 +92,7 @@ def test_newest_first_is_turned_round_and_the_next_round_is_added():
     ],
 )
 def test_ids_tell_the_next_round_and_the_seasons(rounds, following, seasons):
-    assert (next_round(rounds), seasons_of(rounds)) == (following, seasons)
+    assert (next_round(rounds), frequency_of(rounds).seasons) == (following, seasons)
 
 
 def times(step, count=90, zone=UTC, since=datetime(2024, 10, 24, tzinfo=UTC)):

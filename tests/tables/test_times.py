@@ -81,6 +81,14 @@ def test_a_span_of_time_is_its_start(span, tmp_path):
     assert times.tolist() == [11 * 3600, 12 * 3600]
 
 
+def test_the_notes_of_a_result_name_no_folder(tmp_path):
+    write(tmp_path, {"a.csv": "round,y,a|1,2,3", "b.csv": "round,y,a", "c.zip": ""})
+    assert replay(tmp_path).notes[1:] == [
+        "Left out files in other formats: c.zip.",
+        "These have no rows: b.csv.",
+    ]
+
+
 def test_an_offset_is_no_span(tmp_path):
     text = "time,y,a|2024-01-31 04:00-05:00,1,2|2024-01-31 05:00-05:00,1,2"
     times = (
@@ -108,8 +116,9 @@ LOCAL = {
 @pytest.mark.parametrize("shape", LOCAL)
 def test_the_hour_that_comes_twice(shape, tmp_path):
     text = "|".join(LOCAL[shape])
-    with pytest.raises(InputError, match=r"line \d+.*if the clocks went back, give --timezone"):
-        read(tmp_path, text)
+    for delay in (None, "1d"):
+        with pytest.raises(InputError, match=r"line \d+.*if the clocks went back, give --timezone"):
+            read(tmp_path, text, delay=delay)
     table = read(tmp_path, text, **PARIS).table
     in_utc = pd.date_range("2024-10-26 23:30", periods=6, freq="30min", tz="UTC")
     assert list(map(pd.Timestamp, table.rounds[:6])) == in_utc.tolist()

@@ -38,7 +38,7 @@ from hedgerow.schema.schedule import final_outcomes
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, may_repeat
+from hedgerow.schema.texts import Texts, count_distinct
 from hedgerow.views.curves import Points
 
 
@@ -143,7 +143,7 @@ def _needs_ledger(table: Table, settings: Settings) -> bool:
     empty = np.isnan(values[np.isnan(values[:, 0])]).all(axis=1)
     if empty.any() or (values < least).any() or (values > most).any():
         return True
-    return may_repeat(Texts.of(table.rounds).column.to_frame())
+    return count_distinct(Texts.of(table.rounds).column.to_frame()) < len(table.rounds)
 
 
 def replay_in(

@@ -56,12 +56,12 @@ def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
     return [*first, *second]
 
 
-def may_repeat(keys: "pl.DataFrame") -> bool:
-    """False if no two lines have the same keys. Sorting hashes is the quickest way to tell."""
+def count_distinct(keys: "pl.DataFrame") -> int:
+    """Of the lines' hashes, which are quicker to sort than the lines are to group."""
     import numpy as np
 
     hashes = np.sort(keys.hash_rows().to_numpy())
-    return bool((hashes[1:] == hashes[:-1]).any())
+    return len(hashes) - int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
 def grouped(keys: "pl.DataFrame") -> "tuple[Ints, Ints]":

@@ -92,11 +92,6 @@ def frequency_of(rounds: Sequence[str]) -> Frequency:
     return Frequency("row", 1, _seasons(distances[len(distances) // 2]) if distances else ())
 
 
-def seasons_of(rounds: Sequence[str]) -> tuple[int, ...]:
-    """The likely season lengths in steps, from a few ids in order."""
-    return frequency_of(rounds).seasons
-
-
 def next_round(rounds: Sequence[str]) -> str | None:
     """The id a step after these, in the same format, if they are numbers or dates with a step."""
     if step := _counter_step(rounds):

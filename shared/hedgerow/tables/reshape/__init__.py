@@ -1,6 +1,7 @@
 """Step three of reading: from cells, wide or long, to the arrays of a `Table`."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
@@ -25,9 +26,12 @@ class TableFile:
 
     @property
     def notes(self) -> list[str]:
-        """What anyone who reads a result should know of how the table was read."""
+        """What a result's reader should know. It may be passed on, so it names no folder."""
         skipped = f"Skipped {counted(len(self.bad_rows), 'bad row')}." if self.bad_rows else ""
-        return list(filter(None, [self.timing, *self.warnings, skipped]))
+        notes = list(filter(None, [self.timing, *self.warnings, skipped]))
+        for path in (Path(origin.name) for origin in self.origins):
+            notes = [note.replace(str(path), path.name) for note in notes]
+        return notes
 
 
 def written_keys(cells: Cells, lines: Ints | slice) -> pl.DataFrame:

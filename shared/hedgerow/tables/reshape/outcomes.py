@@ -69,9 +69,12 @@ def read_reports(cells: Cells, kind: str, labels: list[str], *, timed: bool) -> 
         keys = keys.with_columns(known_at=cells.times("known_at") if len(cells) else np.empty(0))
     reports, firsts = grouped(keys)
     if len(lines := np.flatnonzero(outcomes != outcomes[firsts][reports])):
+        horizons = ", or if they are by horizon, make that part of the series" * (
+            "horizon" in cells
+        )
         problems = [
             f"differs from the same round's on {cells.place(line)};"
-            f" a revision needs a later known_at{clock_change(cells, line)}"
+            f" a revision needs a later known_at{clock_change(cells, line) or horizons}"
             for line in firsts[reports[lines]]
         ]
         cells.refuse_lines("outcome", lines, problems)

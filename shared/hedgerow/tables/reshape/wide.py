@@ -8,7 +8,7 @@ import polars as pl
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, grouped, may_repeat
+from hedgerow.schema.texts import Texts, count_distinct, grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
@@ -32,13 +32,10 @@ def from_wide(
     keys, timed = cells.keys(*KEYS), "issued_at" in cells
     if "round" in cells:
         rounds = keys["round"]
-        guessed = cells.guessed_keys or experts == ["value"]
-        settles = cells.whole and not (timed or actions)
-        if (guessed or settles) and may_repeat(cells.keys("round", "series")):
-            if guessed:
-                _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
-            if settles:
-                read_reports(cells, declared.kind, [], timed=False)  # It refuses two that differ.
+        if cells.guessed_keys or experts == ["value"]:
+            _refuse_repeated_keys(cells, predictions if experts else outcomes[:, None])
+        if cells.whole and cells.filled("outcome"):
+            _refuse_second_outcomes(cells, declared.kind)
     else:
         sums = np.zeros(len(cells), np.uint64)
         if separate is None and not actions:
@@ -85,7 +82,7 @@ def _matrix(cells: Cells, experts: list[str]) -> Floats:
 def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
     """Rows with the same keys but different values mean that a key column was missed."""
     keys = cells.frame.select(name for name in KEYS + TIMES if name in cells)
-    if not may_repeat(keys):
+    if count_distinct(keys) == len(keys):
         return
     lines = np.flatnonzero(~np.isnan(values).all(axis=1))
     groups, firsts = grouped(keys[lines])
@@ -99,6 +96,15 @@ def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
             for line in earlier[differs]
         ]
         cells.refuse_lines("round", lines[differs], problems)
+
+
+def _refuse_second_outcomes(cells: Cells, kind: str) -> None:
+    """The ledger would too, but could not name the line."""
+    names = [name for name in ("round", "series", "known_at", "outcome") if name in cells]
+    stated = cells.frame.select(names).drop_nulls("outcome")
+    rounds = count_distinct(stated.drop("outcome"))
+    if rounds < len(stated) and rounds < count_distinct(stated):
+        read_reports(cells, kind, [], timed="known_at" in cells)
 
 
 def is_split_by_expert(cells: Cells) -> bool:

@@ -34,7 +34,7 @@ def table_files(paths: Sequence[Path]) -> Iterator[Path]:
 def passed_over(paths: Sequence[Path]) -> list[str]:
     """The files in these folders that may hold data, but are in no format that is read."""
     files = (file for path in paths for file in _files_in(_of_models(path)))
-    return [str(f) for f in files if not (_TABLE.fullmatch(f.name) or _NO_DATA.fullmatch(f.name))]
+    return [f.name for f in files if not (_TABLE.fullmatch(f.name) or _NO_DATA.fullmatch(f.name))]
 
 
 def partition_columns(path: Path) -> dict[str, str | None]:
