@@ -87,6 +87,12 @@ def nulls(write):
     return file.getvalue().replace(struct.pack("<q", 123_456), struct.pack("<q", 2 * 10**9))
 
 
+def long_cell_parquet():
+    frame = pl.DataFrame({"round": "x" * 2**25, "y": 1, "a": 2})
+    frame.write_parquet(file := io.BytesIO(), statistics=False)
+    return file.getvalue()
+
+
 def null_parquet():
     file = io.BytesIO()
     frame = pl.select(y=pl.repeat(None, 6 * 10**6, dtype=pl.Boolean), a=pl.lit(None, pl.Boolean))
@@ -173,7 +179,7 @@ CASES = {
     "piped line": (lambda: Endless(HEAD, b"x"), LONG, LONG),
     "Parquet nulls": (null_parquet, EMPTY, EMPTY),
     "Arrow nulls": (lambda: nulls(pl.DataFrame.write_ipc), EMPTY, None),
-    "Arrow stream of nulls": (lambda: nulls(pl.DataFrame.write_ipc_stream), EMPTY, EMPTY),
+    "Parquet cell": (long_cell_parquet, "unpacks to over", "unpacks to over"),
     "vast .nfg": (lambda: b'NFG 1 R "" {"a" "b"} {9999999 9999999} 1 2', None, "but it has 2"),
 }
 

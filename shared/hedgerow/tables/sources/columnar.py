@@ -1,6 +1,5 @@
-"""Reads Parquet, and Arrow's file and stream formats, as typed rows."""
+"""Reads Parquet and Arrow's file format as typed rows."""
 
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from hedgerow.tables.sources.raw import RawRows, errors_from
 
 _PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_FEATHER = b"PAR1", b"ARROW1\0", b"\xff" * 4, b"FEA1\0"
 COLUMNAR = (_PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_FEATHER)
-_RECORD_BATCH = 3
 
 
 def columnar_pieces(
@@ -21,36 +19,29 @@ def columnar_pieces(
 ) -> Iterator[tuple[RawRows, bool]]:
     """Rows of about `size` bytes at a time, and whether they are the last. `start` is its magic."""
     form = "Parquet" if start.startswith(_PARQUET) else "Arrow"
+    packed = data.stat().st_size if isinstance(data, Path) else len(data)
     try:
         with errors_from(source):
-            scan, count, width = _scan(data, start)
+            scan, count, width = _scan(data, start, packed)
         step = max(1, size // (8 * max(1, width)))
         for first in range(0, max(1, count), step):
             frame = scan.slice(first, step).collect()
+            with errors_from(source):  # Before each step of parsing copies it.
+                limits.check_inflation(_text_bytes(frame), packed)
             places = first + 1 + np.arange(len(frame))
             raw = RawRows(source, "row", frame.columns, frame.get_columns(), places, typed=True)
             yield raw, first + step >= count
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        EOFError,
-        struct.error,
-    ) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{source}: it cannot be read as {form} ({reason})") from None
 
 
-def _scan(data: Path | bytes, start: bytes) -> tuple[pl.LazyFrame, int, int]:
+def _scan(data: Path | bytes, start: bytes, size: int) -> tuple[pl.LazyFrame, int, int]:
     """The table, with its height and width."""
-    size = data.stat().st_size if isinstance(data, Path) else len(data)
-    if start.startswith(_OLD_FEATHER):
-        raise InputError("it is version 1 of Feather; save it as version 2, which is Arrow")
-    if start.startswith(_ARROW_STREAM):
-        data = data.read_bytes() if isinstance(data, Path) else data
-        limits.check_cells(_cells_in_stream(data), size, limits.INFLATION)
-        frame = pl.read_ipc_stream(data)
-        return frame.lazy(), *frame.shape
+    if start.startswith((_OLD_FEATHER, _ARROW_STREAM)):
+        raise InputError(
+            "it is an Arrow stream or Feather 1; save it as an Arrow file, or Feather 2"
+        )
     is_parquet = start.startswith(_PARQUET)
     scan = (pl.scan_parquet if is_parquet else pl.scan_ipc)(
         data, glob=False, hive_partitioning=False
@@ -61,27 +52,6 @@ def _scan(data: Path | bytes, start: bytes) -> tuple[pl.LazyFrame, int, int]:
     return scan if is_parquet else scan.collect().lazy(), count, width
 
 
-def _cells_in_stream(data: bytes) -> int:
-    """As its batches declare, in Arrow's Message.fbs. polars would unpack them to tell."""
-
-    def number(form: str, place: int | None) -> int:
-        return 0 if place is None else int(struct.unpack_from("<" + form, data, place)[0])
-
-    def field(table: int, index: int) -> int | None:
-        layout, slot = table - number("i", table), 4 + 2 * index
-        offset = number("H", layout + slot) if slot < number("H", layout) else 0
-        return table + offset if offset else None
-
-    def target(pointer: int | None) -> int:
-        return (pointer or 0) + number("I", pointer)
-
-    cells = place = 0
-    while place < len(data) and (length := number("I", place + 4)):
-        message = target(place + 8)
-        if number("B", field(message, 1)) == _RECORD_BATCH:
-            batch = target(field(message, 2))
-            cells += number("Q", field(batch, 0)) * max(1, number("I", target(field(batch, 1))))
-        place += 8 + length + number("Q", field(message, 3))
-    if place > len(data):  # polars would give the batches before it, and say nothing.
-        raise EOFError("it is cut short")
-    return cells
+def _text_bytes(frame: pl.DataFrame) -> int:
+    texts = (one for one in frame if one.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary))
+    return sum(int(one.cast(pl.Binary).bin.size().cast(pl.Int64).sum()) for one in texts)
