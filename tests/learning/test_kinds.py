@@ -102,7 +102,7 @@ def test_levels_are_those_that_half_the_first_experts_give_however_spelt():
         ({"kind": "probabilities"}, outcome("r", "H"), "not known yet"),
         ({"kind": "probabilities"}, prediction("r", "a", None), "declare them"),
         ({"kind": "quantiles"}, prediction("r", "a", 5), "declare them"),
-        ({"kind": "quantiles"}, prediction("r", "a", {"90": 5}), "between 0 and 1"),
+        ({"kind": "quantiles"}, prediction("r", "a", {"90": 5}), "from 0 to 1"),
         ({"kind": "actions"}, predictions("r", {"a": 1}), "takes no predictions event"),
         ({"kind": "actions"}, outcome("r", 1), "settled by losses"),
         ({"kind": "actions"}, choose("r"), "no action is known yet"),

@@ -53,5 +53,5 @@ def _scan(data: Path | bytes, start: bytes, size: int) -> tuple[pl.LazyFrame, in
 
 
 def _text_bytes(frame: pl.DataFrame) -> int:
-    texts = (one for one in frame if one.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Binary))
-    return sum(int(one.cast(pl.Binary).bin.size().cast(pl.Int64).sum()) for one in texts)
+    texts = frame.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum())
+    return sum(int(one.cast(pl.String).str.len_bytes().cast(pl.Int64).sum()) for one in texts)
