@@ -193,6 +193,7 @@ def test_own_names_and_context_carry_over_to_later_frames():
     )
     result = replay(cv, columns={"series": "shop", "outcome": "sales"}, context=["temp"])
     out = result.predict(future)
+    result = pickle.loads(pickle.dumps(result))
     assert out.columns[:3] == ["day", "shop", "horizon"]
     result.update(actuals)
     assert (result.rounds, list(result.weights)) == (189, MODELS)
@@ -222,7 +223,28 @@ def test_a_later_file_must_name_things_as_the_backtest_does(step, change, proble
     assert problem in run("replay", *files, code=1)
 
 
-def test_so_must_a_later_frame():
+def test_actuals_may_come_beside_their_forecasts_and_those_beside_an_empty_column(
+    live, worker, files
+):
+    merged, (expected, result) = (
+        FUTURE.join(ACTUALS, ["unique_id", "ds"], maintain_order="left"),
+        routine(),
+    )
+    own = replay(CV)
+    assert own.predict(merged)["forecast"].equals(expected["forecast"][:21])
+    own.update(merged)
+    FUTURE.with_columns(y=pl.lit("NA")).write_csv(files[1])
+    merged.write_csv(files[2])
+    for file in files[:3]:
+        live("feed", "t", file, "--wait")
+    for printed in (live("status", "t", "--json"), live("replay", *files[:3:2], "--json")):
+        summary = json.loads(printed)
+        assert (summary["rounds"], summary["loss"]) == (189, pytest.approx(result.loss))
+    assert (own.rounds, own.loss) == (189, pytest.approx(result.loss))
+    assert json.loads(live("replay", *files[:2], "--json"))["open_rounds"] == 21
+
+
+def test_a_later_frame_must_name_things_as_the_backtest_does():
     result = replay(CV)
     with pytest.raises(InputError, match="expert 'autoets' was spelt 'AutoETS' before"):
         result.predict(FUTURE.select("unique_id", "ds", autoets="AutoETS"))

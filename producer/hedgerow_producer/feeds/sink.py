@@ -15,6 +15,7 @@ import numpy as np
 from hedgerow.errors import InputError, StateError
 from hedgerow.schema.blocks import PREDICT, Block, unpack
 from hedgerow.schema.settings import Settings
+from hedgerow.schema.summary import named_horizons
 from hedgerow.schema.table import Table
 from hedgerow.tables import BadRow, Known, options_for_task, settings_for
 from hedgerow.tables.baselines import Baselines, is_bare
@@ -60,8 +61,8 @@ class Destination:
         settings, labels = task_settings(self.client, status.task), list(status.labels)
         known = Known(list(status.experts), status.horizons)
         if queued and not status.experts:
-            horizons = dict.fromkeys(compress(queued.horizons or (), queued.steps & PREDICT))
-            known, labels = Known(queued.experts, list(filter(None, horizons))), queued.labels
+            horizons = named_horizons(compress(queued.horizons or (), queued.steps & PREDICT))
+            known, labels = Known(queued.experts, horizons), queued.labels
         return options_for_task(settings, settings.labels or labels, known)
 
     def _first_queued(self) -> Block | None:

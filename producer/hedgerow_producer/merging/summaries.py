@@ -7,7 +7,14 @@ from typing import TypeVar
 
 import msgspec
 
-from hedgerow.schema.summary import CHANGES_SHOWN, ExpertSummary, Gain, Notice, Summary
+from hedgerow.schema.summary import (
+    CHANGES_SHOWN,
+    ExpertSummary,
+    Gain,
+    Notice,
+    Summary,
+    named_horizons,
+)
 from hedgerow_producer.merging.averages import average
 from hedgerow_producer.merging.changes import merge_changes
 from hedgerow_producer.merging.recent import merge_recent
@@ -32,7 +39,7 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.correction = average((part.correction, part.rounds) for part in parts) or 0.0
     whole.experts = _experts(parts, whole.rounds)
     whole.weights = _weights(parts, whole.experts)
-    whole.horizons = tuple(dict.fromkeys(name for part in parts for name in part.horizons))
+    whole.horizons = named_horizons(name for part in parts for name in part.horizons)
     whole.notices = _notices(parts)
     whole.changes = merge_changes(part.changes for part in parts)[-CHANGES_SHOWN:]
     if recent := [part.recent for part in parts if part.recent]:

@@ -27,7 +27,7 @@ from hedgerow.schema.blocks import PREDICT, SETTLE, Block
 from hedgerow.schema.events import Event, Malformed, Outcome, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
 from hedgerow.schema.settings import Settings
-from hedgerow.schema.summary import CHANGES_SHOWN, Notice, Summary
+from hedgerow.schema.summary import CHANGES_SHOWN, Notice, Summary, named_horizons
 
 
 class Rejection(NamedTuple):
@@ -183,7 +183,7 @@ class Ledger:
                 record.state = log.state_of(name)
                 record.pinned_weight = pin if record.state == "pinned" else None
         summary.changes, summary.labels = log.last(CHANGES_SHOWN), store.symbols.labels.shown
-        summary.horizons = tuple(filter(None, store.symbols.horizons))
+        summary.horizons = named_horizons(store.symbols.horizons)
         given = store.statuses.tolist()
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
         summary.repeats = given[status.REPEAT]

@@ -12,6 +12,7 @@ from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.statuses import LATE, UNMATCHED
 from hedgerow.ledger.table_run import run_table
 from hedgerow.schema.phrases import counted
+from hedgerow.schema.summary import named_horizons
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.tables import Known, ReadOptions, dataframes, options_for_task
@@ -26,7 +27,7 @@ def read(
 ) -> TableFrame:
     """As the ledger's earlier tables were: with its labels, its horizons and its context."""
     symbols = ledger.store.symbols
-    known = Known(list(symbols.experts), list(filter(None, symbols.horizons)))
+    known = Known(list(symbols.experts), named_horizons(symbols.horizons))
     options: Mapping[str, Any] = {"known": known}
     if has_kind:
         options = options_for_task(ledger.store.settings, symbols.labels.shown, known)

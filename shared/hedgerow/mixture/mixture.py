@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 
 ByExpert: TypeAlias = Mapping[Any, Any] | Collection[Any]
 
+_Pickled: TypeAlias = tuple[bytes, LossOption, dict[str, Any] | None, dict[str, Any]]
+
 _FORECAST = PREDICT | CLOSE | SILENT
 _UNNAMED = ("", "", "")
 
@@ -301,21 +303,26 @@ class Mixture(ChangeCalls[None]):
     def load(cls, path: str | os.PathLike[str], loss: LossOption = None) -> Self:
         """Continue from `save`, or `hedgerow task export`. Give a loss of your own again."""
         mixture = cls.__new__(cls)
-        mixture.__setstate__((Path(path).read_bytes(), loss, None))
+        mixture.__setstate__((Path(path).read_bytes(), loss, None, {}))
         return mixture
 
     # These two also serve `copy` and `multiprocessing`, which must not copy the kernels' addresses.
-    def __getstate__(self) -> tuple[bytes, LossOption, dict[str, Any] | None]:
+    def __getstate__(self) -> _Pickled:
         with self._lock:
             document = self._saved.encode(self._ledger)
-        return document, self._custom_loss.functions if self._custom_loss else None, self._undecided
+        return (
+            document,
+            self._custom_loss.functions if self._custom_loss else None,
+            self._undecided,
+            self.reading,
+        )
 
-    def __setstate__(self, state: tuple[bytes, LossOption, dict[str, Any] | None]) -> None:
+    def __setstate__(self, state: _Pickled) -> None:
         (settings, saved), (loss, custom_loss) = decode(state[0]), split_loss(state[1])
         if loss not in (None, settings.loss):
             raise InputError(f"the saved Mixture has the {settings.loss} loss")
         self._begin(saved.ledger(settings, custom_loss), saved)
-        self._undecided = state[2]
+        self._undecided, self.reading = state[2:]
 
     def _begin(self, ledger: Ledger, saved: Saved) -> None:
         self._lock = threading.RLock()  # The kernels run without the GIL, on shared buffers.

@@ -1,5 +1,6 @@
 """How a task, mixture or replay is doing."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -8,6 +9,12 @@ from hedgerow.schema.changes import Changed, State
 from hedgerow.schema.recent import Recent
 
 CHANGES_SHOWN = 10
+
+
+def named_horizons(horizons: Iterable[str]) -> tuple[str, ...]:
+    """Each once, or none if no round has one. Beside others, "" is that of rounds with none."""
+    distinct = tuple(dict.fromkeys(horizons))
+    return distinct if any(distinct) else ()
 
 
 class ExpertSummary(msgspec.Struct, gc=False):

@@ -20,6 +20,7 @@ from hedgerow.tables.reshape import TableFile, hubs, long, not_experts, wide, wi
 from hedgerow.tables.reshape.outcomes import (
     by_horizon,
     check_pair,
+    has_outcome,
     only_outcomes,
     require_outcome_column,
 )
@@ -126,9 +127,17 @@ def _interpret(
     if cells.whole or not read_options.skip_bad_rows:  # A stream's pieces are cut by chance.
         check_series(cells, outcomes)
         check_columns(cells)
-    if known and known.experts and outcomes is None and _are_outcomes_alone(cells, read_options):
+    if (
+        known
+        and known.experts
+        and outcomes is None
+        and _are_outcomes_alone(cells, known, read_options)
+    ):
         declared = declared_for(cells, options, odds=False, has_predictions=False)
-        return only_outcomes(cells, declared, timed="known_at" in cells)
+        source = only_outcomes(cells, declared, timed="known_at" in cells)
+        if wide.expert_columns(cells) and not read_options.of_outcomes:
+            source.warnings.append("It has no horizon or cutoff, so only its outcomes were read.")
+        return source
     if read_options.of_predictions:
         cells, outcomes = cells.drop("outcome", OUTCOME_TEXT, "known_at"), None
     cells, outcomes = windows.with_windows(cells, outcomes, known, read_options)
@@ -165,11 +174,14 @@ def _interpret(
     return replace(source, table=table, timing=timing)
 
 
-def _are_outcomes_alone(cells: Cells, read_options: ReadOptions) -> bool:
+def _are_outcomes_alone(cells: Cells, known: Known, read_options: ReadOptions) -> bool:
+    """Actuals may come beside the forecasts that they settle, which have lost their horizons."""
     if read_options.of_outcomes:
         return True
-    bare = cells.whole and "outcome" in cells and not wide.expert_columns(cells)
-    return bare and not (read_options.bare or read_options.of_predictions)
+    if read_options.bare or read_options.of_predictions or not (cells.whole and "outcome" in cells):
+        return False
+    unplaced = known.needs_horizons and not cells.have("horizon", "issued_at").any()
+    return not wide.expert_columns(cells) or (unplaced and bool(has_outcome(cells).any()))
 
 
 def _as_values(

@@ -20,6 +20,10 @@ class Known(NamedTuple):
     experts: Collection[str] = ()
     horizons: Sequence[str] = ()
 
+    @property
+    def needs_horizons(self) -> bool:
+        return bool(self.horizons) and "" not in self.horizons
+
 
 def asked_kind(options: Mapping[str, Any]) -> str | None:
     """The kind that the settings give or imply. The pinball loss alone leaves it open."""

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Floats
+from hedgerow.schema.arrays import Flags, Floats
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Reports, Table
 from hedgerow.schema.texts import Texts, grouped
@@ -23,6 +23,16 @@ def require_outcome_column(cells: Cells, hint: str = "") -> None:
         cells.fail(
             f"no column is named outcome, among {names}; name it with --column outcome=NAME{hint}"
         )
+
+
+def has_outcome(cells: Cells) -> Flags:
+    """Whether each line states one, as a number or as a class."""
+    stated = np.zeros(len(cells), bool)
+    if "outcome" in cells:
+        stated |= cells.frame["outcome"].is_not_null().to_numpy()
+    if OUTCOME_TEXT in cells and not stated.all():
+        stated |= without_markers(cells.frame[OUTCOME_TEXT], ()).is_not_null().to_numpy()
+    return stated
 
 
 def check_pair(cells: Cells, outcomes: Cells) -> None:

@@ -12,6 +12,7 @@ from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import iso_seconds, round_seconds
 from hedgerow.tables.parse.expert_names import lead_of
 from hedgerow.tables.parse.header import is_long
+from hedgerow.tables.reshape.outcomes import has_outcome
 from hedgerow.tables.reshape.wide import expert_columns
 
 _LONGEST_LATE_RUN = 20
@@ -67,18 +68,17 @@ def with_times(
     if "known_at" in outcomes and "issued_at" not in cells:
         cells.fail("it has no issued_at column to go with known_at; give both or neither")
     if "issued_at" in cells and "known_at" not in outcomes and has_outcomes:
+        round = cells.origins[0].column("round")
+        hint = f", or --column known_at={round} if that is when" * _is_dated(cells, cells)
         outcomes.fail(
-            "it has no known_at column to go with issued_at; give both, or --delay"
-            + (
-                f", or --column known_at={cells.origins[0].column('round')} if that is when"
-                if _is_dated(cells, cells)
-                else ""
-            )
+            f"it has no known_at column to go with issued_at; give both, or --delay{hint}"
         )
     if {cells.numeric_times, outcomes.numeric_times} == {True, False}:
         outcomes.fail("one of issued_at and known_at is dates, and the other plain numbers")
     timing = f"Each outcome counts as known {assumed}." if assumed and has_outcomes else ""
-    if "issued_at" not in cells and (has_outcomes or not cells.whole):
+    if "issued_at" not in cells and (
+        kind == "actions" or not cells.whole or has_outcome(outcomes).any()
+    ):
         _check_leads(cells)
         _check_order(cells)
         timing = f"{UNTIMED.removesuffix('.')} (--delay)." * has_outcomes

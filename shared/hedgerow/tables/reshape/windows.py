@@ -14,7 +14,7 @@ from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.dates import round_seconds
 from hedgerow.tables.parse.header import PREDICTIONS, plain
-from hedgerow.tables.reshape.outcomes import check_pair
+from hedgerow.tables.reshape.outcomes import check_pair, has_outcome
 from hedgerow.tables.settings import Known
 
 _NO_TIME = "is not a time of the same kind as the cutoff"
@@ -36,16 +36,20 @@ def with_windows(
             raise InputError(f"{lacking}: it needs a series column, as the other files have one")
         cells, outcomes = _outcomes_apart(cells, outcomes)
         cells = _ranked(cells)
-    elif cells.whole and outcomes is None and not cells.filled("outcome"):
-        cells = _for_task(cells, known) if known and "horizon" not in cells else cells
-    if cells.have("issued_at").any() and not cells.have("issued_at", "outcome").all():
+    elif known and cells.whole and outcomes is None and not has_outcome(cells).any():
+        cells = _for_task(cells, known)
+    if (timed := cells.have("issued_at")).any() and not timed.all():
         cells = _issued(_ranked(cells) if "horizon" in cells else cells, outcomes, options)
     return cells, outcomes
 
 
 def _for_task(cells: Cells, known: Known) -> Cells:
     """New forecasts take the horizons that the task has learnt."""
-    if known.horizons or (not known.experts and has_nixtla_names(cells)):
+    if "horizon" in cells:
+        return cells
+    if known.needs_horizons or (
+        not known.experts and has_nixtla_names(cells) and "outcome" not in cells
+    ):
         _check_counted(cells, list(known.horizons))
         return _ranked(cells)
     return cells
@@ -88,11 +92,8 @@ def _ranked(cells: Cells) -> Cells:
 def _issued(cells: Cells, outcomes: Cells | None, options: ReadOptions) -> Cells:
     """New forecasts come after all else, but before any outcome of theirs or of a later round."""
     settled = cells if outcomes is None else outcomes
-    has_outcome = settled.frame.get_column("outcome", default=pl.Series([None] * len(settled)))
-    if OUTCOME_TEXT in settled:
-        has_outcome = has_outcome.cast(pl.String).fill_null(settled.frame[OUTCOME_TEXT])
-    settled = settled.keeping(has_outcome.is_not_null())
-    new, delay = ~cells.have("issued_at", "outcome"), options.parsed_delay()
+    settled = settled.keeping(has_outcome(settled))
+    new, delay = ~cells.have("issued_at"), options.parsed_delay()
     past = _series(settled).with_columns(last=_times(settled))
     known_at = settled.frame.get_column("known_at", default=past["last"] + (delay or [0])[0])
     latest = pl.concat([cells.frame["issued_at"].filter(~new), known_at]).max()
