@@ -87,7 +87,7 @@ def test_a_mixture_takes_the_same_frames_and_goes_on_after_a_save(kind, tmp_path
     mix.save(tmp_path / "mix")
     mix = Mixture.load(tmp_path / "mix")
     mix.update(in_pandas(ACTUALS.with_columns(price=9.99).sample(fraction=1, shuffle=True, seed=1)))
-    second = mix.predict(FOLDER / "next.parquet")
+    second = mix.predict(str(FOLDER / "next.parquet"))
     expected = routine(kind=kind)[0]["forecast"].to_list()
     assert [*first["forecast"], *second["forecast"]] == pytest.approx(expected, rel=1e-3)
     assert first["forecast"].tolist() == expected[: len(first)]
@@ -233,6 +233,7 @@ def test_actuals_may_come_beside_their_forecasts_and_those_beside_an_empty_colum
     own = replay(CV)
     assert own.predict(merged)["forecast"].equals(expected["forecast"][:21])
     own.update(merged)
+    own.update(str(files[2]))
     FUTURE.with_columns(y=pl.lit("NA")).write_csv(files[1])
     merged.write_csv(files[2])
     for file in files[:3]:

@@ -193,3 +193,9 @@ def test_a_backtest_with_its_own_column_names(cutoff, more, tmp_path):
     out = replay(path, columns=columns, rule="mlpol").frame
     assert out.columns[:4] == ["day", "shop", "horizon", cutoff]
     assert (out["horizon"].to_list(), out["forecast"].to_list()) == (list("1212"), [2, 2, 1, 2])
+
+
+def test_a_backtest_by_months():
+    months = pd.period_range("2024-11", periods=3, freq="M")
+    frame = pd.DataFrame({"ds": months[1:], "cutoff": months[:2], "y": 1, "a": 1, "b": 3})
+    assert replay(frame, rule="mlpol").forecasts.tolist() == [2, 1]

@@ -105,7 +105,7 @@ class Mixture(ChangeCalls[None]):
         one that is waiting for its outcome. `context` has numbers or categories that describe the
         round, as in `{"temp": 21.5, "sky": "clear"}`.
 
-        A data frame, or a `Path`, has a round on each row and gives a data frame, with each row's
+        A data frame, or a path, has a round on each row and gives a data frame, with each row's
         weights if `weights=True`. It is read as `replay` reads one, and no outcome is learnt.
         """
         address = (
@@ -115,7 +115,7 @@ class Mixture(ChangeCalls[None]):
         try:
             named: Any = predictions
             if type(named) is not self._ready_predictions or reading:
-                if _is_table(predictions, address, reading):
+                if _is_table(_as_path(predictions), address, reading):
                     return self._predict_table(predictions, context, reading)
                 named = self._prepared(predictions)
             events = self._forecasting
@@ -161,7 +161,7 @@ class Mixture(ChangeCalls[None]):
         """Learn a round's outcome, for all its horizons. `revise` corrects an earlier one.
 
         The outcome is a number, a class, or for actions the loss of each. A data frame, or a
-        `Path`, holds many: alone, or with their predictions.
+        path, holds many: alone, or with their predictions.
         """
         address = _UNNAMED if round is series is None else _address(round, series)
         self._lock.acquire()
@@ -169,7 +169,7 @@ class Mixture(ChangeCalls[None]):
             events = self._revising if revise else self._settling
             if type(outcome) is self._ready_outcome and not reading:
                 events.with_outcome(address, outcome)
-            elif _is_table(outcome, address, reading):
+            elif _is_table(_as_path(outcome) if self._ready_outcome else outcome, address, reading):
                 self._update_table(outcome, revise, reading)
                 return
             elif self._actions:
@@ -432,6 +432,13 @@ class Mixture(ChangeCalls[None]):
                 f"nothing is waiting for this outcome; call {first} first,"
                 " and give both calls the same round and series"
             )
+
+
+def _as_path(given: object) -> object:
+    """Text with a file's ending. Where an outcome may be a class, it is not taken so."""
+    return (
+        PurePath(given) if type(given) is str and PurePath(given).suffix[1:2].isalpha() else given
+    )
 
 
 def _is_table(given: object, address: Address, reading: Mapping[str, Any]) -> bool:

@@ -121,7 +121,7 @@ def _parse_format(texts: pl.Series, spelling: str) -> pl.Series:
 
 def _seconds(text: str) -> float | None:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text + "-01" * (len(text) == len("2024-01")))
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
