@@ -211,3 +211,5 @@ def test_a_column_of_ids_is_read_as_each_is_alone():
     alone = [(one := instant_of(round)) and one.timestamp() * 1e6 for round in ids]
     assert instants_of(pl.Series(ids))["instant"].to_list() == alone
     assert alone.count(None) == 5
+    for some in (slice(None), slice(5, 8)):  # Long columns of few ids are read another way.
+        assert instants_of(pl.Series(ids[some] * 999))["instant"].to_list() == alone[some] * 999

@@ -41,6 +41,8 @@ def are_dates(texts: pl.Series) -> pl.Series:
 def starts_of_spans(texts: pl.Series) -> pl.Series:
     """In a column of spans, such as `2024-01-31 18:00 - 19:00`, each becomes its start."""
     head = texts.head(20)
+    if not re.search("[ /]", "".join(head.drop_nulls())):  # As in a column of numbers.
+        return texts
     if head.str.contains(_SPAN).any():
         return texts.str.replace(_SPAN, "${1}")
     if not head.str.contains(_TIGHT_SPAN).any():
@@ -100,7 +102,9 @@ def iso_seconds(texts: pl.Series) -> pl.Series:
     """Seconds since 1970, in UTC unless the text says otherwise, or null."""
     if len(texts) > _SAMPLE and 2 * texts.head(_SAMPLE).n_unique() < _SAMPLE:  # Series share times.
         distinct = texts.drop_nulls().unique()
-        return texts.replace_strict(distinct, iso_seconds(distinct), return_dtype=pl.Float64)
+        return texts.replace_strict(
+            distinct, iso_seconds(distinct), default=None, return_dtype=pl.Float64
+        )
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True).alias(texts.name)
     left = texts.str.contains(r"^\d{4}-").arg_true()
     for spelling in _QUICK_FORMATS:

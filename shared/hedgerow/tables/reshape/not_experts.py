@@ -16,7 +16,7 @@ from hedgerow.tables.parse.expert_names import not_forecasts
 from hedgerow.tables.parse.header import ALIASES, plain
 from hedgerow.tables.reshape.wide import expert_columns
 
-_FEWEST_ROWS, _MOST_NUMBERS = 6, 2**18
+_FEWEST_ROWS, _FEWEST_SAMPLED, _MOST_NUMBERS = 6, 100, 2**15
 _FACTOR, _TIMES_SPREAD, _TINY = 4, 3, 10
 _COVARIATE = re.compile(
     r"(^|_)(temp|temperature|humidity|wind|rain|price|promo|promotion|holidays?|season|flag"
@@ -46,7 +46,7 @@ def check_experts(source: str, table: Table, trusted: Collection[str] = ()) -> N
     if not has_outcomes and is_trusted.any():
         outcomes = table.predictions[:, is_trusted.argmax()]
         rows = np.flatnonzero(np.isfinite(outcomes))
-    most = max(1000, _MOST_NUMBERS // len(table.experts))
+    most = max(_FEWEST_SAMPLED, _MOST_NUMBERS // len(table.experts))
     if len(rows) > most:  # Not at even steps, which could all fall on one hour of the day.
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     if not len(rows):
