@@ -128,6 +128,15 @@ def test_the_reading_flags_and_what_is_said_of_them(monkeypatch, capsys):
     ]
 
 
+def test_output_for_programs_is_utf8_in_any_locale(monkeypatch, tmp_path):
+    (path := tmp_path / "t.csv").write_text("y,Zoë\n1,2\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "argv", ["hedgerow", "replay", str(path), "--json"])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    with pytest.raises(SystemExit):
+        main()
+    assert json.loads(written.getvalue())["weights"] == {"Zoë": 1}
+
+
 def test_compare_sets_the_oracles_apart(run, data):
     rules, oracles, _ = run("compare", data[0], "--switches", 2).split("in hindsight")
     assert all(f"\n{rule} " in rules for rule in RULES)

@@ -116,6 +116,8 @@ def test_bookmakers_odds_as_they_are_published(tmp_path):
     assert table.rounds[1] == "2023-08-19 15:00:00 Cray v Dart"
     np.testing.assert_equal(table.outcomes, [2, 0, np.nan])
     assert table.predictions[0].tolist() == [[0.5, 0.25, 0.25], [0.25, 0.25, 0.5]]
+    mirrored = "|".join(",".join(line.split(",")[::-1]) for line in MATCHES.split("|"))
+    assert read(tmp_path, mirrored, odds=True).table.rounds == table.rounds
     table = read(tmp_path, MATCHES, odds=True, ignore=("PS",), delay="2h").table
     assert (table.experts, table.reports.known_at[0] - table.issued_at[0]) == (["B365"], 7200)
     with pytest.raises(InputError, match="give --odds"):

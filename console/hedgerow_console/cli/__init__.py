@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Annotated, NoReturn
@@ -76,6 +77,8 @@ def main() -> NoReturn:
     # exit, would be a quarter of a short command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale.
     try:
         sys.exit(app(prog_name="hedgerow", standalone_mode=False))
     except typer.TyperException as error:

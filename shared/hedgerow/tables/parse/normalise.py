@@ -303,7 +303,7 @@ class _Normaliser:
         if len(parts) == 1:
             return as_text(self.columns[parts[0]])
         flagged = [plain(name) for _, name in self.options.columns]
-        order = [*flagged, "date", "time", *header.CALENDAR]
+        order = [*flagged, "date", "time", *header.CALENDAR, *header.TEAMS]
         parts = sorted(parts, key=lambda name: [*order, plain(name)].index(plain(name)))
         texts = [pl.lit(as_text(self.columns[name])) for name in parts]
         joined = pl.select(pl.concat_str(texts, separator=separator, ignore_nulls=True))
