@@ -128,7 +128,10 @@ def test_an_unwritable_archive_holds_the_task_back_and_loses_nothing(url, client
         status = eventually(lambda: (one := read_status(client, "t")).archive_error and one)
         assert (status.rounds, status.error) == (300, None)
         assert "archive" in [each.kind for each in check_health(client, status, 0)]
-        send(url, 300, 1500, wait=False)
+        send(url, 300, 1400, wait=False)
+        # A worker that reads those all at once is held back only by the next.
+        eventually(lambda: (one := read_status(client, "t")).error or one.rounds == 1400)
+        send(url, 1400, 1500, wait=False)
         status = eventually(lambda: (one := read_status(client, "t")).error and one)
         assert "held back" in status.error
         assert archive.location in status.error
