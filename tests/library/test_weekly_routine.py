@@ -12,6 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from hedgerow import InputError, Mixture, replay
+from hedgerow_console.cli import feed_files
 from hedgerow_producer.archive import ARCHIVE_VARIABLE, Archive
 from support.helpers import ROOT, eventually, make_data, working
 
@@ -243,6 +244,21 @@ def test_actuals_may_come_beside_their_forecasts_and_those_beside_an_empty_colum
         assert (summary["rounds"], summary["loss"]) == (189, pytest.approx(result.loss))
     assert (own.rounds, own.loss) == (189, pytest.approx(result.loss))
     assert json.loads(live("replay", *files[:2], "--json"))["open_rounds"] == 21
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_ndjson])
+def test_a_large_file_of_actuals_beside_their_forecasts_is_read_as_a_small_one(
+    write, live, worker, files, tmp_path, monkeypatch
+):
+    live("feed", "t", files[0], "--wait")
+    live("feed", "t", files[1], "--wait")
+    merged = FUTURE.join(ACTUALS, ["unique_id", "ds"]).sort("ds", "unique_id")
+    write(merged.rename({"unique_id": "series", "ds": "round", "y": "outcome"}), tmp_path / "all")
+    monkeypatch.setattr(feed_files, "READ_WHOLE_BYTES", 0)
+    monkeypatch.setattr(feed_files, "PIECE_BYTES", 512)
+    live("feed", "t", tmp_path / "all", "--wait")
+    summary = json.loads(live("status", "t", "--json"))
+    assert (summary["rounds"], summary["loss"]) == (189, pytest.approx(routine()[1].loss))
 
 
 def test_a_later_frame_must_name_things_as_the_backtest_does():

@@ -15,6 +15,7 @@ from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
 from hedgerow.tables import Cells, ReadOptions, TableFile, check_flagged, interpret
 from hedgerow.tables.baselines import Baselines, is_bare
+from hedgerow.tables.interpret import lacks_horizons
 from hedgerow.tables.parse.cells import Origin
 from hedgerow.tables.parse.dates import iso_seconds
 from hedgerow.tables.parse.header import is_long
@@ -146,7 +147,11 @@ class _KeySet:
 
 def _can_stand_alone(cells: Cells, options: Mapping[str, Any], read_options: ReadOptions) -> bool:
     """Forecasts alone take their horizons, and outcomes alone their order, from the whole table."""
-    if options.get("kind") == "actions" or read_options.bare or cells.open_ended:
+    if options.get("kind") == "actions" or read_options.bare:
+        return True
+    if lacks_horizons(cells, options.get("known")):
+        return False
+    if cells.open_ended:
         return True
     if is_long(cells):
         return "outcome" in cells or "horizon" in cells

@@ -97,6 +97,11 @@ def line_keys(cells: Cells) -> pl.DataFrame:
     return keys.fill_null(strategy="forward").fill_null(strategy="backward")
 
 
+def lacks_horizons(cells: Cells, known: Known | None) -> bool:
+    """Whether the task forecasts by horizon, and no column places these lines among them."""
+    return bool(known and known.needs_horizons and not cells.have("horizon", "issued_at").any())
+
+
 def check_flagged(
     origins: Sequence[Origin], read_options: ReadOptions, experts: Iterable[str] = ()
 ) -> None:
@@ -180,8 +185,9 @@ def _are_outcomes_alone(cells: Cells, known: Known, read_options: ReadOptions) -
         return True
     if read_options.bare or read_options.of_predictions or not (cells.whole and "outcome" in cells):
         return False
-    unplaced = known.needs_horizons and not cells.have("horizon", "issued_at").any()
-    return not wide.expert_columns(cells) or (unplaced and bool(has_outcome(cells).any()))
+    return not wide.expert_columns(cells) or (
+        lacks_horizons(cells, known) and bool(has_outcome(cells).any())
+    )
 
 
 def _as_values(
