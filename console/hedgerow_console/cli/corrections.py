@@ -35,10 +35,10 @@ def write_for_correction(path: Path, rejected: Iterable[Rejected]) -> int:
             rows = [line | {"event": json.dumps(line["event"])} for line in lines]
             texts = dict.fromkeys(("reason", "event", "text"), pl.String)
             pl.DataFrame(rows, {"number": pl.Int64, **texts}).write_parquet(file)
-        for line in () if is_parquet(path) else lines:
-            file.write(
-                f"{json.dumps(line, ensure_ascii=False)}\n".encode(errors="backslashreplace")
-            )
+        else:
+            for line in lines:
+                text = json.dumps(line, ensure_ascii=False) + "\n"
+                file.write(text.encode(errors="backslashreplace"))
     return len(lines)
 
 

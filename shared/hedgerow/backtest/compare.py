@@ -44,7 +44,8 @@ def compare(
     reading, options = inputs.split_options(options, experts)
     if inputs.is_table(predictions, outcomes, options, reading):
         options["experts"] = experts
-        source = inputs.read_input(predictions, outcomes, options, reading, context).source
+        how = inputs.read_options(reading)
+        source = inputs.read_input(predictions, outcomes, options, how, context).source
         table, notes = source.table, source.notes
     else:
         shaping = {name: options.get(name) for name in (*SHAPING, "max_experts")}

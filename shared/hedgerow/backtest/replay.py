@@ -49,13 +49,12 @@ def replay(
 
     reading, options = inputs.split_options(options, experts)
     if inputs.is_table(predictions, outcomes, options, reading):
-        source, keys = inputs.read_input(predictions, outcomes, options, reading, context)
+        how = inputs.read_options(reading)
+        source, keys = inputs.read_input(predictions, outcomes, options, how, context)
         settings = tables.settings_for(source.table, options | {"experts": experts})
         result = replay_quickly(source.table, settings, custom_loss, weights=weights, goes_on=True)
-        result, known = (
-            replace(result, notes=source.notes, _reading=reading),
-            final_outcomes(source.table),
-        )
+        result = replace(result, notes=source.notes, _reading=reading)
+        known = final_outcomes(source.table)
     else:
         given = inputs.read_columns_alone(predictions, outcomes, experts, options, context)
         result = replay_matrices(given, custom_loss, weights=weights)

@@ -1,7 +1,10 @@
 """Fractions in a payoff matrix: `1/2`, `-2 / 3`, `1 1/2` and `½`."""
 
+from collections.abc import Callable
+
 import polars as pl
 
+from hedgerow.errors import InputError
 from hedgerow.tables.parse import numbers
 from hedgerow.tables.parse.columns import any_has
 
@@ -42,7 +45,18 @@ def read_payoff_numbers(texts: pl.Series, decimal: str = ".", *, typed: bool = F
     return values.fill_null((-sizes).zip_with(parts["sign"] == "-", sizes))
 
 
-def problem_with(text: str, value: float | None) -> str:
+def finite_payoffs(
+    texts: pl.Series, describe: Callable[[int], str], decimal: str = ".", *, typed: bool = False
+) -> pl.Series:
+    """Refuses the first cell that is no payoff, which `describe` names from its place."""
+    values = read_payoff_numbers(texts, decimal, typed=typed)
+    if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
+        place = bad[0]
+        raise InputError(f"{describe(place)} {_problem_with(texts[place], values[place])}")
+    return values
+
+
+def _problem_with(text: str, value: float | None) -> str:
     """Why this cell, which was read as this value, is not a payoff."""
     if not text:
         return "is empty, and needs a number"

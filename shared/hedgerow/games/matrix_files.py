@@ -91,10 +91,9 @@ class _Grid:
         for mark, some in product("" if decimal else ",." if self.separator == ";" else ",", spelt):
             if any_has(some, f"[{mark}]") and (unsure := numbers.is_ambiguous(some, mark)).any():
                 raise InputError(f"{self._cell(unsure.arg_true()[0], texts)} {numbers.AMBIGUOUS}")
-        values = fractions.read_payoff_numbers(texts, decimal or ".", typed=not self.separator)
-        if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
-            problem = fractions.problem_with(texts[bad[0]], values[bad[0]])
-            raise InputError(f"{self._cell(bad[0], texts)} {problem}")
+        values = fractions.finite_payoffs(
+            texts, lambda place: self._cell(place, texts), decimal or ".", typed=not self.separator
+        )
         return values.to_numpy().reshape(self.index.shape)
 
     def _cell(self, place: int, texts: pl.Series) -> str:
@@ -271,10 +270,9 @@ def _holds_fractions(column: pl.Series) -> bool:
 
 
 def _from_texts(texts: pl.Series, where: str) -> pl.Series:
-    values = fractions.read_payoff_numbers(texts)
-    if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
-        text, problem = texts[bad[0]], fractions.problem_with(texts[bad[0]], values[bad[0]])
-        raise InputError(f"{where} {bad[0] + 1}: {quoted(text)} {problem}")
+    values = fractions.finite_payoffs(
+        texts, lambda place: f"{where} {place + 1}: {quoted(texts[place])}"
+    )
     return values.alias(texts.name)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
-from hedgerow.games.fractions import problem_with, read_payoff_numbers
+from hedgerow.games.fractions import finite_payoffs
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.phrases import counted
 from hedgerow.tables.parse.cells import quoted
@@ -116,8 +116,5 @@ def _chosen(outcomes: Floats, texts: pl.Series) -> Floats:
 
 
 def _payoffs(texts: pl.Series) -> Floats:
-    values = read_payoff_numbers(texts)
-    if len(bad := (~values.is_finite().fill_null(False)).arg_true()):
-        text = texts[place := bad[0]]
-        raise InputError(f"payoff {place + 1}: {quoted(text)} {problem_with(text, values[place])}")
+    values = finite_payoffs(texts, lambda place: f"payoff {place + 1}: {quoted(texts[place])}")
     return values.to_numpy().reshape(-1, 2)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.errors import InputError
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.statuses import LATE, UNMATCHED
 from hedgerow.ledger.table_run import run_table
@@ -31,15 +30,13 @@ def read(
     options: Mapping[str, Any] = {"known": known}
     if has_kind:
         options = options_for_task(ledger.store.settings, symbols.labels.shown, known)
-    if not dataframes.is_frame(given):
-        if hasattr(given, "columns"):
-            raise InputError(f"{type(given).__name__} is not a pandas or polars DataFrame")
-    elif not (
-        how.of_predictions or not known.experts or dataframes.has_experts(given, known.experts, how)
-    ):
-        how = how.for_outcomes()
-    elif context is None:
-        context = [name for name in symbols.context if name in list(given.columns)]
+    dataframes.refuse_other_frames(given)
+    if dataframes.is_frame(given):
+        may_be_outcomes = known.experts and not how.of_predictions
+        if may_be_outcomes and not dataframes.has_experts(given, known.experts, how):
+            how = how.for_outcomes()
+        elif context is None:
+            context = [name for name in symbols.context if name in list(given.columns)]
     found = read_input(given, None, options, how, context)
     if series := found.source.table.series:
         names = Texts.of(series).column.unique().to_list()
@@ -61,10 +58,8 @@ def forecast(ledger: Ledger, given: TableFrame, *, weights: bool) -> Any:
 
 
 def learn(ledger: Ledger, table: Table, *, revise: bool) -> None:
-    before, known = (
-        int(ledger.store.statuses[UNMATCHED]),
-        np.count_nonzero(~np.isnan(table.outcomes)),
-    )
+    before = int(ledger.store.statuses[UNMATCHED])
+    known = np.count_nonzero(~np.isnan(table.outcomes))
     run_table(ledger, replace(table, revises=revise))
     if known and ledger.store.statuses[UNMATCHED] - before == known:
         series = f" of series {table.series[0]!r}" if table.series else ""

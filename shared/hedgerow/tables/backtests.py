@@ -21,8 +21,8 @@ from hedgerow.tables.sources.json import cells_from_records
 
 def read_backtest(source: Any, settings: Settings, labels: Sequence[str]) -> Table:
     """From a path, a data frame, a list of records or a `Table`, for a task with these labels."""
-    check_backtest(settings)
     if isinstance(source, Table):
+        check_backtest(settings)
         return source
     return backtest_file(source, settings, labels, ReadOptions()).table
 

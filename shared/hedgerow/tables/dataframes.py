@@ -35,6 +35,11 @@ def is_frame(value: object) -> bool:
     return isinstance(value, pl.DataFrame) or _is_pandas(value, "DataFrame")
 
 
+def refuse_other_frames(value: object) -> None:
+    if hasattr(value, "columns") and not is_frame(value):
+        raise InputError(f"{type(value).__name__} is not a pandas or polars DataFrame")
+
+
 def is_keyed(predictions: Frame, outcomes: object) -> bool:
     """Whether the frame has keys or outcomes of its own, or the outcomes have keys."""
     names = set(_role_names(_with_index_as_keys(predictions, unnamed=False).columns))
@@ -55,13 +60,10 @@ def read_frame(
     """
     if _has_own_index(outcomes, frame):
         outcomes = outcomes.to_frame("outcome")
-    index_names = _index_names(frame)
-    frame = _with_index_as_keys(frame)
+    frame, index_names = _keyed(frame)
     columns = read_columns(split_frame(frame, context)[1], len(frame))
-    read_options, separate = (
-        replace(how or ReadOptions(), context=tuple(map(str, listed_names(context)))),
-        None,
-    )
+    read_options = replace(how or ReadOptions(), context=tuple(map(str, listed_names(context))))
+    separate = None
     if is_frame(outcomes):
         separate = _cells(_with_index_as_keys(outcomes), "outcomes", read_options.for_outcomes())
     elif outcomes is not None:
@@ -81,8 +83,8 @@ def read_frame(
 
 def keys_of(frame: Frame) -> Frame:
     """The keys of a frame that is not read as a table: none, or its index as the round."""
-    keyed = _with_index_as_keys(frame)
-    return _some_columns(keyed, range(keyed.shape[1] - frame.shape[1]), _index_names(frame))
+    keyed, index_names = _keyed(frame)
+    return _some_columns(keyed, range(len(index_names)), index_names)
 
 
 def has_experts(frame: Frame, experts: Collection[str], how: ReadOptions) -> bool:
@@ -159,12 +161,10 @@ def _with_outcomes(frame: Frame, outcomes: Any) -> Frame:
     return frame.assign(outcome=getattr(outcomes, "array", outcomes))
 
 
-def _index_names(frame: Frame) -> list[Any]:
-    """The name of each column that `_with_index_as_keys` puts first, or None for one with none."""
-    if isinstance(frame, pl.DataFrame):
-        return []
-    moved = _with_index_as_keys(frame).shape[1] > frame.shape[1]
-    return list(frame.index.names) if moved else []
+def _keyed(frame: Any) -> tuple[Frame, list[Any]]:
+    """`_with_index_as_keys`, and the name of each level that it moved (None if it had none)."""
+    keyed = _with_index_as_keys(frame)
+    return keyed, [] if keyed is frame else list(frame.index.names)
 
 
 def _some_columns(frame: Frame, places: Iterable[int], index_names: list[Any]) -> Frame:

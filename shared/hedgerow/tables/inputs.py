@@ -62,9 +62,8 @@ def is_table(
     if isinstance(predictions, str | os.PathLike):
         return True
     keywords = [name for name in reading if name != "experts" and reading[name] is not None]
+    dataframes.refuse_other_frames(predictions)
     if not dataframes.is_frame(predictions):
-        if hasattr(predictions, "columns"):
-            raise InputError(f"{type(predictions).__name__} is not a pandas or polars DataFrame")
         if keywords:
             raise InputError(f"{keywords[0]} is for data frames and files, not for arrays")
         return False
@@ -79,25 +78,21 @@ def read_input(
     given: Any,
     outcomes: Any,
     options: Mapping[str, Any],
-    reading: Mapping[str, Any] | ReadOptions,
+    how: ReadOptions,
     context: Any = None,
 ) -> TableFrame:
     """A frame, as `read_frame` reads it, or a path. The keys of a path's rows are in polars."""
-    how = reading if isinstance(reading, ReadOptions) else read_options(reading)
     with _as_keywords():
         if dataframes.is_frame(given):
             source, keys = dataframes.read_frame(given, outcomes, options, context, how)
         else:
             if not (outcomes is None or isinstance(outcomes, str | os.PathLike)):
                 raise InputError("the outcomes of a file are in it, or in a second file")
-            names = tuple(map(str, listed_names(context))) or how.context
-            how = replace(how, context=names, keeps_keys=True)
+            how = replace(how, context=_names(context), keeps_keys=True)
             source = read_table(Path(given), Path(outcomes) if outcomes else None, options, how)
             keys = key_frame(source)
-    timing, warnings = (
-        source.timing.replace(" (--delay)", ""),
-        list(map(_with_keywords, source.warnings)),
-    )
+    timing = source.timing.replace(" (--delay)", "")
+    warnings = list(map(_with_keywords, source.warnings))
     return TableFrame(replace(source, timing=timing, warnings=warnings), keys)
 
 

@@ -235,14 +235,11 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """A key that is a date in one file and text in another becomes text."""
     types = {pair for one in frames for pair in one.schema.items() if WRITTEN_KEY in pair[0]}
     mixed = [name for name, count in Counter(name for name, _ in types).items() if count > 1]
-    frames = (
-        [
+    if mixed:
+        frames = [
             one.with_columns(as_text(text_or_numbers(one[name])) for name in mixed if name in one)
             for one in frames
         ]
-        if mixed
-        else frames
-    )
     return pl.concat(frames, how="diagonal_relaxed")
 
 

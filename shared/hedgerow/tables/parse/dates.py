@@ -119,8 +119,8 @@ def iso_seconds(texts: pl.Series) -> pl.Series:
 
 
 def _parse_format(texts: pl.Series, spelling: str) -> pl.Series:
-    moments = texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-    return pl.Series(moments.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+    parsed = texts.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+    return pl.Series(parsed.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
 
 
 def _seconds(text: str) -> float | None:
