@@ -9,6 +9,7 @@ import msgspec
 
 from hedgerow.schema.summary import (
     CHANGES_SHOWN,
+    BoundTerms,
     ExpertSummary,
     Gain,
     Notice,
@@ -82,9 +83,11 @@ def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
         gains = [(part.scale_free or part.against_mean, part.rounds) for part in scored]
         whole.scale_free = merge_scale_free(gains)
     whole.regret = max((one.regret for one in whole.experts.values() if one.rounds), default=0.0)
-    unbounded = [part.no_bound_because for part in scored if part.regret_bound is None]
+    unbounded = [part.no_bound_because for part in scored if part.bound_terms is None]
     whole.no_bound_because = unbounded[0] if unbounded else None
-    whole.regret_bound = None if unbounded else sum(part.regret_bound or 0.0 for part in scored)
+    terms = [msgspec.structs.astuple(part.bound_terms) for part in scored if part.bound_terms]
+    whole.bound_terms = None if unbounded else BoundTerms(*map(sum, zip(*terms, strict=True)))
+    whole.regret_bound = whole.bound_terms.total if whole.bound_terms else None
     best = next((name for name, one in whole.experts.items() if one.rank == 1), None)
     records = [(part, part.experts[best]) for part in scored if best in part.experts]
     whole.best_expert, whole.against_best = (

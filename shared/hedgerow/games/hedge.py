@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.jit import entry, padded_width
 from hedgerow.learning.rounds import Rounds, round_at, round_columns, rounds_in
 from hedgerow.rules import ewa
-from hedgerow.rules.interface import Feedback, Setup, States, state_at
+from hedgerow.rules.interface import Setup, States, state_at
 from hedgerow.rules.losses import make_loss
 from hedgerow.schema.arrays import Floats, size_of
 from hedgerow.schema.settings import make_settings
@@ -25,9 +25,8 @@ class Hedge:
         awake[:actions] = 1.0
         loss = make_loss(make_settings(kind="actions"), ())
         rate, unset = math.nan if eta is None else float(eta), math.nan
-        setup = Setup(
-            rate, unset, unset, 1.0, True, unset, unset, actions, awake, awake, awake, loss, none[0]
-        )
+        numbers = rate, unset, unset, 1.0, True, unset, unset, actions, unset
+        setup = Setup(*numbers, awake, awake, awake, loss, none[0])
         scalars, rows = np.zeros((1, size_of(rule.scalars))), np.zeros((1, rule.rows, width))
         self._step = _step.bind(
             setup, States(scalars, rows, none, np.zeros(1, bool)), rounds, costs
@@ -44,6 +43,6 @@ class Hedge:
 @entry
 def _step(setup: Setup, states: States, rounds: Rounds, costs: Floats) -> None:
     state, round = state_at(states, 0), round_at(rounds, 0)
-    pooled: Any = None  # The rule has no use for it.
-    ewa.update(setup, state, pooled, round, Feedback(costs, 0.0, costs, 0.0, False))
+    pooled: Any = None  # Only the bound has a use for it.
+    ewa.learn(setup, state, round, costs, 0.0)
     ewa.predict(setup, state, pooled, round)

@@ -75,7 +75,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
                 totals.unscored += 1
                 continue
             wild_before = totals.wild_predictions
-            learn_with(update, learning, FIRST_KEY, spare, 0, sums.loss, outcome, totals.learnt)
+            learn_with(update, learning, FIRST_KEY, spare, 0, sums, outcome, totals.learnt)
             step, now = int(round.extras.step), learning.scores.clock.step
             add_weights_used(learning.timeline, step, round.weights)
             if count == learning.setup.experts and step != SET_ASIDE:

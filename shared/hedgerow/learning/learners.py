@@ -194,10 +194,11 @@ class Learners:
         floor = -math.inf if settings.floor == NO_BOUND else settings.floor
         ceiling = math.inf if settings.ceiling in (None, NO_BOUND) else settings.ceiling
         bounds = math.nan if floor is None else float(floor), float(ceiling)
-        limits = prior, lower, upper
-        return Setup(
-            eta, alpha, penalty, forget, convex, *bounds, count, *limits, self.loss, scratch
-        )
+        # The priors of those who were dropped are not kept, so each counts as the largest.
+        total = count + (self.ids.max(initial=-1) + 1 - count) * prior.max()
+        odds = math.log(total / prior[:count].min()) if count else 0.0
+        numbers = eta, alpha, penalty, forget, convex, *bounds, count, odds
+        return Setup(*numbers, prior, lower, upper, self.loss, scratch)
 
     def _bind(self) -> Learning:
         rule, width, columns = self.rule, self.width, self.table.columns
@@ -220,7 +221,7 @@ class Learners:
             pool=self.settings.pool,
             middle=levels.index(0.5) if 0.5 in levels else 0,
             finds_outliers=rule.finds_outliers,
-            has_bound=rule.regret_bound is not None,
+            has_bound=rule.why_no_bound(self.settings) is None,
             pins=pins,
             own=own,
             pooled=pooled,

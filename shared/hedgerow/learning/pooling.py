@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.learning import intervals
 from hedgerow.learning.bins import BIN, PAGE, SLOT, Bins
 from hedgerow.learning.intervals import Intervals
-from hedgerow.rules.interface import MOST_BINS, NO_BIN, Pooled, Rule, Shape, States, bins_for
+from hedgerow.rules.interface import BOUND, MOST_BINS, NO_BIN, Pooled, Rule, Shape, States, bins_for
 from hedgerow.schema.arrays import Records, aligned_zeros, size_of
 from hedgerow.storage.row_table import RowTable, enlarged
 
@@ -21,6 +21,7 @@ class PooledTables:
         self._series = 1
         self.tables = {
             "pooled": _state_table(rule.of_task, width, 1),
+            "bound": _state_table(Shape(BOUND, 1), width, 1),
             "series": _state_table(rule.of_series, width, 1),
             "bins": _state_table(rule.of_bin, width, PAGE, bins=np.zeros(PAGE, BIN)),
             "slots": RowTable({"slots": np.zeros(1, SLOT)}),
@@ -59,12 +60,20 @@ class PooledTables:
 
     def bind(self, slots: int) -> tuple[Pooled, Bins, Intervals]:
         tables, places = self.tables, np.full(bins_for(slots), NO_BIN)
-        task, series, of_bins = (_states(tables[name]) for name in ("pooled", "series", "bins"))
+        task, bound, series, of_bins = (
+            _states(tables[name]) for name in ("pooled", "bound", "series", "bins")
+        )
         bins, slot_table = tables["bins"].columns["bins"], tables["slots"]
         errors, sides = tables["errors"], tables["sides"]
         return (
             Pooled(
-                task, series, of_bins, np.zeros(1, np.int64), places, np.zeros((3, 2 + MOST_BINS))
+                task,
+                bound,
+                series,
+                of_bins,
+                np.zeros(1, np.int64),
+                places,
+                np.zeros((3, 2 + MOST_BINS)),
             ),
             Bins(slot_table.columns["slots"], slot_table.changed, bins, of_bins, places),
             Intervals(

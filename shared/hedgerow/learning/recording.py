@@ -1,9 +1,10 @@
 """Adds scored rounds to the scores, the timeline, each key's sums and each expert's counts."""
 
 from hedgerow.jit import across, inlined
+from hedgerow.learning.metrics.bound import learnt_bound
 from hedgerow.learning.metrics.key_sums import add_to_key
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds, period_of
-from hedgerow.learning.metrics.timeline import add_losses, save_bound_inputs
+from hedgerow.learning.metrics.timeline import add_losses, note_bound
 from hedgerow.learning.state import Learning, learner_of
 from hedgerow.learning.validation import NOT_FINITE, VALID
 from hedgerow.schema.arrays import Floats
@@ -62,4 +63,4 @@ def record_fault(learning: Learning, expert: int, fault: int) -> None:
 @inlined
 def record_bound(learning: Learning, step: int) -> None:
     if learning.has_bound and step != SET_ASIDE:
-        save_bound_inputs(learning.timeline, step, learning.totals)
+        note_bound(learning.timeline, step, *learnt_bound(learning.pooled))

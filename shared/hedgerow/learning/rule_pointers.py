@@ -35,10 +35,11 @@ def rule_pointers(
         feedback: Feedback,
     ) -> float:
         round = round_at(rounds, row)
-        return rule_update(setup, state_at(own, learner), pooled, round, feedback)
+        rule_update(setup, state_at(own, learner), pooled, round, feedback)
+        return 0.0
 
     if rule not in _compiled:
         examples = setup, states, 0, pooled, rounds, 0
-        feedback = Feedback(setup.prior, 0.0, setup.prior, 0.0, False)
+        feedback = Feedback(setup.prior, 0.0, setup.prior, 0.0, 0.0, 0.0, False)
         _compiled[rule] = pointer_to(predict, *examples), pointer_to(update, *examples, feedback)
     return _compiled[rule]

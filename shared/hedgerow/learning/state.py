@@ -36,13 +36,9 @@ TOTALS = np.dtype(
         ("scored_keys", "<i8"),
         ("unscored", "<i8"),
         ("learnt", "<i8"),
-        ("delayed", "<i8"),  # Learnt by a learner that had moved on since the forecast.
         ("learners", "<i8"),
         ("wild_predictions", "<i8"),  # Outliers, under the names that the summary gives them.
         ("wild_outcomes", "<i8"),
-        ("smallest_loss", "<f8"),
-        ("largest_loss", "<f8"),
-        ("slack", "<f8"),
         ("corrections", "<f8"),
     ]
 )

@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.jit import across, copy, fill, inlined, kernel, larger, sum_of
+from hedgerow.jit import across, copy, fill, inlined, kernel, sum_of
 from hedgerow.learning import bins, intervals, roles
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
@@ -15,10 +15,15 @@ from hedgerow.learning.state import (
     Learning,
     learner_of,
 )
-from hedgerow.learning.validation import make_probabilities, usable
-from hedgerow.rules.blending import lowest
+from hedgerow.learning.validation import usable
 from hedgerow.rules.interface import OUTLIERS, Feedback, Predict, Round, Setup, Update, state_at
-from hedgerow.rules.losses import can_score, expert_losses, forecast_loss, tangent_losses
+from hedgerow.rules.losses import (
+    can_score,
+    expert_losses,
+    forecast_loss,
+    make_probabilities,
+    tangent_losses,
+)
 from hedgerow.schema.arrays import Floats
 
 
@@ -61,7 +66,7 @@ def settle(
     theirs = learning.their_losses
     average = sum_of(theirs) / count
     if learns:
-        learn_with(None, learning, key, rounds, row, sums.loss, outcome, issued_at)
+        learn_with(None, learning, key, rounds, row, sums, outcome, issued_at)
     if has_roles(round):
         count = _score_everyone(learning, round, outcome)
     if learns:
@@ -193,7 +198,7 @@ def learn_with(
     key: int,
     rounds: Rounds,
     row: int,
-    ours: float,
+    sums: RoundSums,
     outcome: float,
     issued_at: int,
 ) -> None:
@@ -203,7 +208,7 @@ def learn_with(
     if has_roles(round) and roles.has_pinned(round):
         _update_without_pins(learning, learner, rounds, row, outcome, backfill)
     else:
-        _update(update, learning, learner, rounds, row, ours, outcome, backfill)
+        _update(update, learning, learner, rounds, row, sums, outcome, backfill)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
     if not backfill:
         step = next_step(learning.scores, learning.keys[key])
@@ -213,7 +218,7 @@ def learn_with(
             lag = totals.learnt - issued_at
             intervals.learn(learning.intervals, key, round, outcome, lag, binned)
         learning.changed_keys[key] = True
-    _count_update(learning, learner, issued_at)
+    _count_update(learning, learner)
 
 
 @inlined
@@ -223,7 +228,7 @@ def _update(
     learner: int,
     rounds: Rounds,
     row: int,
-    ours: float,
+    sums: RoundSums,
     outcome: float,
     backfill: bool,
 ) -> None:
@@ -233,13 +238,12 @@ def _update(
         learning.pooled,
         learning.their_losses,
     )
-    costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, ours)
-    feedback = Feedback(costs, own_cost, theirs, outcome, backfill)
+    costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, sums.loss)
+    feedback = Feedback(costs, own_cost, theirs, sums.loss, sums.mean_loss, outcome, backfill)
     if update is None:
-        slack = learning.update(setup, own, learner, pooled, rounds, row, feedback)
+        learning.update(setup, own, learner, pooled, rounds, row, feedback)
     else:
-        slack = update(setup, state_at(own, learner), pooled, round_at(rounds, row), feedback)
-    learning.totals.slack += slack
+        update(setup, state_at(own, learner), pooled, round_at(rounds, row), feedback)
 
 
 @kernel
@@ -253,7 +257,7 @@ def _update_without_pins(
         reveal(round, round.predictions[0])
     sums = score(learning, round, roles.find_below(setup, round, PINNED), outcome, True)
     if sums.rounds:
-        _update(None, learning, learner, rounds, row, sums.loss, outcome, backfill)
+        _update(None, learning, learner, rounds, row, sums, outcome, backfill)
     roles.swap_own(round)
     roles.find_below(setup, round, PAUSED)
 
@@ -298,21 +302,14 @@ def _count_outliers(learning: Learning, round: Round) -> bool:
 
 
 @inlined
-def _count_update(learning: Learning, learner: int, issued_at: int) -> None:
-    """Keep what a regret bound depends on, and mark the states to be saved."""
-    totals, theirs = learning.totals, learning.their_losses
-    if learning.has_bound:
-        largest = totals.largest_loss
-        for expert in across(theirs):
-            largest = larger(largest, theirs[expert])
-        totals.largest_loss = largest
-        if learning.setup.loss.given:  # No other loss that has a bound can be negative.
-            totals.smallest_loss = min(totals.smallest_loss, lowest(theirs, learning.setup.prior))
+def _count_update(learning: Learning, learner: int) -> None:
+    """Also marks the states to be saved."""
+    totals = learning.totals
     totals.learnt += 1
-    totals.delayed += learning.learnt_at[learner] > issued_at
     totals.learners += learning.learnt_at[learner] == 0
     learning.learnt_at[learner] = totals.learnt
     learning.own.changed[learner] = True
     pooled = learning.pooled
+    pooled.bound.changed[0] |= learning.has_bound
     if pooled.task.scalars.size:
         pooled.task.changed[0] = pooled.series.changed[pooled.series_in_hand[0]] = True

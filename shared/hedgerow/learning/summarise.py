@@ -3,10 +3,10 @@
 import numpy as np
 
 from hedgerow.learning.learners import Learners
+from hedgerow.learning.metrics.bound import bound_terms
 from hedgerow.learning.metrics.scores import OVERALL, PERIODS, SCALED, ExpertSums, period_sums
 from hedgerow.learning.metrics.verdict import compare_losses, judge
 from hedgerow.learning.validation import FAULTS
-from hedgerow.rules.interface import BoundInputs
 from hedgerow.schema.arrays import Floats
 from hedgerow.schema.summary import ExpertSummary, Gain, Summary
 
@@ -14,8 +14,8 @@ from hedgerow.schema.summary import ExpertSummary, Gain, Summary
 _REGULAR = 0.25
 
 
-def summarise(learners: Learners, *, restated: bool = False) -> Summary:
-    """The scores so far. `restated` says that an outcome was revised or withdrawn."""
+def summarise(learners: Learners) -> Summary:
+    """The scores so far."""
     totals, (overall, by_expert) = (
         learners.totals,
         period_sums(learners.scores, len(learners.experts)),
@@ -57,9 +57,11 @@ def summarise(learners: Learners, *, restated: bool = False) -> Summary:
 
     scored = [record for record in records.values() if record.rounds]
     summary.regret = max((record.regret for record in scored), default=0.0)
-    bound = _regret_bound(learners, scored, restated)
-    summary.regret_bound = None if isinstance(bound, str) else bound
-    summary.no_bound_because = bound if isinstance(bound, str) else None
+    summary.no_bound_because = learners.rule.why_no_bound(learners.settings)
+    if not summary.no_bound_because:
+        over_mean = summary.loss - summary.mean_loss if learners.rule.rivals_mean else 0.0
+        terms = bound_terms(learners.learning.pooled, max(summary.regret, over_mean), summary.loss)
+        summary.regret_bound, summary.bound_terms = terms.total, terms
     return summary
 
 
@@ -116,29 +118,3 @@ def _ranking(sums: ExpertSums, *, wild: bool) -> tuple[list[float | None], list[
     ranks = np.argsort(order) + 1
     nothing = np.array(None)
     return np.where(rounds, relative, nothing).tolist(), np.where(rounds, ranks, nothing).tolist()
-
-
-def _regret_bound(learners: Learners, scored: list[ExpertSummary], restated: bool) -> float | str:
-    if learners.rule.regret_bound is None:
-        return f"rule {learners.settings.rule} does not compute one"
-    if not scored or learners.ids[-1] >= len(learners.ids):
-        return "an expert was dropped"
-    totals = learners.totals
-    inputs = BoundInputs(
-        best_loss=min(record.loss for record in scored),
-        smallest_loss=float(totals["smallest_loss"]),
-        largest_loss=float(totals["largest_loss"]),
-        experts=len(scored),
-        learners=int(totals["learners"]),
-        slack=float(totals["slack"]),
-    )
-    bound = learners.rule.regret_bound(learners.settings, inputs)
-    if isinstance(bound, str):
-        return bound
-    if restated:
-        return "an outcome was revised or withdrawn after it had been learnt"
-    if min(record.rounds for record in scored) < totals["rounds"]:
-        return "an expert was asleep in some rounds"
-    if totals["delayed"]:
-        return "an outcome came after the next forecast"
-    return bound

@@ -3,7 +3,7 @@
 import math
 
 from hedgerow.jit import inlined, kernel
-from hedgerow.rules.losses import Loss
+from hedgerow.rules.losses import Loss, make_probabilities
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Floats
 
@@ -51,17 +51,6 @@ def validate(loss: Loss, values: Floats) -> int:
         for component in range(len(values)):
             values[component] = math.inf
     return fault
-
-
-@kernel
-def make_probabilities(loss: Loss, values: Floats) -> None:
-    """Clip to between 0 and 1, and scale classes to sum to 1."""
-    total = 0.0
-    for component in range(len(values)):
-        values[component] = min(max(values[component], 0.0), 1.0)
-        total += values[component]
-    for component in range(len(values) if loss.classes else 0):
-        values[component] = values[component] / total if total else 1.0 / len(values)
 
 
 @kernel

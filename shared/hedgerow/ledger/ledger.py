@@ -159,8 +159,7 @@ class Ledger:
         """The scores and counts as of the last `drain`."""
         store = self.store
         counts = dict(zip(store.counts.dtype.names, store.counts.item(), strict=True))
-        restated = bool(counts["revised"] or counts["voided"])
-        summary = summarise(store.learners, restated=restated)
+        summary = summarise(store.learners)
         for name in (
             "rejected",
             "revised",
@@ -170,14 +169,7 @@ class Ledger:
             "parked_series",
         ):
             setattr(summary, name, counts[name])
-        if counts["rebuilds"] and summary.regret_bound is not None:
-            summary.regret_bound, summary.no_bound_because = None, "the task has been rebuilt"
         log = store.change_log
-        if log.pins is not None and summary.regret_bound is not None:
-            summary.regret_bound, summary.no_bound_because = (
-                None,
-                "experts were paused, pinned or added",
-            )
         for name, pin in (log.pins or {}).items():
             if record := summary.experts.get(name):
                 record.state = log.state_of(name)

@@ -24,14 +24,13 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     score, squares = named_rows(_Rows, own.rows)
     for expert in across(score):
         keep = kept(setup.forget, round.presence[expert])
         new = regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert])
         squares[expert] = summed = keep * squares[expert] + new * new
         score[expert] = keep * score[expert] + new - _rate(summed) * new * new
-    return 0.0
 
 
 @inlined

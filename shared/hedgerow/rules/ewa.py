@@ -1,19 +1,20 @@
 """The exponentially weighted average: each weight is exp(eta * regret).
 
 Without `eta` the rate is that of AdaHedge (de Rooij, van Erven, Grünwald and Koolen, 2014):
-ln(experts) over the summed mixability gap. It does not depend on the data's units.
+ln(experts) over the summed mixability gap. It does not depend on the data's units. A gap is that of
+the weights that were issued, so late outcomes slow the rate as far as they did harm.
 """
 
 import math
 from typing import NamedTuple
 
 from hedgerow.jit import across, inlined, named_fields, named_rows
-from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest
-from hedgerow.rules.interface import BoundInputs, Feedback, Pooled, Round, Rule, Setup, State
+from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest, regret_of
+from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State, bound_of
 from hedgerow.schema.arrays import Floats, float_fields
 from hedgerow.schema.settings import CUSTOM_LOSS, Settings
 
-_SCALARS = float_fields("gap")  # The summed mixability gap.
+_SCALARS = float_fields("temperature")  # One over the rate. The bound needs it never to fall.
 
 
 class Rows(NamedTuple):
@@ -22,28 +23,52 @@ class Rows(NamedTuple):
     regret: Floats
 
 
+class Gaps(NamedTuple):
+    """By how much each of these cost more than the mix loss of the learner's present weights."""
+
+    issued: float  # The weights that were issued,
+    present: float  # the present ones,
+    own: float  # and the forecast.
+
+
 @inlined
 def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
-    eta = setup.eta
-    if math.isnan(eta):
-        eta = tuned_rate(named_fields(_SCALARS, own.scalars).gap, round.presence)
+    eta = _rate(setup, named_fields(_SCALARS, own.scalars).temperature)
     exponential_weights(eta, named_rows(Rows, own.rows).regret, round.presence, round.weights)
     blend(round)
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
+    (terms, learnt), scalars = bound_of(pooled), named_fields(_SCALARS, own.scalars)
+    before, costs, own_cost = scalars.temperature, feedback.costs, feedback.own_cost
+    gaps = learn(setup, own, round, costs, own_cost)
+    gap = max(gaps.issued, gaps.own)  # A backfilled round's forecast was not of these experts.
+    terms.scale += scalars.temperature - before
+    terms.factor = max(terms.factor, setup.log_odds)
+    terms.learning += min(gap, gaps.present)
+    terms.drift += max(gap - gaps.present, 0.0)
+    for expert in across(learnt):
+        learnt[expert] += regret_of(own_cost, costs[expert], round.presence[expert])
+
+
+@inlined
+def learn(setup: Setup, own: State, round: Round, costs: Floats, own_cost: float) -> Gaps:
+    """`update`, without the bound."""
     regret, presence = named_rows(Rows, own.rows).regret, round.presence
-    discount(setup.forget, regret, presence)
-    if not math.isnan(setup.eta):
-        charge(regret, presence, round.weights, feedback.costs, feedback.own_cost)
-        return 0.0
     scalars = named_fields(_SCALARS, own.scalars)
-    scalars.gap *= setup.forget
-    eta = tuned_rate(scalars.gap, presence)
-    gap = charge_for_gap(eta, regret, presence, round.weights, feedback.costs, feedback.own_cost)
-    scalars.gap += gap
-    return gap
+    discount(setup.forget, regret, presence)
+    before = setup.forget * scalars.temperature
+    gaps = charge_for_gaps(_rate(setup, before), regret, presence, round.weights, costs, own_cost)
+    tuned = before + gaps.issued / log_awake(presence)
+    scalars.temperature = tuned if math.isnan(setup.eta) else 1.0 / setup.eta
+    return gaps
+
+
+@inlined
+def _rate(setup: Setup, temperature: float) -> float:
+    """Infinite until there is a gap, which means following the leader."""
+    return 1.0 / temperature if math.isnan(setup.eta) else setup.eta
 
 
 @inlined
@@ -57,63 +82,52 @@ def discount(forget: float, regret: Floats, presence: Floats) -> None:
 
 
 @inlined
-def charge(
-    regret: Floats, presence: Floats, weights: Floats, costs: Floats, own_cost: float
-) -> float:
-    """Take off each expert's cost beyond the round's least. Returns its mean under the weights."""
-    least, expected = lowest(costs, presence), 0.0
+def charge(regret: Floats, presence: Floats, costs: Floats, own_cost: float, least: float) -> None:
+    """Take off each expert's cost beyond the round's least."""
     for expert in across(regret):
         cost = costs[expert]
-        excess = (cost if presence[expert] > 0.0 else own_cost) - least
-        regret[expert] -= excess
-        expected += weights[expert] * excess
-    return expected
+        regret[expert] -= (cost if presence[expert] > 0.0 else own_cost) - least
 
 
 @inlined
-def charge_for_gap(
+def charge_for_gaps(
     eta: float, regret: Floats, presence: Floats, weights: Floats, costs: Floats, own_cost: float
-) -> float:
-    """Charge the experts, and return the round's mixability gap."""
-    before = _soft_lead(eta, regret, presence)
-    expected = charge(regret, presence, weights, costs, own_cost)
-    return max(0.0, expected + _soft_lead(eta, regret, presence) - before)
+) -> Gaps:
+    """Charge the experts. The mix loss is the fall in ln(Σ prior * exp(eta * regret)) / eta."""
+    least, lead = lowest(costs, presence), highest(regret, presence)
+    before = present = issued = after = 0.0
+    for expert in across(regret):
+        weight, excess = _weight(eta, regret, presence, expert, lead), costs[expert] - least
+        before += weight
+        present += weight * excess
+        issued += weights[expert] * (excess if presence[expert] > 0.0 else own_cost - least)
+    charge(regret, presence, costs, own_cost, least)
+    new_lead = highest(regret, presence)  # So that it stays exact when a weight underflows.
+    for expert in across(regret):
+        after += _weight(eta, regret, presence, expert, new_lead)
+    mix = lead - new_lead + math.log(before / after) / eta
+    return Gaps(max(issued - mix, 0.0), max(present / before - mix, 0.0), own_cost - least - mix)
 
 
 @inlined
-def tuned_rate(gap: float, presence: Floats) -> float:
-    """Infinite until there is a gap, which means following the leader."""
+def log_awake(presence: Floats) -> float:
     experts = 0
     for expert in across(presence):
         experts += presence[expert] > 0.0
-    return math.log(max(experts, 2)) / gap
+    return math.log(max(experts, 2))
 
 
 @inlined
-def _soft_lead(eta: float, regret: Floats, presence: Floats) -> float:
-    """ln(sum of prior * exp(eta * regret)) / eta, which stays exact when a weight underflows."""
-    lead, total = highest(regret, presence), 0.0
-    for expert in across(regret):
-        total += presence[expert] * falling(eta, regret[expert] - lead)
-    return lead + math.log(total) / eta
+def _weight(eta: float, regret: Floats, presence: Floats, expert: int, lead: float) -> float:
+    return float(presence[expert] * falling(eta, regret[expert] - lead))
 
 
-def _regret_bound(settings: Settings, inputs: BoundInputs) -> float | str:
-    if settings.prior or settings.forget < 1:
-        return "the bound assumes no prior and no forgetting"
-    if settings.loss == CUSTOM_LOSS:
-        return "the bound assumes a convex loss, which yours may not be"
-    if settings.eta is None:
-        return 2 * inputs.slack
-    if settings.gradient:
-        return "the bound for a fixed eta assumes that gradient is off"
-    if inputs.smallest_loss < 0:
-        return "the bound for a fixed eta assumes that no loss is negative"
-    # The textbook bound is for losses in [0, 1]; larger ones are scaled into that range.
-    span = max(1.0, inputs.largest_loss)
-    start = inputs.learners * math.log(inputs.experts)
-    most = span * (settings.eta * inputs.best_loss + start) / -math.expm1(-settings.eta * span)
-    return most - inputs.best_loss
+def _why_no_bound(settings: Settings) -> str | None:
+    if settings.forget < 1:
+        return "the bound assumes no forgetting"
+    if settings.loss == CUSTOM_LOSS and settings.gradient:
+        return "with gradient on, the bound assumes a convex loss, which yours may not be"
+    return None
 
 
-RULE = Rule(predict, update, _SCALARS, len(Rows._fields), light=True, regret_bound=_regret_bound)
+RULE = Rule(predict, update, _SCALARS, len(Rows._fields), light=True, why_no_bound=_why_no_bound)

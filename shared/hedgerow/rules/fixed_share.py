@@ -16,7 +16,7 @@ from hedgerow.rules.blending import (
     regret_of,
     weighted_mean,
 )
-from hedgerow.rules.ewa import charge_for_gap, tuned_rate
+from hedgerow.rules.ewa import charge_for_gaps, log_awake
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State
 from hedgerow.rules.losses import loss_of
 from hedgerow.schema.arrays import Floats, Record, float_fields, size_of
@@ -38,7 +38,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     trust, in_play = memo.trust, memo.in_play
     for member in across(in_play):
         in_play[member] = 1.0 if member < members else 0.0
-    rate = tuned_rate(scalars.gap, in_play)
+    rate = log_awake(in_play) / scalars.gap
     all_trust = exponential_weights(rate, scalars.member_regrets, in_play, trust)
     fill(weights, 0.0)
     for member in range(members):
@@ -51,7 +51,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     scalars, members, squares = (
         named_fields(_SCALARS, own.scalars),
         _members(setup),
@@ -75,7 +75,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         _share(setup, own.rows[member], alpha)
     if members > 1:
         _score_members(setup, scalars, round, feedback.outcome)
-    return 0.0
 
 
 @inlined
@@ -119,8 +118,9 @@ def _score_members(setup: Setup, scalars: Record, round: Round, outcome: float) 
     # Members that differ only by rounding must not set the rate.
     least, most = lowest(costs, in_play), highest(costs, in_play)
     if most - least > 1e-9 * abs(most) and not math.isnan(sum_of(costs)):
-        rate = tuned_rate(scalars.gap, in_play)
-        scalars.gap += charge_for_gap(rate, scalars.member_regrets, in_play, memo.trust, costs, 0.0)
+        rate = log_awake(in_play) / scalars.gap
+        gaps = charge_for_gaps(rate, scalars.member_regrets, in_play, memo.trust, costs, 0.0)
+        scalars.gap += gaps.issued
 
 
 @inlined

@@ -44,14 +44,14 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     regret, presence = named_rows(Rows, own.rows).regret, round.presence
     discount(setup.forget, regret, presence)
-    charge(regret, presence, round.weights, feedback.costs, feedback.own_cost)
-    spread = highest(feedback.costs, presence) - lowest(feedback.costs, presence)
+    least = lowest(feedback.costs, presence)
+    charge(regret, presence, feedback.costs, feedback.own_cost, least)
+    spread = highest(feedback.costs, presence) - least
     scalars = named_fields(_SCALARS, own.scalars)
     scalars.squared_ranges = setup.forget * scalars.squared_ranges + spread * spread
-    return 0.0
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hedgerow.jit import Struct, inlined, unsigned
+from hedgerow.jit import Struct, expanded, inlined, named_fields, unsigned
 from hedgerow.rules.losses import Loss
 from hedgerow.schema.arrays import Flags, Floats, Ints, Record, float_fields
 from hedgerow.schema.context import FIRST_NAMED, MOST_NAMES
@@ -29,6 +29,13 @@ CALENDAR_BINS: Final = 4
 MOST_BINS: Final = CALENDAR_BINS + MOST_NAMES
 NO_BIN: Final = -1
 
+# What a rule with a regret bound sums over its learners. docs/rules.md derives each term.
+BOUND = float_fields(
+    *("scale", "factor"),  # Their product is the allowance.
+    *("learning", "drift"),
+    "over_mean",  # The regret to the plain mean, if `Rule.rivals_mean`.
+)
+
 _NO_FIELDS = float_fields()
 
 
@@ -43,6 +50,7 @@ class Setup(Struct):
     floor: float  # NaN leaves it to the rule.
     ceiling: float
     experts: int  # Awake or not. They have the first columns; the rest are spare.
+    log_odds: float  # Of all who have ever joined against the least likely one, by their priors.
     prior: Floats  # [columns]; 1 on average, and 0 where spare
     lower: Floats
     upper: Floats
@@ -74,6 +82,7 @@ class Pooled(Struct):
     """What the keys learn together. A rule may change only the states of the round in hand."""
 
     task: States  # It has one.
+    bound: States  # One too: BOUND, and a row of the regrets that it bounds. See `bound_of`.
     series: States
     bins: States
     series_in_hand: Ints  # Its one number.
@@ -109,31 +118,25 @@ class Feedback(NamedTuple):
     costs: Floats  # [columns]; 0 where asleep. `regret_of` compares one with `own_cost`.
     own_cost: float  # Of the forecast that was issued.
     losses: Floats  # The experts' losses, which are their costs unless `gradient` is on.
+    own_loss: float
+    mean_loss: float  # Of the plain mean.
     outcome: float
     backfill: bool  # Whether the round was learnt before, and now has only its late experts.
 
 
 Predict: TypeAlias = Callable[[Setup, State, Pooled, Round], None]
-Update: TypeAlias = Callable[[Setup, State, Pooled, Round, Feedback], float]
+Update: TypeAlias = Callable[[Setup, State, Pooled, Round, Feedback], None]
 
 
-class BoundInputs(NamedTuple):
-    """The totals from which a regret bound is worked out."""
-
-    best_loss: float
-    smallest_loss: float
-    largest_loss: float
-    experts: int
-    learners: int
-    slack: float  # The sum of what `update` returned.
+def _no_bound(settings: Settings) -> str | None:
+    return f"rule {settings.rule} does not compute one"
 
 
 class Rule(NamedTuple):
     """A rule's module exports one of these as RULE.
 
     Both kernels get the state of the round's own series and horizon, and then those that
-    it shares with others. `predict` fills in the round, and leaves the states alone. `update`
-    returns the round's share of `BoundInputs.slack`, or 0.
+    it shares with others. `predict` fills in the round, and leaves the states alone.
     """
 
     predict: Predict
@@ -150,7 +153,8 @@ class Rule(NamedTuple):
     light: bool = False  # Whether it is short enough to be compiled into the array loop.
     finds_outliers: bool = False
     corrects: bool = False
-    regret_bound: Callable[[Settings, BoundInputs], float | str] | None = None  # Or why none holds.
+    why_no_bound: Callable[[Settings], str | None] = _no_bound  # If None, it keeps `Pooled.bound`.
+    rivals_mean: bool = False  # Whether the bound is also on its regret to the plain mean.
 
     def memo_size(self, components: int, context_size: int) -> int:
         return self.memo(components, bins_for(context_size))
@@ -164,3 +168,10 @@ def bins_for(context_size: int) -> int:
 def state_at(states: States, index: int) -> State:
     index = unsigned(index)
     return State(states.scalars[index], states.rows[index], states.pairs[index])
+
+
+@expanded
+def bound_of(pooled: Pooled) -> tuple[Record, Floats]:
+    """The bound's terms, and each expert's regret as it was learnt, which stays under their sum."""
+    state = state_at(pooled.bound, 0)
+    return named_fields(BOUND, state.scalars), state.rows[0]

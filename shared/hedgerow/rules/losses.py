@@ -78,6 +78,17 @@ def can_score(loss: Loss, outcome: float) -> bool:
     return not loss.relative or abs(outcome) >= _NEAR_ZERO
 
 
+@kernel
+def make_probabilities(loss: Loss, values: Floats) -> None:
+    """Clip to between 0 and 1, and scale classes to sum to 1."""
+    total = 0.0
+    for component in range(len(values)):
+        values[component] = min(max(values[component], 0.0), 1.0)
+        total += values[component]
+    for component in range(len(values) if loss.classes else 0):
+        values[component] = values[component] / total if total else 1.0 / len(values)
+
+
 @inlined
 def target_of(loss: Loss, component: int, outcome: float) -> float:
     """The value that would have been perfect."""

@@ -14,8 +14,8 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 @kernel
 def learn_nothing(
     setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback
-) -> float:
-    return 0.0
+) -> None:
+    pass
 
 
 RULE = Rule(predict, learn_nothing)

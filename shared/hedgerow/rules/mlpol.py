@@ -27,7 +27,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     rows, scalars = named_rows(Rows, own.rows), named_fields(_SCALARS, own.scalars)
     scalars.largest_square = learn(
         rows,
@@ -37,7 +37,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         feedback.own_cost,
         feedback.costs,
     )
-    return 0.0
 
 
 @inlined

@@ -29,7 +29,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     (log_weight, squares, largest), choices = named_rows(_Rows, own.rows), log_experts(setup)
     for expert in across(log_weight):
         keep = kept(setup.forget, round.presence[expert])
@@ -41,7 +41,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         # Forgetting can raise the rate, which must not amplify the past.
         carried = keep * smaller(rate / before, 1.0) * log_weight[expert]
         log_weight[expert] = carried + logarithm(1.0 + rate * new)
-    return 0.0
 
 
 @inlined

@@ -30,7 +30,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     weights, prior = named_rows(_Rows, own.rows).weights, setup.prior
     scalars = named_fields(_SCALARS, own.scalars)
     if not scalars.steps:
@@ -54,7 +54,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
             regret = regret_of(feedback.own_cost, feedback.costs[expert], round.presence[expert])
             weights[expert] += step * regret
         _project(weights, prior)
-    return 0.0
 
 
 @inlined

@@ -63,7 +63,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     rows, scalars = _rows(setup, own), named_fields(_SCALARS, own.scalars)
     moments, filled, size = rows.moments, rows.filled, len(round.forecast)
     for component in range(size):
@@ -92,7 +92,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         penalty = max(penalty, _PRECISION * setup.experts * largest)
         if penalty > 0.0:
             _solve(rows.factor[: setup.experts], own.pairs, penalty, moments, rows.shifts[member])
-    return 0.0
 
 
 @inlined

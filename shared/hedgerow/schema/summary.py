@@ -44,6 +44,19 @@ class Gain(msgspec.Struct):
     verdict: Literal["better", "no better", "worse", "too early"]
 
 
+class BoundTerms(msgspec.Struct):
+    """What the regret bound is the sum of. docs/rules.md explains each."""
+
+    allowance: float
+    learning: float
+    drift: float
+    changes: float
+
+    @property
+    def total(self) -> float:
+        return self.allowance + self.learning + self.drift + self.changes
+
+
 class Notice(msgspec.Struct):
     """A recent event that was late, unmatched, wild or rejected."""
 
@@ -66,6 +79,7 @@ class Summary(msgspec.Struct, kw_only=True):
     against_best: Gain | None = None
     regret: float = 0.0
     regret_bound: float | None = None
+    bound_terms: BoundTerms | None = None
     no_bound_because: str | None = "no round has been settled"
     coverage_asked: float | None = None
     coverage: float | None = None

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from hedgerow.learning.learners import Learners, rule_of
+from hedgerow.learning.metrics.bound import changes
 from hedgerow.learning.metrics.scores import OVERALL, ExpertSums, period_sums
-from hedgerow.rules.interface import BoundInputs
 from hedgerow.schema.arrays import Floats, Ints, Records, as_records
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.summary import Summary
@@ -69,13 +69,15 @@ def curves_of(points: Points, summary: Summary) -> Curves:
     started &= rounds > 0
     regret = np.where(started.any(axis=1), regrets.max(axis=1, where=started, initial=-np.inf), 0)
     weights, others = _heaviest(points.weights[kept], sums["weighed"], names)
+    over_mean = totals[:, 1] - loss
+    bounded = np.maximum(regret, -over_mean) if rule_of(points.settings).rivals_mean else regret
     return Curves(
         rounds=sums["rounds"].cumsum().astype(np.int64).tolist(),
         loss=loss.tolist(),
-        over_mean=(totals[:, 1] - loss).tolist(),
+        over_mean=over_mean.tolist(),
         over_best=(-regrets[:, names.index(summary.best_expert or names[0])]).tolist(),
         regret=regret.tolist(),
-        bound=_bounds(points.settings, summary, sums, loss - regret),
+        bound=_bounds(summary, sums, bounded, loss),
         weights=weights,
         other_weights=others,
     )
@@ -115,16 +117,11 @@ def _heaviest(
     return named, np.delete(weights, chosen, axis=1).sum(axis=1).tolist()
 
 
-def _bounds(
-    settings: Settings, summary: Summary, sums: Records, best_losses: Floats
-) -> list[float] | None:
-    """A bound that holds now has held all along."""
-    bound = rule_of(settings).regret_bound
-    if bound is None or summary.regret_bound is None:
+def _bounds(summary: Summary, sums: Records, regret: Floats, loss: Floats) -> list[float] | None:
+    """A point that has no bound of its own, as from before a change of loss, takes the next one."""
+    if summary.regret_bound is None:
         return None
-    experts = sum(record.rounds > 0 for record in summary.experts.values())
-    inputs = sums[["largest_loss", "learners", "slack"]].tolist()
-    return [
-        float(bound(settings, BoundInputs(best, 0.0, largest, experts, int(learners), slack)))
-        for best, (largest, learners, slack) in zip(best_losses.tolist(), inputs, strict=True)
-    ]
+    own = sums["bound"] + changes(regret, sums["learnt_regret"], loss)
+    own[-1], known = summary.regret_bound, np.append(np.flatnonzero(sums["bound"]), len(own) - 1)
+    filled = own[known[known.searchsorted(range(len(own)))]]
+    return list(np.maximum(filled, regret).tolist())

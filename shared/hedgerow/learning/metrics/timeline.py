@@ -28,7 +28,7 @@ _WEIGHED_STEPS = 32  # A longer point takes its weights from its first steps alo
 _POINT = float_fields(
     *("rounds", "loss", "mean_loss"),
     "weighed",  # The count of the rounds whose weights it holds.
-    *("slack", "largest_loss", "learners"),  # For a regret bound, as they stood at the point's end.
+    *("bound", "learnt_regret"),  # See `bound`. As they stood at the point's end, or else 0.
 )
 TIMELINE_CLOCK = np.dtype([("points", "<i8"), ("halvings", "<i8"), ("last_full_step", "<i8")])
 
@@ -93,10 +93,9 @@ def add_weights_used(timeline: Timeline, step: int, weights: Floats) -> None:
 
 
 @inlined
-def save_bound_inputs(timeline: Timeline, step: int, totals: Record) -> None:
+def note_bound(timeline: Timeline, step: int, bound: float, learnt_regret: float) -> None:
     point = timeline.points[point_of(timeline, step)]
-    point.slack, point.learners = totals.slack, totals.learners
-    point.largest_loss = totals.largest_loss
+    point.bound, point.learnt_regret = bound, learnt_regret
 
 
 @kernel
@@ -120,9 +119,8 @@ def _halve(timeline: Timeline) -> None:
         merged.loss += point.loss
         merged.mean_loss += point.mean_loss
         merged.weighed += point.weighed
-        merged.slack = max(merged.slack, point.slack)
-        merged.largest_loss = max(merged.largest_loss, point.largest_loss)
-        merged.learners = max(merged.learners, point.learners)
+        if point.bound:
+            merged.bound, merged.learnt_regret = point.bound, point.learnt_regret
         add_into(timeline.regrets[row], timeline.regrets[row // 2])
         add_into(timeline.weights[row], timeline.weights[row // 2])
     timeline.changed[0] = True

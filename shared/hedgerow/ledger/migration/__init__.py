@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from hedgerow.learning.metrics.scores import SCALED
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.migration import format_1
+from hedgerow.ledger.migration.bound import start_bound
 from hedgerow.ledger.migration.history import find_latest, load_history
 from hedgerow.ledger.migration.spellings import drop_second_spellings, settle_answered
 from hedgerow.ledger.migration.tables import load_tables
@@ -58,4 +59,6 @@ def relearn(ledger: Ledger) -> None:
         adopt(store, roster, waiting)
     elif learners.coverage:
         roster.copy_into(store, learners, learners.pooled.tables)
+    if store.settings.rule == "ewa":
+        start_bound(learners)
     settle_answered(store, answered)

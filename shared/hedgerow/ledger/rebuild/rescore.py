@@ -51,7 +51,7 @@ def take_scores(learners: Learners, roster: Roster, scorer: Learners, store: Sto
     )
     learners.scores.put(periods, scorer.scores.columns, ids)
     learners.timeline.put(points, {"regrets": scorer.timeline.columns["regrets"]}, ids)
-    for name in ("rounds", "loss", "mean_loss"):
+    for name in ("rounds", "loss", "mean_loss", "bound", "learnt_regret"):
         learners.learning.timeline.points[name] = scorer.learning.timeline.points[name]
     learners.scores.changed[:] = learners.timeline.changed[:] = True
     for name in ("rounds", "unscored"):

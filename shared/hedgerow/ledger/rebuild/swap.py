@@ -16,7 +16,7 @@ from hedgerow.schema.changes import Rebuild
 from hedgerow.schema.events import Tick
 from hedgerow.schema.setting_changes import differences
 
-_OF_THE_RULE = ("learnt", "delayed", "learners", "slack", "corrections")
+_OF_THE_RULE = ("learnt", "learners", "corrections")
 _OF_THE_TASK = "scores", "timeline", "clock", "timeline_clock", "totals", "expert_counts"
 
 

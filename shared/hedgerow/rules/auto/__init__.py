@@ -1,4 +1,4 @@
-"""The default rule: set outliers aside, blend five weightings, then shift the blend by regressions.
+"""The default rule: set outliers aside, blend five weightings, shift that by regressions, guard it.
 
 Losses and errors are measured in the series' own typical ones, so units do not matter and every
 series counts alike in what is pooled. docs/rules.md explains the whole.
@@ -7,11 +7,11 @@ series counts alike in what is pooled. docs/rules.md explains the whole.
 import math
 
 from hedgerow.jit import copy, fill, inlined, kernel, sum_of
-from hedgerow.rules.auto import inputs, outliers, regressions, shifts, state, weightings
+from hedgerow.rules.auto import guard, inputs, outliers, regressions, shifts, state, weightings
 from hedgerow.rules.auto.state import Auto, part_of
 from hedgerow.rules.blending import blend, highest, lowest
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, Shape, State
-from hedgerow.rules.losses import Loss, can_score, expert_losses, forecast_loss, least_loss
+from hedgerow.rules.losses import Loss, can_score, expert_losses, least_loss
 from hedgerow.schema.arrays import Floats
 
 _FORGETS = 0.001  # Of the evidence, in each step.
@@ -36,6 +36,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
     regressions.shift(setup, auto, pooled, round)
     blend(round)
     _issue(setup, auto, round)
+    guard.apply(setup.loss, auto, round)
 
 
 @inlined
@@ -78,24 +79,27 @@ def _sort(values: Floats) -> None:
 
 
 @inlined
-def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> float:
+def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     auto, loss, outcome = state.by_name(setup, own, pooled, round), setup.loss, feedback.outcome
     key, losses = auto.key, feedback.losses
     if feedback.backfill:
-        _learn_backfill(loss, auto, round, feedback)
-        return 0.0
+        copy(round.presence, auto.trusted)
+        guard.learn(loss, auto, pooled, round, feedback)
+        _learn_backfill(loss, auto, feedback)
+        return
     if not loss.probabilities:
         outliers.take_values(auto, round)
         learns = shifts.check_outcome(auto, round, outcome)
         round.extras.restarted = 1.0 if bool(key.offset) != bool(auto.memo.offset) else 0.0
         if not learns or not (outcome or auto.memo.size):  # Zeros all round teach nothing.
-            return 0.0
+            return
         outliers.learn(auto, round.presence, outcome - key.offset)
     outliers.leave_out(auto, round.presence)
+    guard.learn(loss, auto, pooled, round, feedback)
     if key.offset:
         outcome, losses = outcome - key.offset, auto.scratch.losses
         if not (can_score(loss, outcome) and _rescore(loss, round, outcome, losses)):
-            return 0.0
+            return
 
     error = outcome - part_of(auto, (auto.components - 1) // 2).blend
     size = max(auto.memo.size, abs(outcome))
@@ -111,7 +115,6 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
     if not round.extras.restarted:
         left = regressions.learn(setup, auto, pooled, round, outcome, keep)
     weightings.learn(loss, auto, round, outcome, losses, left, keep)
-    return 0.0
 
 
 @kernel
@@ -143,12 +146,11 @@ def _count(auto: Auto, forget: float) -> float:
 
 
 @kernel
-def _learn_backfill(loss: Loss, auto: Auto, round: Round, feedback: Feedback) -> None:
+def _learn_backfill(loss: Loss, auto: Auto, feedback: Feedback) -> None:
     """The others have had this round already, so the issued forecast stands in for them."""
     series, least = auto.series, least_loss(loss, feedback.outcome)
     if series.scale > 0.0:
-        copy(round.presence, auto.trusted)
-        ours = abs(forecast_loss(loss, round.forecast, feedback.outcome) - least)
+        ours = abs(feedback.own_loss - least)
         average = ours * (series.expert_scale / series.scale)
         unit = 1.0 / (max(series.expert_scale, 0.01 * average) + state.TINY)
         weightings.add_losses(auto, feedback.losses, least, average, unit, 1.0)
@@ -166,4 +168,6 @@ RULE = Rule(
     scratch=state.WEIGHTINGS + len(state.Scratch._fields),
     finds_outliers=True,
     corrects=True,
+    why_no_bound=lambda _: None,
+    rivals_mean=True,
 )

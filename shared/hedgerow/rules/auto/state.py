@@ -46,6 +46,7 @@ SERIES = float_fields(
     *("scale", "expert_scale"),  # The typical loss of the blend, and of the average expert.
     "reach",  # The largest recent distance of an outcome from the experts.
     "negative",  # Whether an outcome has been.
+    *("scatter", "squares", "drift", "over_mean", "over_own"),  # See `guard`.
 )
 TASK = float_fields(
     *_REGRESSION,
@@ -60,10 +61,11 @@ MEMO = float_fields(
     *("centre", "margin", "scatter"),  # See `outliers`.
     *("offset", "spread", "size"),  # As in KEY.
     "floor",  # The one that the data suggests.
+    "guarded",  # Whether `guard` changed the forecast.
     ("inputs", LANES),
     ("totals", LANES),  # `TASK.totals` when the round was forecast.
 )
-COMPONENT = float_fields(("forecasts", WEIGHTINGS), "blend", "shift", "issued")
+COMPONENT = float_fields(("forecasts", WEIGHTINGS), "blend", "shift", "issued", "unguarded")
 # A regression's share of the shift, and its claim's total. After these, the run has
 # the regression's shift of each component.
 OPINION = float_fields("total", "share")
@@ -85,6 +87,7 @@ class SeriesRows(NamedTuple):
     distances: Floats  # Summed squares of the distances from the others,
     rounds: Floats  # and how many those are.
     proven: Floats  # The largest distance at which it was right.
+    regret: Floats  # Ours, while it was trusted.
 
 
 class TaskRows(NamedTuple):
