@@ -45,15 +45,15 @@ PredictBody = Prediction | _narrowed(Predictions, "values", Value) | Choose
 EventsBody = _one_or_many(PredictBody | Outcome | _Losses | Void)
 
 
-def checked(body: bytes, shape: Any, kind: str) -> tuple[bytes, Any]:
+def checked(body: bytes, shape: Any, kind: str, bandit: bool = False) -> tuple[bytes, Any]:
     """The JSON to store and its events, if all pass. `shape` is `EventsBody` or `PredictBody`."""
     check_size(body)
     try:
-        decoded = _decoder(shape, kind).decode(body)
+        decoded = _decoder(shape, kind, bandit).decode(body)
     except (ValueError, RecursionError):
         body = _made_strict(body, shape)
         try:
-            decoded = _decoder(shape, kind).decode(body)
+            decoded = _decoder(shape, kind, bandit).decode(body)
         except ValueError as error:
             raise ApiError(409, f"this does not suit a task of kind {kind}: {error}") from None
     if rb"\u0000" in body:
@@ -98,10 +98,10 @@ def _check_names(decoded: Any) -> None:
 
 
 @cache
-def _decoder(shape: Any, kind: str) -> msgspec.json.Decoder[Any]:
+def _decoder(shape: Any, kind: str, bandit: bool) -> msgspec.json.Decoder[Any]:
     """Narrower types make the decoder check the kind, at no cost for each event."""
     predicting: Any = Choose
-    settling = _Losses
+    settling = _Losses | _narrowed(Outcome, "value", Number) if bandit else _Losses
     if kind != "actions":
         value = _PREDICTED.get(kind, Value)
         predicting = _narrowed(Prediction, "value", value) | _narrowed(Predictions, "values", value)

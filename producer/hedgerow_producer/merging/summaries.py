@@ -15,6 +15,8 @@ from hedgerow.schema.summary import (
     Notice,
     Summary,
     named_horizons,
+    rank_estimates,
+    regret_in,
 )
 from hedgerow_producer.merging.averages import average
 from hedgerow_producer.merging.changes import merge_changes
@@ -82,7 +84,9 @@ def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
     if len(scored) > 1:  # A partition with one series has no scale to be free of.
         gains = [(part.scale_free or part.against_mean, part.rounds) for part in scored]
         whole.scale_free = merge_scale_free(gains)
-    whole.regret = max((one.regret for one in whole.experts.values() if one.rounds), default=0.0)
+    if whole.estimated:
+        rank_estimates(whole.experts.values())
+    whole.regret = regret_in(whole)
     unbounded = [part.no_bound_because for part in scored if part.bound_terms is None]
     whole.no_bound_because = unbounded[0] if unbounded else None
     terms = [msgspec.structs.astuple(part.bound_terms) for part in scored if part.bound_terms]
@@ -148,6 +152,8 @@ def _expert(records: Sequence[ExpertSummary], rounds: int) -> ExpertSummary:
     whole, scored = with_counts_added(records), [one for one in records if one.rounds]
     whole.loss = sum(one.loss for one in records)
     whole.regret = sum(one.regret for one in records)
+    margins = [one.loss_margin for one in scored if one.loss_margin is not None]
+    whole.loss_margin = sum(margins) if scored and len(margins) == len(scored) else None
     whole.coverage, whole.rank = whole.rounds / max(1, rounds), None
     whole.why_unusable = next((one.why_unusable for one in records if one.why_unusable), None)
     whole.last_seen_ms = max(one.last_seen_ms for one in records)

@@ -15,7 +15,7 @@ from hedgerow.schema.comparison import Comparison, Standing
 from hedgerow.schema.matrices import as_table
 from hedgerow.schema.phrases import UNTIMED
 from hedgerow.schema.rule_catalog import RULES
-from hedgerow.schema.settings import Settings
+from hedgerow.schema.settings import Settings, check_comparable
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
 from hedgerow.tables import inputs, settings_for
@@ -109,6 +109,7 @@ def compare_table(
 def _settings_by_rule(table: Table, options: Mapping[str, Any]) -> dict[str, Settings]:
     if "rule" in options:
         raise InputError("compare runs every rule, so it takes no rule")
+    check_comparable(options.get("feedback"))
     suitable = {name: listing for name, listing in RULES.items() if table.kind in listing.kinds}
     particular = {setting for listing in suitable.values() for setting in listing.settings}
     by_rule = {}

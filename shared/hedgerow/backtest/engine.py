@@ -83,6 +83,8 @@ def replay_matrices(
 ) -> Replay:
     """Replay by the array loop, which writes in `outliers` what it set aside in each row."""
     settings, values, outcomes = given.settings, given.values, given.outcomes
+    if settings.is_bandit or _may_be_refused(given):  # Only the ledger draws, or refuses.
+        return replay_in(Ledger(settings), as_table(given), weights=weights)
     learners = Learners(settings, settings.labels, custom_loss)
     context = _context_of(given)
     learners.context_size = context.shape[1]
@@ -95,6 +97,13 @@ def replay_matrices(
     summary = summarise(learners)
     resume = partial(_resumed, given, settings, custom_loss, summary.loss)
     return _result(learners, issued, summary, Rows(outcomes.copy), resume)
+
+
+def _may_be_refused(given: Matrices) -> bool:
+    """Whether it begins as a log of the drawn actions' losses would."""
+    first = given.values[: status.LONE_LOSSES + 1, :, 0]
+    is_unset = given.settings.kind == "actions" and not given.settings.feedback
+    return is_unset and bool((np.isfinite(first).sum(axis=1) == 1).all())
 
 
 def _resumed(

@@ -28,6 +28,7 @@ class HistoryTable(NamedTuple):
     forecasts: Floats  # As issued, by row and component.
     settled: Settled
     real_times: tuple[Floats, Floats]  # `issued_at` and `known_at` in microseconds since 1970.
+    chances: Floats | None  # Under bandit feedback, those of each row's draw.
 
 
 class HistoryTables:
@@ -108,7 +109,9 @@ class HistoryTables:
         issued_us = (1000.0 * found.heads["issued_ms"]).clip(ends[before], ends[before + 1] - 1)
         issued_us = np.where(issued_us > 0, issued_us, np.nan_to_num(ends[1] - 1, posinf=0))
         known_us = np.where(np.isnan(known_at), np.nan, ends[np.nan_to_num(known_at).astype(int)])
-        return HistoryTable(table, found.split().values, self.settled, (issued_us, known_us))
+        *_, forecasts, weights = found.split()
+        chances = weights if self._store.settings.is_bandit else None
+        return HistoryTable(table, forecasts, self.settled, (issued_us, known_us), chances)
 
 
 def _rising(times_us: Ints) -> Ints:
@@ -153,6 +156,9 @@ def long_frames(
         columns["expert"] = shown(experts).gather(whose)
         columns |= {name: column.gather(which) for name, column in by_label.items()}
         columns["value"] = pl.Series(piece[given])
+        if past.chances is not None:
+            columns["value"] = columns["value"].replace(np.inf, None)
+            columns["probability"] = pl.Series(past.chances[rows, whose]).fill_nan(0.0)
         if table.kind != "actions":
             columns["outcome"] = outcomes.gather(rows)
             columns["blend"] = pl.Series(past.forecasts[rows, which], nan_to_null=True)

@@ -16,6 +16,7 @@ from hedgerow.learning.pooling import PooledTables
 from hedgerow.learning.roles import CONTROL_ROWS
 from hedgerow.learning.rounds import round_columns, round_table, rounds_in
 from hedgerow.learning.rule_pointers import rule_pointers
+from hedgerow.learning.sampling import name_order
 from hedgerow.learning.state import FIRST_KEY, KEY, TOTALS, ExpertCounts, Learning
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.rules.interface import Rule, Setup, States
@@ -223,6 +224,7 @@ class Learners:
             finds_outliers=rule.finds_outliers,
             has_bound=rule.why_no_bound(self.settings) is None,
             pins=pins,
+            name_order=name_order(self.experts if self.loss.bandit else [], self.renames),
             own=own,
             pooled=pooled,
             series_of_keys=self.pooled.series_of_keys,

@@ -1,12 +1,15 @@
 """Adds scored rounds to the scores, the timeline, each key's sums and each expert's counts."""
 
-from hedgerow.jit import across, inlined
+import math
+
+from hedgerow.jit import across, inlined, kernel
 from hedgerow.learning.metrics.bound import learnt_bound
 from hedgerow.learning.metrics.key_sums import add_to_key
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds, period_of
 from hedgerow.learning.metrics.timeline import add_losses, note_bound
 from hedgerow.learning.state import Learning, learner_of
 from hedgerow.learning.validation import NOT_FINITE, VALID
+from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Floats
 
 
@@ -52,6 +55,14 @@ def record_presence(learning: Learning, key: int, step: int, presence: Floats, c
         for expert in across(presence):
             earlier = last_steps[expert]
             last_steps[expert] = step if presence[expert] > 0.0 else earlier
+
+
+@kernel
+def record_offer(learning: Learning, key: int, round: Round) -> None:
+    """An action has been met once it has been on offer, whether or not its loss came."""
+    seen = learning.seen[learner_of(learning, key)]
+    for action in range(len(seen)):
+        seen[action] |= not math.isnan(round.predictions[0, action])
 
 
 @inlined

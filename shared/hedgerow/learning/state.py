@@ -78,6 +78,7 @@ class Learning(Struct):
     finds_outliers: bool
     has_bound: bool
     pins: Floats  # Each expert's fixed weight: 0 if it is paused or retired, and NaN if active.
+    name_order: Ints  # Under bandit feedback, that of `sampling`.
 
     own: States
     pooled: Pooled

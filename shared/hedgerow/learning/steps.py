@@ -3,10 +3,10 @@
 import math
 
 from hedgerow.jit import across, copy, fill, inlined, kernel, sum_of
-from hedgerow.learning import bins, intervals, roles
+from hedgerow.learning import bandit, bins, intervals, roles
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, next_step
 from hedgerow.learning.metrics.timeline import add_weights_used
-from hedgerow.learning.recording import record_bound, record_losses, record_presence
+from hedgerow.learning.recording import record_bound, record_losses, record_offer, record_presence
 from hedgerow.learning.roles import PAUSED, PINNED, has_roles
 from hedgerow.learning.rounds import Rounds, round_at
 from hedgerow.learning.state import (
@@ -52,8 +52,10 @@ def settle(
     `totals.learnt` when the forecast was made, or ONLY_SCORED.
     """
     round = round_at(rounds, row)
-    extras, presence = round.extras, round.presence
-    if learning.setup.loss.given and sign > 0:
+    extras, presence, loss = round.extras, round.presence, learning.setup.loss
+    if loss.bandit and sign > 0:
+        bandit.reveal_drawn(round, outcome)
+    elif loss.given and sign > 0:
         reveal(round, learning.revealed)
     count, learns = find_in_use(learning.setup, round), issued_at != ONLY_SCORED
     was_unscored = not learns and math.isnan(extras.step)
@@ -70,13 +72,18 @@ def settle(
     if has_roles(round):
         count = _score_everyone(learning, round, outcome)
     if learns:
-        record_presence(learning, key, learning.scores.clock.step, presence, count)
-    if sign:
-        step = int(extras.step)
+        taking_part = round.weights if loss.bandit else presence
+        record_presence(learning, key, learning.scores.clock.step, taking_part, count)
+        if loss.given:
+            record_offer(learning, key, round)
+    step = int(extras.step) if sign else SET_ASIDE
+    if sign and loss.bandit:
+        bandit.record_draw(learning, key, round, sign, outcome)
+    elif sign:
         record_losses(learning, key, step, sign, sums, average, theirs, presence, count)
-        if learns:
-            add_weights_used(learning.timeline, step, round.weights)
-            record_bound(learning, step)
+    if sign and learns:
+        add_weights_used(learning.timeline, step, round.weights)
+        record_bound(learning, step)
 
 
 @inlined
@@ -205,7 +212,8 @@ def learn_with(
     """Learn from a round that has just been scored, and give it its step."""
     totals, round, backfill = learning.totals, round_at(rounds, row), issued_at == BACKFILL
     learner, binned = learner_of(learning, key), _take_in_hand(learning, key, round, not backfill)
-    if has_roles(round) and roles.has_pinned(round):
+    # A draw must be weighed by its true probability, pins and all.
+    if has_roles(round) and roles.has_pinned(round) and not learning.setup.loss.bandit:
         _update_without_pins(learning, learner, rounds, row, outcome, backfill)
     else:
         _update(update, learning, learner, rounds, row, sums, outcome, backfill)

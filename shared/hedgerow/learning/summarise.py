@@ -4,11 +4,12 @@ import numpy as np
 
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.bound import bound_terms
+from hedgerow.learning.metrics.estimates import estimate_losses, margins_of
 from hedgerow.learning.metrics.scores import OVERALL, PERIODS, SCALED, ExpertSums, period_sums
 from hedgerow.learning.metrics.verdict import compare_losses, judge
 from hedgerow.learning.validation import FAULTS
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.summary import ExpertSummary, Gain, Summary
+from hedgerow.schema.summary import ExpertSummary, Gain, Summary, rank_estimates, regret_in
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
 _REGULAR = 0.25
@@ -20,11 +21,20 @@ def summarise(learners: Learners) -> Summary:
         learners.totals,
         period_sums(learners.scores, len(learners.experts)),
     )
+    margins: list[float | None] = []
+    if estimated := learners.settings.is_bandit:
+        margins = margins_of(by_expert)
+        estimate_losses(overall, by_expert)
     periods = dict(zip(OVERALL.names or (), overall[:PERIODS].T.tolist(), strict=True))
     sums = {name: sum(amounts) for name, amounts in periods.items()}
     rounds = int(sums["rounds"])
     records = _records(learners, by_expert[:PERIODS].sum(axis=0), rounds)
+    for record, margin in zip(records.values(), margins, strict=False):
+        record.loss_margin = None if margin is None else margin * record.rounds
+    if estimated:
+        rank_estimates(records.values())
     summary = Summary(
+        estimated=estimated,
         rounds=rounds,
         left_out=int(totals["rounds"]) - rounds,
         weights=learners.weights(),
@@ -55,8 +65,7 @@ def summarise(learners: Learners) -> Summary:
                 summary.steps, best.our_loss, best.loss, best.rounds
             )
 
-    scored = [record for record in records.values() if record.rounds]
-    summary.regret = max((record.regret for record in scored), default=0.0)
+    summary.regret = regret_in(summary)
     summary.no_bound_because = learners.rule.why_no_bound(learners.settings)
     if not summary.no_bound_because:
         over_mean = summary.loss - summary.mean_loss if learners.rule.rivals_mean else 0.0

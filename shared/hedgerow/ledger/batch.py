@@ -25,7 +25,7 @@ EVENT = np.dtype(
         ("first_column", "<i4"),
         ("count", "<i8"),
         ("time_ms", "<i8"),
-        ("outcome", "<f8"),
+        ("outcome", "<f8"),  # For a choice under bandit feedback, its `fraction_of`.
     ]
 )
 PACKED_EVENT = struct.Struct("<iqiqqd")  # The series and key go in as one of `Symbols.codes`.

@@ -190,6 +190,7 @@ def _add_stragglers(state: LedgerState, round: Round, given: EventValues) -> Non
 def _learn_from_history(state: LedgerState, key: int, outcome: float, issued_at: int) -> None:
     """Learn from the spare round, whose weights were not kept: today's stand in for them."""
     learning, stand_in = state.learning, state.stand_in
-    issue(learning, key, stand_in, 0)
-    learning.spare.extras[0].correction = stand_in.extras[0].correction
+    if not learning.setup.loss.bandit:  # That rule needs only the probabilities, which were kept.
+        issue(learning, key, stand_in, 0)
+        learning.spare.extras[0].correction = stand_in.extras[0].correction
     settle(learning, key, learning.spare, 0, outcome, 0, issued_at)

@@ -34,7 +34,8 @@ _OF_DROPPING = (
     *("dropped_experts", "dropped_unusable", "parked_series"),
     *("review_at", "reviewed_turn"),  # A count of series, and the turn when they last hit a limit.
 )
-_COUNTED = _OF_EVENTS + _OF_ANNOTATIONS + _OF_REBUILDS + _OF_DROPPING
+_OF_LOSSES = ("lone_losses", "has_compared")  # See `losses`.
+_COUNTED = _OF_EVENTS + _OF_LOSSES + _OF_ANNOTATIONS + _OF_REBUILDS + _OF_DROPPING
 COUNTS = np.dtype([(name, "<i8") for name in _COUNTED])
 
 # For each series: the hash of its name, the turns of its first and last events, and the step then.
@@ -81,6 +82,7 @@ class Policy(Struct):
     awaited: Ints  # The columns of the declared experts who may have weight.
     deadline_ms: int  # 0 for none.
     backfill: bool
+    refuses_lone_losses: bool
     max_open: int
     history_words: int
     piece_words: int  # The history is sealed at this size,

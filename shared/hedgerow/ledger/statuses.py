@@ -16,8 +16,11 @@ UNMATCHED: Final = 4
 CONFLICT: Final = 7  # This one and the next two are rejections.
 NOTHING_TO_VOID: Final = 8
 BAD_OUTCOME: Final = 9
-FORGOTTEN: Final = 14  # A rejection that leaves no annotation.
-STATUSES: Final = 15
+FORGOTTEN: Final = 14  # This one and the next are rejections that leave no annotation.
+LONE_LOSS: Final = 15
+STATUSES: Final = 16
+
+LONE_LOSSES: Final = 10  # In a row, after which a task with no `feedback` takes no more.
 
 # An annotation's code is a status, or one of these.
 REFUSED: Final = 10  # Rejected before it reached the kernels.
@@ -45,13 +48,19 @@ _WORDS = {
         "the round has left the history, and the task has no archive; set HEDGEROW_ARCHIVE, or"
         " raise history_bytes",
     ),
+    LONE_LOSS: (
+        "rejected",
+        f"over {LONE_LOSSES} rounds in a row had only one action's loss, which teaches this rule"
+        " nothing; create the task with feedback=bandit to learn from the drawn action alone, or"
+        " set feedback=full to go on as it is",
+    ),
     REPLACED: ("replaced", "the expert sent a newer prediction before the round closed"),
     REVISED: ("revised", "a revision took the place of the outcome"),
     VOIDED: ("voided", "the outcome was withdrawn"),
 }
 _BAD_OUTCOMES = {
     "probabilities": "an outcome must be one of the classes, or from 0 to 1 if there are none",
-    "actions": "the losses must include a finite number",
+    "actions": "the losses must include a finite number; under bandit feedback, the drawn action's",
 }
 
 

@@ -239,6 +239,7 @@ class Store:
                 awaited=self._awaited(),
                 deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
+                refuses_lone_losses=settings.kind == "actions" and not settings.feedback,
                 max_open=self.room.open_rounds(),
                 history_words=settings.history_bytes // 8,
                 piece_words=self.sealed.piece_words,

@@ -8,13 +8,14 @@ import math
 import numpy as np
 
 from hedgerow.jit import fill, inlined, kernel
+from hedgerow.learning.bandit import mark_draw
 from hedgerow.learning.outputs import write_output, write_weights
 from hedgerow.learning.recording import record_fault
 from hedgerow.learning.roles import BACKTEST, PAUSED, PINNED, ROLE, give_roles, role_of
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
-from hedgerow.ledger import annotations, event_values, settlement
+from hedgerow.ledger import annotations, event_values, losses, settlement
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.batch import ADD, CLOSE, PADDED, SILENT, VOID, EventBatch
 from hedgerow.ledger.event_values import EventValues, is_empty, is_repeat
@@ -56,7 +57,8 @@ def apply_event(
     loss, totals = state.learning.setup.loss, state.learning.totals
     wild_predictions, wild_outcomes = totals.wild_predictions, totals.wild_outcomes
     event_values.validate_values(loss, given, event.step & PADDED != 0, state.faults)
-    outcome = _take_losses(state, given) if loss.given and event.step & SETTLE else event.outcome
+    has_losses = loss.given and event.step & SETTLE != 0 and event.count > 0
+    outcome = losses.take_losses(state, given) if has_losses else event.outcome
     output = batch.outputs[index] if len(batch.outputs) else state.unused_output
     if event.step & ADD:
         batch.statuses[index, 0] = _add_backtest(state, given)
@@ -71,12 +73,24 @@ def apply_event(
             on_outcome = status.FORGOTTEN if event.step & VOID else result
         if event.step & PREDICT and on_outcome != status.FORGOTTEN:
             on_predictions = result
-    elif _is_whole_new_round(state, event.step, given, outcome):
+    elif (
+        has_losses
+        and state.policy.refuses_lone_losses
+        and losses.refuses(state, given, event.step & PREDICT != 0)
+    ):
+        fill(output, math.nan)
+        on_outcome = status.LONE_LOSS
+    elif not loss.bandit and _is_whole_new_round(state, event.step, given, outcome):
         _pass_through(state, given, outcome, output)
         on_predictions = on_outcome = status.APPLIED
     else:
         if event.step & PREDICT:
             on_predictions = _predict(state, given, event.step, output)
+            if loss.bandit and on_predictions == status.APPLIED:
+                row = find_row(state.open, state.round_id, given.key)
+                mark_draw(state.learning, round_at(state.open.rounds, row), event.outcome)
+        if loss.bandit and has_losses:
+            outcome = losses.loss_of_drawn(state, outcome)
         if event.step & SETTLE:
             on_outcome = _settle(state, outcome, event.step & REVISE != 0)
             if on_outcome == status.APPLIED and not event.step & PREDICT:
@@ -115,20 +129,6 @@ def _needs_the_past(state: LedgerState, step: int, earlier: float) -> bool:
     """A round that was never learnt from may begin again."""
     is_open = next_of_id(state.open, state.round_id, NO_ROW) != NO_ROW
     return not (math.isnan(earlier) and (step & PREDICT != 0 or is_open))
-
-
-@kernel
-def _take_losses(state: LedgerState, given: EventValues) -> float:
-    """Lay out the actions' losses. Their fingerprint stands for the outcome, to tell repeats."""
-    revealed = state.learning.revealed
-    fill(revealed, math.nan)
-    fingerprint = 0
-    for index in range(len(given.columns)):
-        action, loss = given.columns[index], given.values[index, 0]
-        if usable(loss):
-            revealed[action] = loss
-            fingerprint += mix_number(mix(state.tokens[action], 1), loss)
-    return float(fingerprint >> 12) if fingerprint else math.nan
 
 
 @inlined

@@ -6,22 +6,21 @@ import threading
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from hedgerow.errors import InputError
-from hedgerow.learning.outputs import split_outputs
-from hedgerow.learning.sampling import draw_actions
 from hedgerow.ledger.admission import with_labels
 from hedgerow.ledger.batch import CLOSE, SILENT, VOID
 from hedgerow.ledger.controlling import apply_change
-from hedgerow.ledger.encode.events import available
+from hedgerow.ledger.encode.choices import Choices
 from hedgerow.ledger.encode.single import Address, SingleEvents
 from hedgerow.ledger.latest_forecasts import latest_forecasts
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.publishing import as_forecasts
 from hedgerow.ledger.round_id import text_of
-from hedgerow.ledger.statuses import APPLIED, CONFLICT, LATE, UNMATCHED, describe
+from hedgerow.ledger.statuses import CONFLICT, LATE, UNMATCHED, describe
 from hedgerow.mixture.saving import Saved, decode
 from hedgerow.rules.custom_loss import LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
@@ -65,9 +64,7 @@ class Mixture(ChangeCalls[None]):
     >>> round(mix.weights["a"], 3), mix.regret
     (0.881, 1.0)
 
-    Name the rounds when outcomes come late or out of order. For `ewa` (Cesa-Bianchi and Lugosi,
-    2006), `summary().regret_bound` holds while every expert answers every round and each outcome
-    comes before the next forecast.
+    Name the rounds when outcomes come late or out of order.
     """
 
     _undecided: dict[str, Any] | None  # The options, until the first call shows the kind.
@@ -160,8 +157,8 @@ class Mixture(ChangeCalls[None]):
     ) -> None:
         """Learn a round's outcome, for all its horizons. `revise` corrects an earlier one.
 
-        The outcome is a number, a class, or for actions the loss of each. A data frame, or a
-        path, holds many: alone, or with their predictions.
+        The outcome is a number, a class, or for actions the loss of each: under bandit feedback,
+        of the one drawn. A data frame, or a path, holds many: alone, or with their predictions.
         """
         address = _UNNAMED if round is series is None else _address(round, series)
         self._lock.acquire()
@@ -172,7 +169,8 @@ class Mixture(ChangeCalls[None]):
             elif _is_table(_as_path(outcome) if self._ready_outcome else outcome, address, reading):
                 self._update_table(outcome, revise, reading)
                 return
-            elif self._actions:
+            elif self._actions and (type(outcome) is dict or not isinstance(outcome, Real)):
+                events = self._giving[bool(revise)]
                 events.with_values(address, self._by_name(outcome))
             else:
                 events.with_outcome(address, self._outcome(outcome))
@@ -189,30 +187,16 @@ class Mixture(ChangeCalls[None]):
         series: object = None,
     ) -> Choice:
         """Draw from the actions given, or else from all that are known. Then `update`."""
-        address = name, series_name, _ = _address(round, series)
-        with self._lock:
-            self._decide("actions")
+        address = _UNNAMED if round is series is None else _address(round, series)
+        self._lock.acquire()
+        try:
             if not self._actions:
-                raise InputError(f"choose is for kind actions, not {self.settings.kind}")
-            names, events = self._store.symbols, self._forecasting
-            offered = None if actions is None else map(key_text, actions)
-            events.with_values(address, available(offered, names))
-            chances = split_outputs(events.outputs, 1).weights
-            spelt = name and text_of(self._store.state.round_id)
-            drawn = series_name, spelt or str(self._store.learners.totals["learnt"])
-            action = draw_actions(
-                self.settings.seed or 0,
-                [drawn],
-                names.experts[: chances.shape[1]],
-                chances,
-                self._store.sealed.renames,
-            )[0]
-            listed = zip(names.experts, chances[0].tolist(), strict=False)
-            if action is None and events.statuses[0] == APPLIED:
-                raise InputError("every action on offer is paused or retired")
-            if action is None:
-                raise InputError(f"round {name!r} already has its losses")
-            return Choice(action, {each: chance for each, chance in listed if chance == chance})
+                self._decide("actions")
+                if not self._actions:
+                    raise InputError(f"choose is for kind actions, not {self.settings.kind}")
+            return Choice._make(self._choosing.choose(address, actions))
+        finally:
+            self._lock.release()
 
     def void(self, round: object, *, series: object = None) -> None:
         """Take a round's outcome out of the scores. The weights keep what they learnt from it."""
@@ -333,13 +317,20 @@ class Mixture(ChangeCalls[None]):
         self._ledger, self._saved, self._store = ledger, saved, ledger.store
         settings, self._custom_loss = ledger.store.settings, ledger.store.custom_loss
         self._labels, self._actions = self._store.symbols.labels, settings.kind == "actions"
-        self._forecasting, self._settling, self._revising, self._voiding = (
-            SingleEvents(self._store, step) for step in (_FORECAST, SETTLE, SETTLE | REVISE, VOID)
+        self._settling, self._revising, self._voiding = (
+            SingleEvents(self._store, step) for step in (SETTLE, SETTLE | REVISE, VOID)
         )
+        if self._actions:
+            self._choosing = Choices(self._store, _FORECAST)
+            # Apart from `_settling`, whose events have no values.
+            self._giving = [SingleEvents(self._store, step) for step in (SETTLE, SETTLE | REVISE)]
+        else:
+            self._forecasting = SingleEvents(self._store, _FORECAST)
         self._undecided = None
         # The types that need no preparing. `_prepared` sets the first once the kind is certain.
         self._ready_predictions: type | None = None
-        self._ready_outcome = float if settings.kind in ("point", "quantiles") else None
+        is_number = settings.kind in ("point", "quantiles") or settings.is_bandit
+        self._ready_outcome = float if is_number else None
 
     def _decide(self, kind: str) -> None:
         if self._undecided and kind != "point" and not self._store.counts["turn"]:

@@ -32,6 +32,7 @@ class Loss(Struct):
     probabilities: bool
     classes: bool  # Whether the outcome is the number of a component.
     given: bool  # Whether the values are themselves the losses, as for actions.
+    bandit: bool  # Whether only the drawn action's is given. See `learning.bandit`.
 
 
 def make_loss(
@@ -62,6 +63,7 @@ def make_loss(
         probabilities=settings.kind == "probabilities",
         classes=settings.kind == "probabilities" and bool(labels),
         given=settings.kind == "actions",
+        bandit=settings.is_bandit,
     )
 
 
@@ -69,6 +71,7 @@ def make_loss(
 def is_square_error(loss: Loss) -> bool:
     """Whether it is the default: the squared error of a single number."""
     other = loss.relative | loss.probabilities | loss.classes | loss.given | loss.custom
+    other |= loss.bandit
     return loss.point and loss.shape == _SQUARE and not other
 
 

@@ -62,7 +62,7 @@ class Labels:
     def __init__(self, settings: Settings) -> None:
         self.kind, self.grows = settings.kind, takes_new_classes(settings)
         self.names: tuple[str, ...] = ()  # There are none where a value is one number.
-        self.settled = False
+        self.settled, self._bandit = False, settings.is_bandit
         self._indexes: dict[object, int] = {}
         self._in_order: tuple[object, ...] | None = None  # The labels, as a caller spells them.
         self._setting = "levels" if self.kind == "quantiles" else "classes"
@@ -119,8 +119,11 @@ class Labels:
 
     def outcome(self, value: Any) -> float:
         """The outcome as a number; a class is its index."""
-        if self.kind == "actions":
-            raise InputError("a task of kind actions is settled by losses, not by an outcome")
+        if self.kind == "actions" and not self._bandit:
+            raise InputError(
+                "a task of kind actions is settled by losses, not by an outcome, unless it has"
+                " feedback=bandit"
+            )
         if self.kind != "probabilities" or (self.settled and not self.names):
             return as_number(value, "the outcome")
         if not self.settled:

@@ -1,9 +1,10 @@
 """The list of rules. To add one, write its module in `rules/` and give it a line in RULES."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 KINDS = ("point", "probabilities", "quantiles", "actions")
 _WITH_PREDICTIONS = KINDS[:3]
+BANDIT: Final = "bandit"  # The feedback. To the rules it is a kind of its own.
 
 
 class Listing(NamedTuple):
@@ -30,6 +31,7 @@ RULES = {
     "ftrl": Listing("hedgerow.rules.ftrl", ("eta", "lower", "upper")),
     "mean": Listing("hedgerow.rules.mean"),
     "median": Listing("hedgerow.rules.median", kinds=_WITH_PREDICTIONS),
+    "tsallis": Listing("hedgerow.rules.tsallis", gradient=False, kinds=(BANDIT,)),
 }
 
 DEFAULT_RULE = "auto"

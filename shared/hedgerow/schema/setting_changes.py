@@ -6,14 +6,24 @@ from typing import Any
 import msgspec
 
 from hedgerow.errors import InputError
-from hedgerow.schema.rule_catalog import RULES
-from hedgerow.schema.settings import CUSTOM_LOSS, Settings, make_settings
+from hedgerow.schema.rule_catalog import BANDIT, RULES
+from hedgerow.schema.settings import CUSTOM_LOSS, Settings, check_comparable, make_settings
 
 _OF_SOME_RULES = tuple(dict.fromkeys(name for rule in RULES.values() for name in rule.settings))
 _OF_EVERY_RULE = ("gradient", "forget", "prior", "pool", "convex", "max_experts", "table_bytes")
 CHANGEABLE = ("rule", "loss", "level", "coverage", *_OF_SOME_RULES, *_OF_EVERY_RULE)
 LIVE = (
-    *("experts", "deadline", "backfill", "classes", "floor", "ceiling", "lower", "upper"),
+    *(
+        "experts",
+        "deadline",
+        "backfill",
+        "classes",
+        "floor",
+        "ceiling",
+        "lower",
+        "upper",
+        "feedback",
+    ),
     *("max_experts", "max_series", "max_open_rounds", "table_bytes"),
     *("history_bytes", "backlog_bytes", "forecast_bytes", "rejected_bytes"),
 )
@@ -29,6 +39,8 @@ def live_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:
         if name not in LIVE:
             raise InputError(f"{name} cannot be set on a live task; these can: {', '.join(LIVE)}")
     options = msgspec.structs.asdict(settings) | dict(changes)
+    if (options["feedback"] == BANDIT) != settings.is_bandit:
+        raise InputError("a task cannot change to or from bandit feedback; create another")
     if options["deadline"] == "none":
         del options["deadline"]
     return make_settings(**{k: v for k, v in options.items() if v not in (None, "", "default")})
@@ -61,6 +73,7 @@ def comparison_options(settings: Settings, changes: Mapping[str, Any]) -> dict[s
     """For `compare_table`. Each rule starts from its own defaults."""
     if "rule" in changes:
         raise InputError("compare runs every rule, so it takes no rule")
+    check_comparable(settings.feedback)
     changes = dict(changes)
     switches = changes.pop("switches", 0)
     if not (isinstance(switches, int) and switches >= 0):

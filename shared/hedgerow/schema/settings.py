@@ -9,7 +9,7 @@ from msgspec import Meta
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.events import Name, Number, check_name
-from hedgerow.schema.rule_catalog import DEFAULT_RULE, KINDS, RULES
+from hedgerow.schema.rule_catalog import BANDIT, DEFAULT_RULE, KINDS, RULES
 from hedgerow.schema.setting_values import plain_options
 
 CUSTOM_LOSS = "custom"  # Stands in the settings for functions that the caller holds.
@@ -24,7 +24,13 @@ LOSSES = {
     "actions": ("given",),
 }
 
-_ONLY_FOR = {"classes": "probabilities", "levels": "quantiles", "level": "point", "seed": "actions"}
+_ONLY_FOR = {
+    "classes": "probabilities",
+    "levels": "quantiles",
+    "level": "point",
+}
+_ONLY_FOR |= dict.fromkeys(("seed", "feedback"), "actions")
+_DEFAULT_RULES = {"actions": "ewa", BANDIT: "tsallis"}  # The first is Hedge.
 _MIB = 2**20
 _ByteLimit = Annotated[int, Meta(ge=1024, le=2**40)]
 _Level = Annotated[float, Meta(gt=0, lt=1)]
@@ -42,6 +48,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     level: _Level | None = None
     coverage: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    feedback: Literal["full", "bandit"] | None = None
 
     rule: str = DEFAULT_RULE
     eta: _Positive | None = None
@@ -75,6 +82,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def labels(self) -> tuple[str, ...]:
         """The declared classes or levels, as text."""
         return self.classes or tuple(map(repr, self.levels))
+
+    @property
+    def is_bandit(self) -> bool:
+        return self.feedback == BANDIT
 
     def as_json(self) -> bytes:
         """Unset ones are left out, since an older client refuses a name that it does not know."""
@@ -127,10 +138,18 @@ def make_settings(**options: Any) -> Settings:
     return settings
 
 
+def check_comparable(feedback: object) -> None:
+    if feedback == BANDIT:
+        raise InputError(
+            "compare needs every action's loss, which bandit feedback does not give; the summary"
+            " has an estimate of each"
+        )
+
+
 def _settle_kind_and_loss(options: dict[str, Any]) -> None:
     if "loss" in options and options["loss"] != CUSTOM_LOSS:
         _check_choice("loss", options["loss"], dict.fromkeys(sum(LOSSES.values(), ())))
-    implied = [_ONLY_FOR[name] for name in ("classes", "levels") if name in options]
+    implied = [_ONLY_FOR[name] for name in ("classes", "levels", "feedback") if name in options]
     implied += [kind for kind, losses in LOSSES.items() if options.get("loss") in losses]
     kind = options.setdefault("kind", implied[0] if implied else "point")
     _check_choice("kind", kind, KINDS)
@@ -151,14 +170,18 @@ def _settle_kind_and_loss(options: dict[str, Any]) -> None:
 def _settle_rule(options: dict[str, Any]) -> None:
     kind, rule = options["kind"], options.setdefault("rule", DEFAULT_RULE)
     _check_choice("rule", rule, RULES)
-    if (kind, rule) == ("actions", DEFAULT_RULE):
-        rule = options["rule"] = "ewa"  # That is Hedge.
+    if "feedback" in options:
+        _check_choice("feedback", options["feedback"], ("full", BANDIT))
+    kind = BANDIT if options.get("feedback") == BANDIT else kind
+    if rule == DEFAULT_RULE:
+        rule = options["rule"] = _DEFAULT_RULES.get(kind, rule)
     listing = RULES[rule]
+    if listing.kinds == (BANDIT,) != (kind,):
+        raise InputError(f"rule {rule} needs feedback=bandit")
     if kind not in listing.kinds:
         suitable = [name for name, other in RULES.items() if kind in other.kinds]
-        raise InputError(
-            f"rule {rule} does not suit kind {kind}; choose from {', '.join(suitable)}"
-        )
+        what = "bandit feedback" if kind == BANDIT else f"kind {kind}"
+        raise InputError(f"rule {rule} does not suit {what}; choose from {', '.join(suitable)}")
     for name in options.keys() - set(listing.settings):
         if owners := [other for other, entry in RULES.items() if name in entry.settings]:
             raise InputError(f"{name} is a setting of rule {', '.join(owners)}, not of {rule}")

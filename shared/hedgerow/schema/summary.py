@@ -1,5 +1,6 @@
 """How a task, mixture or replay is doing."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -34,6 +35,13 @@ class ExpertSummary(msgspec.Struct, gc=False):
     missed: int  # Steps since it last took part.
     state: State = "active"
     pinned_weight: float | None = None
+    loss_margin: float | None = None  # Where `loss` is an estimate: 95%, either way.
+
+    @property
+    def highest_loss(self) -> float:
+        """A round, within the margin. Estimates are ranked by it, since the lowest may be luck."""
+        known = self.loss_margin is not None and self.rounds
+        return (self.loss + (self.loss_margin or 0.0)) / self.rounds if known else math.inf
 
 
 class Gain(msgspec.Struct):
@@ -78,6 +86,7 @@ class Summary(msgspec.Struct, kw_only=True):
     best_expert: str | None = None
     against_best: Gain | None = None
     regret: float = 0.0
+    estimated: bool = False  # Whether all losses but our own are estimates, and so the regret.
     regret_bound: float | None = None
     bound_terms: BoundTerms | None = None
     no_bound_because: str | None = "no round has been settled"
@@ -114,3 +123,17 @@ class Summary(msgspec.Struct, kw_only=True):
         from hedgerow.views.html import summary_html
 
         return summary_html(self)
+
+
+def rank_estimates(records: Iterable[ExpertSummary]) -> None:
+    """Those with no margin yet come last, by their estimates alone."""
+    scored = (record for record in records if record.rounds)
+    ranked = sorted(scored, key=lambda one: (one.highest_loss, one.loss / one.rounds))
+    for rank, record in enumerate(ranked, 1):
+        record.rank = rank
+
+
+def regret_in(summary: Summary) -> float:
+    """The largest. Of estimates that would be the luckiest, so there it is the best action's."""
+    rivals = (one for one in summary.experts.values() if one.rank == 1 or not summary.estimated)
+    return max((one.regret for one in rivals if one.rounds), default=0.0)

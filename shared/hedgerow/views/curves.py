@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.learning.learners import Learners, rule_of
 from hedgerow.learning.metrics.bound import changes
+from hedgerow.learning.metrics.estimates import estimate_losses
 from hedgerow.learning.metrics.scores import OVERALL, ExpertSums, period_sums
 from hedgerow.schema.arrays import Floats, Ints, Records, as_records
 from hedgerow.schema.settings import Settings
@@ -59,7 +60,7 @@ def curves_of(points: Points, summary: Summary) -> Curves:
         return Curves()
     sums, names = points.sums[kept], list(summary.experts)
     amounts = np.column_stack([sums["loss"], sums["mean_loss"], points.regrets[kept]])
-    _correct_rounding(amounts, sums["rounds"], points.periods[kept], points)
+    _agree_with_periods(amounts, sums["rounds"], points.periods[kept], points)
     totals = amounts.cumsum(axis=0)
     loss, regrets = totals[:, 0], totals[:, 2:]
     # A regret of zero may mean that an expert has not yet joined, or that we said just what it did.
@@ -67,6 +68,8 @@ def curves_of(points: Points, summary: Summary) -> Curves:
     started = np.logical_or.accumulate(regrets != 0) | (rounds == summary.rounds)
     started[-1:] = True
     started &= rounds > 0
+    if summary.estimated:
+        started[:] = [name == summary.best_expert for name in names]
     regret = np.where(started.any(axis=1), regrets.max(axis=1, where=started, initial=-np.inf), 0)
     weights, others = _heaviest(points.weights[kept], sums["weighed"], names)
     over_mean = totals[:, 1] - loss
@@ -83,13 +86,16 @@ def curves_of(points: Points, summary: Summary) -> Curves:
     )
 
 
-def _correct_rounding(amounts: Floats, rounds: Floats, periods: Ints, points: Points) -> None:
+def _agree_with_periods(amounts: Floats, rounds: Floats, periods: Ints, points: Points) -> None:
     """Where a huge loss was added and taken back, spread the period's exact sums over its points.
 
     The scores keep their rounding errors for that case. Points do not, which halves their cost.
+    Estimates are made only for whole periods, and so are spread in the same way.
     """
     starts = np.flatnonzero(np.diff(periods, prepend=-1))
     overall, by_expert = period_sums(points.scores, points.regrets.shape[1])
+    if points.settings.is_bandit:
+        estimate_losses(overall, by_expert)
     experts = ExpertSums(*by_expert[periods[starts]].swapaxes(0, 1))
     ours, theirs = experts.our_loss, experts.loss
     sums = as_records(overall[periods[starts]], OVERALL)

@@ -122,7 +122,7 @@ async def _store(
         raise ApiError(
             404, f"there is no task named {task!r}; PUT /tasks/{task} makes it"
         ) from None
-    payload, events = checked(body, shape, settings.kind)
+    payload, events = checked(body, shape, settings.kind, settings.is_bandit)
     entry = StreamEntry("json", payload, retry_id(request, body), 1)
     sender = Sender(service.client, task, settings)
     try:

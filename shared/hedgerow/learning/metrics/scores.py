@@ -148,6 +148,13 @@ def add_rounds(
         _add_if_awake(by_expert.rounds, presence, rounds)
 
 
+@inlined
+def add_draw(scores: Scores, step: int, action: int, weight: float) -> None:
+    """Under bandit feedback, `average_loss` sums the weights of the draws. See `estimates`."""
+    sums = named_rows(ExpertSums, scores.by_expert[period_of(scores, step)])
+    _add(sums.average_loss, action, weight)
+
+
 @kernel
 def merge_periods(scores: Scores) -> None:
     scores.clock.merges += 1

@@ -46,6 +46,14 @@ def judge(steps: int, periods: Sequence[tuple[float, float]], *, signed: bool) -
     return Gain(gain, margin, "better" if gain > 0 else "worse")
 
 
+def mean_margin(amounts: list[float], weights: list[float]) -> float | None:
+    """Of a weighted mean, from each period's two sums. None if too few have any weight."""
+    if sum(weight > 0 for weight in weights) < _LEAST_PERIODS:
+        return None
+    margin = _margin(sum(amounts) / sum(weights), _without_each(amounts), _without_each(weights))
+    return margin if math.isfinite(margin) else None
+
+
 def _without_each(amounts: list[float]) -> list[float]:
     """Taking a huge one from the total would lose the rest to rounding."""
     before, after = accumulate(amounts[:-1], initial=0.0), accumulate(amounts[:0:-1], initial=0.0)

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from operator import getitem
 
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.learning.sampling import fractions_of
 from hedgerow.ledger.admission import (
     admit_context,
     admit_keys,
@@ -45,6 +47,9 @@ def block_batch(block: Block, store: Store, time_ms: int, *, weights: bool = Fal
         codes = _codes(block, store)
     except InputError as error:
         raise BadRows(str(error)) from None
+    if store.settings.is_bandit:
+        keys = zip(block.series or repeat(""), block.rounds, strict=False)
+        outcomes = fractions_of(store.settings.seed or 0, keys)
     events = np.zeros(len(block.steps), EVENT)
     events["step"] = block.steps | (CLOSE | SILENT | PADDED)
     events["series"], events["key"] = codes & (2**KEY_SHIFT - 1), codes >> KEY_SHIFT

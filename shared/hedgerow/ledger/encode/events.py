@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hedgerow.errors import InputError
+from hedgerow.learning.sampling import fraction_of
 from hedgerow.ledger.admission import admit_labels, code_of, columns_of, context_row
 from hedgerow.ledger.batch import CLOSE, EVENT, PACKED_EVENT, VOID, EventBatch, new_batch
 from hedgerow.ledger.store import Store
@@ -73,6 +74,7 @@ class EventQueue:
         actions, plain = labels.kind == "actions", labels.kind in ("point", "quantiles")
         # Only with labels or actions can a short event stand for many numbers.
         may_swell = labels.kind != "point"
+        bandit, seed = store.settings.is_bandit, store.settings.seed or 0
         event: Any
         for event, time_ms, source in events:
             kind = type(event)
@@ -116,7 +118,9 @@ class EventQueue:
                         code = code_of(store, series, horizon, run)
                         if not layouts:  # The queue has been run.
                             first, _ = self._lay_out(given, run)
-                    fields = pack_event(step, code, first, len(given), time_ms, 0.0)
+                    draws = bandit and kind is Choose
+                    fraction = fraction_of(seed, series, round) if draws else 0.0
+                    fields = pack_event(step, code, first, len(given), time_ms, fraction)
                     values.append(numbers)
                     if context:
                         self._context[len(queued)] = context

@@ -39,6 +39,7 @@ class SingleEvents:
         self._experts: list[str] | None = None
         self._count = 0
         self._context = np.full((1, MOST_NAMES), np.nan)
+        self._outcome: Any = [0.0]
         self._allocate()
 
     def with_values(self, address: Address, values: Mapping[str, Any]) -> None:
@@ -96,7 +97,8 @@ class SingleEvents:
         self._address: Address | None = None
         # Memory views are several times as quick to index as arrays.
         self._event, self._text, self._values = event, batch.ids.data, values.data
-        self._outcome: Any = memoryview(event).cast("d")[-1:]
+        earlier, self._outcome = self._outcome[0], memoryview(event).cast("d")[-1:]
+        self._outcome[0] = earlier
         self.statuses, self.outputs = batch.statuses[0].data, batch.outputs
         self.forecast: Any = split_outputs(batch.outputs, components).values[0].data
 
@@ -105,7 +107,9 @@ class SingleEvents:
         check_name("round", round, optional=True)
         text = round.encode() + b"\0"
         code = code_of(self._store, series, horizon if self._step & PREDICT else None)
-        PACKED_EVENT.pack_into(self._event, 0, self._step, code, 0, self._count, 0, 0.0)
+        PACKED_EVENT.pack_into(
+            self._event, 0, self._step, code, 0, self._count, 0, self._outcome[0]
+        )
         self._text[: len(text)], self._address = text, address
 
     def _lay_out(self, values: Mapping[Any, Any]) -> None:

@@ -92,6 +92,9 @@ def _add_round(
         extend_runs(window.runs, round, outcome)
     step.rounds += sums.rounds
     step.loss += sums.loss
+    if loss.bandit:  # So few rounds say nothing of the mean's loss.
+        numbers.worse_steps = 0.0
+        return
     step.mean_loss += sums.mean_loss
     is_signed = min(sums.loss, sums.mean_loss) < 0.0
     step.size += max(abs(sums.loss), abs(sums.mean_loss)) if is_signed else sums.mean_loss

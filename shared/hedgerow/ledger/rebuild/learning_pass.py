@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.jit import copy, entry
+from hedgerow.learning.bandit import load_chances
 from hedgerow.learning.roles import load_roles
 from hedgerow.learning.rounds import load_predictions, round_at
 from hedgerow.learning.state import Learning
@@ -225,3 +226,5 @@ def _relearn(
             shadows.issued_learnt[step.slot] = learning.totals.learnt
         if learning.setup.loss.given:  # The losses wait here.
             load_predictions(predictions[step.row], round.predictions)
+        if learning.setup.loss.bandit:  # No other action's loss can be had, so the draw stands.
+            load_chances(weights[step.row], round)

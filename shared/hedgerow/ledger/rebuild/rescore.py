@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.jit import copy, entry
+from hedgerow.learning.bandit import load_chances
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics import scores, timeline
 from hedgerow.learning.metrics.key_sums import KEY_SUMS
@@ -101,8 +102,7 @@ def _score_rows(
         load_roles(roles[row], weights, round, False)
         if learning.setup.loss.given:
             copy(round.predictions[0], learning.revealed)
-            for action in range(len(weights)):
-                round.weights[action] = weights[action] if weights[action] > 0.0 else 0.0
+            load_chances(weights, round)
         score_in_step(
             learning, int(np.int64(heads[row].key)), learning.spare, 0, outcomes[row], sign
         )
