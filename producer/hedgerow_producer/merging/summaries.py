@@ -16,7 +16,7 @@ from hedgerow.schema.summary import (
     Summary,
     named_horizons,
     rank_estimates,
-    regret_in,
+    set_regret,
 )
 from hedgerow_producer.merging.averages import average
 from hedgerow_producer.merging.changes import merge_changes
@@ -86,7 +86,7 @@ def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
         whole.scale_free = merge_scale_free(gains)
     if whole.estimated:
         rank_estimates(whole.experts.values())
-    whole.regret = regret_in(whole)
+    set_regret(whole)
     unbounded = [part.no_bound_because for part in scored if part.bound_terms is None]
     whole.no_bound_because = unbounded[0] if unbounded else None
     terms = [msgspec.structs.astuple(part.bound_terms) for part in scored if part.bound_terms]

@@ -9,7 +9,7 @@ from hedgerow.learning.metrics.scores import OVERALL, PERIODS, SCALED, ExpertSum
 from hedgerow.learning.metrics.verdict import compare_losses, judge
 from hedgerow.learning.validation import FAULTS
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.summary import ExpertSummary, Gain, Summary, rank_estimates, regret_in
+from hedgerow.schema.summary import ExpertSummary, Gain, Summary, rank_estimates, set_regret
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
 _REGULAR = 0.25
@@ -65,7 +65,7 @@ def summarise(learners: Learners) -> Summary:
                 summary.steps, best.our_loss, best.loss, best.rounds
             )
 
-    summary.regret = regret_in(summary)
+    set_regret(summary)
     summary.no_bound_because = learners.rule.why_no_bound(learners.settings)
     if not summary.no_bound_because:
         over_mean = summary.loss - summary.mean_loss if learners.rule.rivals_mean else 0.0

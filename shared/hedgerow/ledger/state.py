@@ -83,6 +83,7 @@ class Policy(Struct):
     deadline_ms: int  # 0 for none.
     backfill: bool
     refuses_lone_losses: bool
+    seed: int
     max_open: int
     history_words: int
     piece_words: int  # The history is sealed at this size,

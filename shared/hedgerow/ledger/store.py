@@ -240,6 +240,7 @@ class Store:
                 deadline_ms=round(1000 * (settings.deadline or 0)),
                 backfill=settings.backfill,
                 refuses_lone_losses=settings.kind == "actions" and not settings.feedback,
+                seed=settings.seed or 0,
                 max_open=self.room.open_rounds(),
                 history_words=settings.history_bytes // 8,
                 piece_words=self.sealed.piece_words,

@@ -87,8 +87,7 @@ def apply_event(
         if event.step & PREDICT:
             on_predictions = _predict(state, given, event.step, output)
             if loss.bandit and on_predictions == status.APPLIED:
-                row = find_row(state.open, state.round_id, given.key)
-                mark_draw(state.learning, round_at(state.open.rounds, row), event.outcome)
+                _draw(state, given.key, event)
         if loss.bandit and has_losses:
             outcome = losses.loss_of_drawn(state, outcome)
         if event.step & SETTLE:
@@ -122,6 +121,16 @@ def _take_turn(state: LedgerState, outcome: float) -> None:
     counts.turn += 1
     series.first_turn = series.first_turn or counts.turn
     series.last_turn, series.last_step = counts.turn, state.learning.scores.clock.step
+
+
+@kernel
+def _draw(state: LedgerState, key: int, event: Record) -> None:
+    """An unnamed round is never published or stored, so its random number may be made here."""
+    if not state.round_id.info.size:
+        bits = mix(mix(state.policy.seed, 1), state.counts.turn) >> 11
+        event.outcome = (bits & (2**53 - 1)) / 2.0**53
+    round = round_at(state.open.rounds, find_row(state.open, state.round_id, key))
+    mark_draw(state.learning, round, event.outcome)
 
 
 @kernel

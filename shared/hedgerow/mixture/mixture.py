@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from hedgerow.errors import InputError
 from hedgerow.ledger.admission import with_labels
@@ -25,6 +25,7 @@ from hedgerow.mixture.saving import Saved, decode
 from hedgerow.rules.custom_loss import LossOption, split_loss
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 from hedgerow.schema.changes import Add, Change, Changed, Rebuild, checked_change
+from hedgerow.schema.choice import Choice
 from hedgerow.schema.context_columns import listed_names
 from hedgerow.schema.control import ChangeCalls
 from hedgerow.schema.events import key_text
@@ -45,13 +46,6 @@ _Pickled: TypeAlias = tuple[bytes, LossOption, dict[str, Any] | None, dict[str, 
 
 _FORECAST = PREDICT | CLOSE | SILENT
 _UNNAMED = ("", "", "")
-
-
-class Choice(NamedTuple):
-    """The action that was drawn, and the distribution that it was drawn from."""
-
-    action: str
-    probabilities: dict[str, float]
 
 
 class Mixture(ChangeCalls[None]):
@@ -164,6 +158,9 @@ class Mixture(ChangeCalls[None]):
         self._lock.acquire()
         try:
             events = self._revising if revise else self._settling
+            if type(outcome) is dict and self._bandit and address == self._choosing.last[0]:
+                loss = outcome.get(self._choosing.last[1])  # Which saves laying out the names.
+                outcome = loss if type(loss) is float else outcome
             if type(outcome) is self._ready_outcome and not reading:
                 events.with_outcome(address, outcome)
             elif _is_table(_as_path(outcome) if self._ready_outcome else outcome, address, reading):
@@ -194,7 +191,7 @@ class Mixture(ChangeCalls[None]):
                 self._decide("actions")
                 if not self._actions:
                     raise InputError(f"choose is for kind actions, not {self.settings.kind}")
-            return Choice._make(self._choosing.choose(address, actions))
+            return self._choosing.choose(address, actions)
         finally:
             self._lock.release()
 
@@ -326,10 +323,10 @@ class Mixture(ChangeCalls[None]):
             self._giving = [SingleEvents(self._store, step) for step in (SETTLE, SETTLE | REVISE)]
         else:
             self._forecasting = SingleEvents(self._store, _FORECAST)
-        self._undecided = None
+        self._undecided, self._bandit = None, settings.is_bandit
         # The types that need no preparing. `_prepared` sets the first once the kind is certain.
         self._ready_predictions: type | None = None
-        is_number = settings.kind in ("point", "quantiles") or settings.is_bandit
+        is_number = settings.kind in ("point", "quantiles") or self._bandit
         self._ready_outcome = float if is_number else None
 
     def _decide(self, kind: str) -> None:

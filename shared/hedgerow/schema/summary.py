@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -87,6 +88,7 @@ class Summary(msgspec.Struct, kw_only=True):
     against_best: Gain | None = None
     regret: float = 0.0
     estimated: bool = False  # Whether all losses but our own are estimates, and so the regret.
+    regret_margin: float | None = None
     regret_bound: float | None = None
     bound_terms: BoundTerms | None = None
     no_bound_because: str | None = "no round has been settled"
@@ -133,7 +135,8 @@ def rank_estimates(records: Iterable[ExpertSummary]) -> None:
         record.rank = rank
 
 
-def regret_in(summary: Summary) -> float:
+def set_regret(summary: Summary) -> None:
     """The largest. Of estimates that would be the luckiest, so there it is the best action's."""
     rivals = (one for one in summary.experts.values() if one.rank == 1 or not summary.estimated)
-    return max((one.regret for one in rivals if one.rounds), default=0.0)
+    if rival := max((one for one in rivals if one.rounds), key=attrgetter("regret"), default=None):
+        summary.regret, summary.regret_margin = rival.regret, rival.loss_margin

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, get_args
 
+import msgspec
+
 from hedgerow.schema.comparison import Comparison, Standing
 from hedgerow.schema.groups import Group, Groups
 from hedgerow.schema.phrases import counted, first_few, number
@@ -22,6 +24,8 @@ _PHRASES = {
     "left_out": "{rounds} with a suspect outcome left out",
     "bound": "bound {bound}",
     "no_bound": "no bound",
+    "estimate": "an estimate",
+    "give_or_take": "{value} ± {margin}",
     "loss_a_round": "loss a round",
     "in_hindsight": "in hindsight",
     "hindsight": "{which} were chosen after seeing every outcome: nobody could have run them.",
@@ -117,10 +121,7 @@ def facts_of(summary: Summary) -> dict[str, str]:
         ours, theirs = (number(loss / summary.rounds) for loss in (summary.loss, summary.mean_loss))
         facts["loss"] = f"{ours} a round; {PLAIN_MEAN} {theirs}"
         facts |= _verdicts(summary)
-        bound = f"{phrase('no_bound')}: {summary.no_bound_because}"
-        if summary.regret_bound is not None:
-            bound = phrase("bound", bound=number(summary.regret_bound))
-        facts["regret"] = f"{number(summary.regret)} ({bound})"
+        facts |= _regret(summary)
     for state in ("paused", "pinned", "retired"):
         records = ((name, one) for name, one in summary.experts.items() if one.state == state)
         if names := [name + _at(one.pinned_weight) for name, one in records]:
@@ -132,6 +133,26 @@ def facts_of(summary: Summary) -> dict[str, str]:
     if gone := gone + [f"{summary.parked_series:,} series parked"] * bool(summary.parked_series):
         facts["gone"] = ", ".join(gone)
     return facts
+
+
+def _regret(summary: Summary) -> dict[str, str]:
+    regret, terms = number(summary.regret), summary.bound_terms
+    if summary.estimated:
+        regret = _within(summary.regret, summary.regret_margin)
+        return {"regret": f"{regret} ({phrase('estimate')}: {summary.no_bound_because})"}
+    if summary.regret_bound is None:
+        return {"regret": f"{regret} ({phrase('no_bound')}: {summary.no_bound_because})"}
+    facts = {"regret": f"{regret} ({phrase('bound', bound=number(summary.regret_bound))})"}
+    named = msgspec.structs.asdict(terms).items() if terms else ()
+    if parts := [f"{name} {number(size)}" for name, size in named if size]:
+        facts["bound"] = " + ".join(parts)
+    return facts
+
+
+def _within(value: float, margin: float | None) -> str:
+    if margin is None:
+        return number(value)
+    return phrase("give_or_take", value=number(value), margin=number(float(f"{margin:.2g}")))
 
 
 def _at(weight: float | None) -> str:
@@ -154,8 +175,9 @@ def most_trusted(summary: Summary) -> tuple[str, float] | None:
 
 def record_in_words(record: ExpertSummary) -> tuple[str, str, str]:
     """An expert's cells under `RECORD_HEADINGS`."""
+    margin = record.loss_margin and record.loss_margin / record.rounds
     return (
-        number(record.loss / record.rounds) if record.rounds else "-",
+        _within(record.loss / record.rounds, margin) if record.rounds else "-",
         _share(None if record.relative_loss is None else record.relative_loss - 1, "+.1"),
         f"{record.coverage:.0%}",
     )
@@ -209,7 +231,8 @@ def _verdicts(summary: Summary) -> dict[str, str]:
     if summary.against_mean:
         facts["verdict"] = verdict_on(PLAIN_MEAN, summary.against_mean)
     if summary.against_best:
-        best = f"{phrase('best', noun='expert')}, {summary.best_expert}"
+        noun = "action" if summary.estimated else "expert"
+        best = f"{phrase('best', noun=noun)}, {summary.best_expert}"
         facts[""] = verdict_on(best, summary.against_best)
     if summary.scale_free:
         facts["scale-free"] = verdict_on(PLAIN_MEAN, summary.scale_free)

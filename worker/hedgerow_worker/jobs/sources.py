@@ -11,7 +11,7 @@ from hedgerow.ledger.archive.life import Settled
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.store import Store
 from hedgerow.schema.phrases import counted
-from hedgerow.schema.settings import Settings
+from hedgerow.schema.settings import Settings, check_comparable
 from hedgerow.schema.table import Table
 from hedgerow_producer.admin.archives import archive_of
 from hedgerow_producer.admin.snapshots import Snapshot, SnapshotReader
@@ -59,6 +59,7 @@ def settled_tables(context: JobContext) -> Iterator[tuple[Settings, Table]]:
     context.progress(0.02, "reading the history")
     for partition in partitions_of(context.client, context.task):
         store = load_past(context.client, partition)
+        check_comparable(store.settings.feedback)
         past, settings = history_table(store), store.settings
         extent = extent_of(store, past.settled)
         del store

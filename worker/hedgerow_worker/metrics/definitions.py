@@ -6,6 +6,8 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
+import msgspec
+
 from hedgerow.schema.recent import Arrivals, Recent
 from hedgerow_producer.admin.health import ABSENCES
 from hedgerow_producer.admin.status import Status
@@ -91,6 +93,13 @@ def _states(scrape: Scrape) -> _Samples:
         yield from islice(changed, EXPERTS_SHOWN)
 
 
+def _bound_terms(scrape: Scrape) -> _Samples:
+    for status in scrape.statuses:
+        if status.bound_terms:
+            for term, size in msgspec.structs.asdict(status.bound_terms).items():
+                yield [status.task, term], size
+
+
 def _rejection_ages(scrape: Scrape) -> _Samples:
     for task, rejections in scrape.rejections.items():
         if rejections:
@@ -133,6 +142,17 @@ METRICS = (
         "hedgerow_regret_bound",
         "What theory allows the regret; absent when no bound holds.",
         _by_task(lambda s: s.regret_bound),
+    ),
+    Definition(
+        "hedgerow_regret_bound_term",
+        "Each of the terms that the bound is the sum of.",
+        _bound_terms,
+        ("task", "term"),
+    ),
+    Definition(
+        "hedgerow_regret_margin",
+        "The 95% margin of a regret that is estimated, as under bandit feedback.",
+        _by_task(lambda s: s.regret_margin),
     ),
     Definition(
         "hedgerow_gain",

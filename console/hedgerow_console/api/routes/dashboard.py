@@ -21,7 +21,7 @@ from hedgerow.schema.queries import (
     TaskGroups,
 )
 from hedgerow.schema.receipts import Note
-from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.rule_catalog import BANDIT, RULES
 from hedgerow.views.change_words import listed_changes
 from hedgerow.views.wording import most_trusted
 from hedgerow_console.api.errors import ApiError
@@ -136,12 +136,13 @@ def _read_overview(client: Client) -> object:
 
 def _read_task(client: Client, name: str) -> object:
     status, now_ms = read_status(client, name), redis_time_ms(client)
+    kind = BANDIT if status.estimated else status.settings.get("kind")
     return {
         "status": status,
         "favourite": most_trusted(status),
         "changes": listed_changes(status),
         "findings": check_health(client, status, now_ms),
-        "rules": [rule for rule in RULES if status.settings.get("kind") in RULES[rule].kinds],
+        "rules": [rule for rule in RULES if kind in RULES[rule].kinds],
         "now_ms": now_ms,
     }
 

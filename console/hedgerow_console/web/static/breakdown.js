@@ -40,6 +40,7 @@ function breakdownPanel(colours, { step, unpin }) {
     const { track, task } = shown;
     const { labels } = task.summary;
     const { kind, rule } = task.settings;
+    const { estimated } = task.summary;
     const [{ weights, loss, action }] = track.breakdowns;
     const component = chosen ?? usualComponent(track, task);
     const [[forecast], [outcome]] = [track.forecasts[component], track.outcomes];
@@ -100,7 +101,7 @@ function breakdownPanel(colours, { step, unpin }) {
       ["Loss", acts || !weights ? "number" : "number.optional", given(number, "loss")],
     ];
     const total = {
-      label: acts ? "Expected" : "Forecast",
+      label: estimated ? "Drawn" : acts ? "Expected" : "Forecast",
       loss,
       [weights ? "adds" : "value"]: forecast,
     };
@@ -108,7 +109,7 @@ function breakdownPanel(colours, { step, unpin }) {
       kind === "probabilities" ? (labels[outcome] ?? outcome ?? DASH) : value(outcome);
     const part = `${kind === "quantiles" ? "at level" : "for"} ${labels[component]}`;
     const figures = acts
-      ? { Drawn: action ?? DASH, "Expected loss": number(loss) }
+      ? { Drawn: action ?? DASH, [estimated ? "Loss" : "Expected loss"]: number(loss) }
       : {
           [labels.length ? `Forecast ${part}` : "Forecast"]: value(forecast),
           Outcome: happened,

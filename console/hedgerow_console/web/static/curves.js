@@ -42,6 +42,14 @@ function regretSpec(curves) {
   return { ...overRounds(curves.rounds), lines, zeroLine: true };
 }
 
+function boundSentence({ estimated, regret_bound, bound_terms, no_bound_because }) {
+  if (!known(regret_bound))
+    return `${capital(phrase(estimated ? "estimate" : "no_bound"))}: ${no_bound_because}.`;
+  const terms = Object.entries(bound_terms ?? {}).filter(([, size]) => size);
+  const parts = terms.map(([name, size]) => `${name} ${number(size)}`).join(" + ");
+  return `Theory keeps it under ${number(regret_bound)}${terms.length > 1 ? `: ${parts}` : ""}.`;
+}
+
 function curvesPanels(colours) {
   const titles = { weights: "Weights over time", gains: "Cumulative gain", regret: "Regret" };
   const panels = Object.entries(titles).map(([name, title]) => ({
@@ -53,15 +61,10 @@ function curvesPanels(colours) {
     destroy: () => panels.forEach((panel) => panel.chart.destroy()),
     update({ curves, summary, settings, unavailable }) {
       const noun = expertNoun(settings);
-      const bound = known(summary.regret_bound)
-        ? "Theory keeps it under the bound."
-        : summary.rounds
-          ? `${capital(phrase("no_bound"))}: ${summary.no_bound_because}.`
-          : "";
       const abouts = [
         `The share that each ${noun} had, by rounds settled.`,
         `Loss avoided so far. Above zero, the blend is ahead.${leftOutSentence(summary.left_out)}`,
-        `Our loss minus the leading ${noun}’s. ${bound}`,
+        `Our loss minus the leading ${noun}’s. ${summary.rounds ? boundSentence(summary) : ""}`,
       ];
       const specs = curves?.rounds.length
         ? [weightsSpec(curves, colours), gainsSpec(curves, summary), regretSpec(curves)]

@@ -18,6 +18,12 @@ function expertRemarks(expert, troubles) {
   ];
 }
 
+function lossCell({ each, loss_margin, rounds }) {
+  if (!known(loss_margin)) return number(each);
+  const margin = number(Number((loss_margin / rounds).toPrecision(2)));
+  return phrase("give_or_take", { value: number(each), margin });
+}
+
 // Each is [heading, explanation, class, the value to sort by, cell].
 function expertColumns(task, colours) {
   const troubles = new Map();
@@ -28,7 +34,9 @@ function expertColumns(task, colours) {
   const columns = [
     [
       "#",
-      "The rank by loss beside the others’. Rare contributors come last.",
+      task.summary.estimated
+        ? "The rank by the most that its loss may be, within the margin."
+        : "The rank by loss beside the others’. Rare contributors come last.",
       "number.rank",
       (e) => e.rank,
       (e) => e.rank ?? DASH,
@@ -49,10 +57,12 @@ function expertColumns(task, colours) {
     ],
     [
       LOSS_A_ROUND,
-      "On the rounds that it took part in.",
-      "number.optional",
+      task.summary.estimated
+        ? "Estimated from the rounds in which it was drawn, with a 95% margin."
+        : "On the rounds that it took part in.",
+      task.summary.estimated ? "number" : "number.optional",
       (e) => e.each,
-      (e) => number(e.each),
+      lossCell,
     ],
     [
       "Vs the others",
@@ -111,7 +121,9 @@ function expertsPanel(colours) {
     refill(panel.heading, `${capital(noun)}s`);
     refill(
       panel.about,
-      "Each is compared on the rounds that it took part in. Lower loss is better.",
+      task.summary.estimated
+        ? "Each loss is estimated from the rounds in which the action was drawn. Lower is better."
+        : "Each is compared on the rounds that it took part in. Lower loss is better.",
     );
     if (!all.length) return refill(panel.body, empty(`No ${noun} has been heard from yet.`));
 

@@ -109,7 +109,8 @@ function classesSpec(track, { summary: { labels } }) {
   };
 }
 
-function actionsSpec(track) {
+function actionsSpec(track, { summary }) {
+  if (summary.estimated) return banded([], ourLine("loss of the action drawn", track.forecasts[0]));
   const range = band("from the best action to the worst", track.lower, track.upper);
   return banded([range], ourLine("expected loss", track.forecasts[0]));
 }

@@ -124,6 +124,8 @@ function jobsPanel(task, refreshNow) {
   return {
     node: panel.node,
     async update(rules, current, nowMs) {
+      // Comparisons and reports need a choice of rules, which bandit feedback has not.
+      buttons[0].hidden = buttons[1].hidden = rules.length === 1;
       const others = rules
         .filter((name) => name !== current)
         .map((name) => el("option", { value: name }, `rule ${name}`));

@@ -82,6 +82,10 @@ const roundsRemark = ({ open_rounds, left_out }) =>
   `${count(open_rounds)} open${left_out ? `; ${leftOut(left_out)}` : ""}`;
 
 function regretRemark(summary, noun) {
+  if (summary.estimated) {
+    const [change, margin] = [phrase("estimate"), number(summary.regret_margin)];
+    return known(summary.regret_margin) ? phrase("with_margin", { change, margin }) : change;
+  }
   if (known(summary.regret_bound)) return phrase("bound", { bound: number(summary.regret_bound) });
   return summary.regret < 0 ? `ahead of every ${noun}` : phrase("no_bound");
 }
