@@ -88,6 +88,7 @@ GROUPS = {
                 100_000 if rule == "ridge" else 3_000_000,
             )
             for rule in RULES
+            if "point" in RULES[rule].kinds
         },
         "replay, ewa with a fixed rate": (partial(arrays, rule="ewa", eta=ETA), 3_000_000),
         "replay, auto, 3 quantiles": (partial(vectors, kind="quantiles"), 1_000_000),

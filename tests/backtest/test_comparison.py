@@ -5,18 +5,18 @@ import pytest
 from hedgerow import InputError, compare, replay
 from hedgerow.backtest.compare import compare_table
 from hedgerow.backtest.oracles import OracleData
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.tables import read_table, settings_for
 from support.helpers import make_data
+from support.problems import FULL_RULES
 
 
 def test_each_rule_gets_its_own_settings_and_the_loss_that_replay_gives():
     values, outcomes = make_data(60, 3)
     shared = {"loss": "absolute", "prior": [3, 1, 1]}
     result = compare(values, outcomes, eta=0.3, **shared)
-    assert list(result.rules) == list(RULES)
+    assert list(result.rules) == list(FULL_RULES)
     for rule, standing in result.rules.items():
-        own = {"eta": 0.3} if "eta" in RULES[rule].settings else {}
+        own = {"eta": 0.3} if "eta" in FULL_RULES[rule].settings else {}
         alone = replay(values, outcomes, rule=rule, **own, **shared)
         assert standing.loss_per_round == pytest.approx(alone.loss / 60, rel=1e-12)
         assert standing.ratio == pytest.approx(alone.loss / alone.summary.mean_loss)
@@ -30,7 +30,7 @@ def test_a_frame_compares_as_its_arrays_do():
 
 
 def test_a_rule_that_refuses_the_table_is_listed_with_its_reason():
-    limit = RULES["ridge"].max_experts
+    limit = FULL_RULES["ridge"].max_experts
     rules = compare(*make_data(3, limit + 1)).rules
     assert [name for name, standing in rules.items() if standing.loss is None] == ["ridge"]
     assert str(limit) in rules["ridge"].reason

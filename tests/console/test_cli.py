@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow_console.cli import main
 from hedgerow_worker.worker import Worker
 from support.helpers import make_data, numpy_ewa, outcome, predictions, work_until_idle, xadd
+from support.problems import FULL_RULES
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_output_for_programs_is_utf8_in_any_locale(monkeypatch, tmp_path):
 
 def test_compare_sets_the_oracles_apart(run, data):
     rules, oracles, _ = run("compare", data[0], "--switches", 2).split("in hindsight")
-    assert all(f"\n{rule} " in rules for rule in RULES)
+    assert all(f"\n{rule} " in rules for rule in FULL_RULES)
     assert all(text in oracles for text in ("best expert", "convex", "linear", "switches <= 2"))
 
 

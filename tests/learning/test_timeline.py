@@ -61,8 +61,7 @@ def test_the_bound_is_the_one_that_the_summary_gave_at_the_time(eta):
         rounds = curves.rounds[point]
         then = replay(values[:rounds], outcomes[:rounds], rule="ewa", eta=eta).summary
         assert curves.bound[point] == pytest.approx(then.regret_bound)
-    values[5, 1] = np.nan
-    assert replay(values, outcomes, rule="ewa", eta=eta).curves.bound is None
+    assert replay(values, outcomes, rule="ewa", eta=eta, forget=0.9).curves.bound is None
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -12,13 +12,13 @@ from hedgerow.ledger.archive.past_forecasts import past_forecasts
 from hedgerow.ledger.backtests import add_backtest
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.changes import Add
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import prediction_blocks
 from hedgerow.schema.table import Table
 from support.helpers import BOTH, Bench, make_data, outcome, predictions
 from support.lives import corrected, make_life
+from support.problems import RULES_AND_KINDS
 
-CASES = [(rule, kind) for rule, one in RULES.items() for kind in one.kinds if kind != "actions"]
+CASES = [(rule, kind) for rule, kind in RULES_AND_KINDS if kind != "actions"]
 
 
 def add(bench, table):

@@ -15,12 +15,12 @@ from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema import limits
 from hedgerow.schema.blocks import pack, unpack
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.schema.table import Table
 from hedgerow.views.task import Viewer
 from support.helpers import BOTH, Bench, outcome, predictions
+from support.problems import FULL_RULES
 
 
 @pytest.fixture
@@ -91,10 +91,10 @@ def test_dropping_changes_no_forecast_of_a_rule_that_does_not_count_sleepers(rul
         assert getattr(summary, name) == pytest.approx(getattr(expected, name)), name
 
 
-@pytest.mark.parametrize("seed", range(len(RULES)))
+@pytest.mark.parametrize("seed", range(len(FULL_RULES)))
 def test_batches_and_restarts_change_nothing_under_churn(seed, hasty):
     rng = random.Random(seed)
-    options = {"rule": list(RULES)[seed], "pool": seed % 4 == 3, "archived": seed % 3 > 0}
+    options = {"rule": list(FULL_RULES)[seed], "pool": seed % 4 == 3, "archived": seed % 3 > 0}
     options |= {"history_bytes": 2**15, "max_series": rng.choice([9, 1000])}
     whole, cut, sent = Bench(**options), Bench(**options), []
     for number, event in enumerate(passing_experts(90, seed)):
@@ -203,7 +203,7 @@ def test_a_task_whose_every_scored_expert_was_dropped_still_has_a_summary(hasty)
     bench = Bench(max_experts=2, rule="ewa")
     bench.send(predictions(0, BOTH), outcome(0, 1), *(outcome(n, 1) for n in range(1, 20)))
     summary = bench.send(predictions(20, {"c": 1, "d": 2}))
-    assert (summary.rounds, list(summary.experts), summary.regret_bound) == (1, ["c", "d"], None)
+    assert (summary.rounds, list(summary.experts), summary.regret) == (1, ["c", "d"], 0)
     assert Viewer(bench.ledger).curves().loss == [1]
 
 

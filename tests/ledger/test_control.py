@@ -13,11 +13,11 @@ from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
 from hedgerow.ledger.receipts import receipt_of
 from hedgerow.schema.changes import Pause, Pin, Rebuild, Set
-from hedgerow.schema.rule_catalog import RULES
 from support.helpers import BOTH, TICK, Bench, outcome, prediction, predictions
 from support.lives import corrected, make_life
+from support.problems import FULL_RULES
 
-CASES = [(rule, kind) for rule, listing in RULES.items() for kind in listing.kinds]
+CASES = [(rule, kind) for rule, listing in FULL_RULES.items() for kind in listing.kinds]
 EVERYONE = [f"e{number}" for number in range(12)]
 
 
@@ -309,10 +309,13 @@ def test_the_same_change_again_does_nothing():
     assert bench.rename("a", "z") == bench.rename("a", "z")
 
 
-def test_a_pause_ends_the_regret_bound():
+def test_what_a_pause_costs_is_added_to_the_regret_bound():
     bench = Bench(rule="ewa")
-    assert bench.send(predictions(1, BOTH), outcome(1, 1)).regret_bound is not None
-    assert bench.pause("a").no_bound_because == "experts were paused, pinned or added"
+    before = bench.send(predictions(1, BOTH), outcome(1, 1)).bound_terms
+    bench.pause("a")
+    after = bench.send(predictions(2, BOTH), outcome(2, 1))
+    assert (before.changes, after.bound_terms.changes, after.regret) == (0, 4, 5)
+    assert after.regret_bound == pytest.approx(before.total + 4)
 
 
 def test_declaring_an_expert_in_a_full_task_takes_the_place_of_one_long_gone():

@@ -76,6 +76,13 @@ def relearns(name, settings):
     return "-1" in name and settings.rule == "auto"
 
 
+def goes_on_otherwise(name, settings):
+    """These fixtures have sleepers, with whom `ewa` now tunes its rate in another way."""
+    return relearns(name, settings) or (
+        "-1" in name and settings.rule == "ewa" and not settings.eta
+    )
+
+
 def check(found, expected, relearnt, *also):
     """After relearning only the counts, and what is named, must be as they were."""
     names = [*_COUNTS, *also] if relearnt else expected
@@ -101,7 +108,8 @@ def test_tasks_in_redis(client, folder, expected):
     unused = {task: unused_keys(client, TaskKeys.of(task)) for task in tasks}
     work_until_idle(Worker(client))
     for task, settings in tasks.items():
-        check(results_of(client, task), expected[task]["later"], relearns(folder.name, settings))
+        later = expected[task]["later"]
+        check(results_of(client, task), later, goes_on_otherwise(folder.name, settings))
         parts = read_parts(client, keys := TaskKeys.of(task))
         assert format_of(parts["head"]) == FORMAT
         reopened = checkpoint.restore(settings, parts).summary()
@@ -155,10 +163,21 @@ def check_ledger(name, stored):
     ledger = checkpoint.restore(settings, parts)
     assert contents_of(ledger) == close_to(stored["contents"])
     forecasts = forecasts_after(ledger, stored["entries"])
-    if relearns(name, settings):
+    if settings.rule == "ewa" and settings.forget == 1:
+        summary = ledger.summary()
+        assert 0 <= summary.regret_bound >= summary.regret
+    if goes_on_otherwise(name, settings):
         assert [round for round, *_ in forecasts] == [round for round, *_ in stored["forecasts"]]
     else:
         assert forecasts == close_to(stored["forecasts"])
+
+
+def test_a_migrated_bound_is_the_one_that_the_task_would_have_had():
+    migrated = Mixture.load(FIXTURES / "format-1" / "actions.mixture")
+    new = Mixture(**msgspec.structs.asdict(migrated.settings))
+    go_on(new, range(30))
+    assert migrated.summary().bound_terms.changes == 0
+    assert migrated.summary().regret_bound == pytest.approx(new.summary().regret_bound)
 
 
 def test_auto_relearns_under_a_loss_of_your_own():

@@ -120,7 +120,7 @@ def test_scores_follow_a_revision_but_weights_and_forecasts_stand():
     assert (after.rounds, after.loss, after.revised, after.rejected) == (1, 118**2, 1, 0)
     assert after.experts["b"].loss == 117**2
     assert (after.weights, len(bench.forecasts)) == (before.weights, 1)
-    assert "revised" in after.no_bound_because
+    assert after.bound_terms.changes == after.regret - before.regret == 40
 
 
 def test_a_wild_outcome_leaves_no_trace_in_the_scores_once_void():

@@ -8,11 +8,11 @@ import pytest
 
 from hedgerow.schema.blocks import PREDICT, SETTLE, pack, unpack
 from hedgerow.schema.events import encode
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.schedule import in_blocks
 from hedgerow.schema.table import Table
 from support.helpers import Bench, make_data
 from support.model import Model
+from support.problems import FULL_RULES
 from support.random_logs import random_log, random_policy
 
 
@@ -37,11 +37,11 @@ def test_the_ledger_agrees_with_the_model(seed):
         assert getattr(summary, count) == model.counts[count], count
 
 
-@pytest.mark.parametrize("seed", range(8 * len(RULES)))
+@pytest.mark.parametrize("seed", range(8 * len(FULL_RULES)))
 def test_batches_and_restarts_change_nothing(seed):
     rng = random.Random(seed)
     options = {
-        "rule": list(RULES)[seed % len(RULES)],
+        "rule": list(FULL_RULES)[seed % len(FULL_RULES)],
         "max_open_rounds": rng.choice([1, 5, 1000]),
         "history_bytes": rng.choice([1024, 4096, 2**20]),
         "max_experts": rng.choice([12, 100]),

@@ -12,11 +12,11 @@ from hedgerow.errors import InputError
 from hedgerow.ledger import checkpoint
 from hedgerow.ledger.rebuild.relearn import Relearner
 from hedgerow.ledger.rebuild.swap import swap_in
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.setting_changes import changed_settings
 from hedgerow.schema.settings import make_settings
 from support.helpers import Bench, outcome, prediction, predictions, void
 from support.lives import corrected, make_life
+from support.problems import FULL_RULES
 from support.random_logs import random_log
 
 
@@ -41,7 +41,7 @@ def all_weights(ledger):
     ]
 
 
-CASES = [("point", "auto", {"rule": rule}) for rule in RULES] + [
+CASES = [("point", "auto", {"rule": rule}) for rule in FULL_RULES] + [
     ("point", "ewa", {"rule": "auto"}),
     ("point", "mlpol", {"rule": "ewa", "pool": True, "eta": 0.1}),
     ("point", "ridge", {"rule": "boa", "loss": "absolute", "forget": 0.99}),
@@ -109,11 +109,11 @@ def test_the_scores_are_those_of_the_forecasts_that_were_issued(loss):
     )
 
 
-@pytest.mark.parametrize("seed", range(len(RULES)))
+@pytest.mark.parametrize("seed", range(len(FULL_RULES)))
 def test_with_nothing_to_correct_a_rebuild_changes_nothing(seed):
     rng = random.Random(seed)
     options = {
-        "rule": list(RULES)[seed],
+        "rule": list(FULL_RULES)[seed],
         "pool": seed % 3 == 0,
         "deadline": rng.choice([None, 0.1]),
     }
@@ -170,7 +170,7 @@ def test_a_provisional_forecast_stands_until_its_next_prediction():
     summary = bench.send(prediction("2", "b", 5), outcome("1", 1), outcome("2", 1))
     assert [one.value for one in bench.finals] == pytest.approx([2, 2, 1])
     assert summary.loss == pytest.approx(2)
-    assert summary.regret_bound is None
+    assert summary.regret <= summary.regret_bound
 
 
 def test_expired_and_backfilled_rounds_are_relearnt():

@@ -26,7 +26,7 @@ def test_a_commit_follows_the_batch_not_the_task():
         send_rows(bench, [0] * count, series)
         send_rows(bench, [1] * count, series, settled=False)
         bench.add(outcome(1, 1, series="s3"), predictions(2, BOTH, series="s3"))
-    assert large.commit() < 1.1 * small.commit() < 8500
+    assert large.commit() < 1.1 * small.commit() < 8800
 
 
 def test_what_is_stored_and_held_levels_off():

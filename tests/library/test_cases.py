@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError, Mixture, replay
-from hedgerow.schema.rule_catalog import RULES
 from support.helpers import Bench, make_data, outcome, predictions
+from support.problems import FULL_RULES
 
-every_rule = pytest.mark.parametrize("rule", RULES)
+every_rule = pytest.mark.parametrize("rule", FULL_RULES)
 
 
 def test_losses_too_large_for_raw_weights():
@@ -28,7 +28,7 @@ def test_a_value_that_is_not_finite_is_asleep_and_counted(rule, bad):
     assert (record.unusable, record.rounds, record.regret) == (1, 0, 0)
 
 
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"median"}))
+@pytest.mark.parametrize("rule", sorted(FULL_RULES.keys() - {"median"}))
 def test_a_prior_weighs_the_first_forecast(rule):
     assert Mixture(rule, prior={"a": 3, "b": 1}).predict({"a": 10, "b": 20}) == pytest.approx(12.5)
 
@@ -45,13 +45,13 @@ def test_an_expert_that_the_prior_leaves_out_gets_an_ordinary_one(prior, share):
     assert Mixture(prior=prior).predict({"a": 0, "other": 1}) == pytest.approx(share)
 
 
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"ridge"}))
+@pytest.mark.parametrize("rule", sorted(FULL_RULES.keys() - {"ridge"}))
 def test_quantiles_are_averaged_level_by_level(rule):
     forecast = Mixture(rule, levels=[0.1, 0.5, 0.9]).predict({"a": (1, 2, 3), "b": (3, 4, 9)})
     assert forecast == pytest.approx({0.1: 2, 0.5: 3, 0.9: 6})
 
 
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"mean", "median"}))
+@pytest.mark.parametrize("rule", sorted(FULL_RULES.keys() - {"mean", "median"}))
 def test_an_outcome_of_zero_is_learnt_and_only_once(rule):
     bench = Bench(rule=rule)
     once = bench.send(predictions("r", {"a": 0, "b": 2}), outcome("r", 0))

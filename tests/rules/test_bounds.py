@@ -94,7 +94,10 @@ def test_the_bound_for_a_fixed_rate(make, loss):
         )
         most = (eta * best + math.log(values.shape[1])) / (1 - math.exp(-eta))
         assert result.loss <= most + 1e-9
-        assert result.summary.regret_bound == pytest.approx(most - best, abs=1e-9)
+        assert result.regret <= result.summary.regret_bound + 1e-9
+        # Hoeffding's lemma allows each round a gap of eta / 8.
+        textbook = math.log(values.shape[1]) / eta + eta * len(values) / 8
+        assert result.summary.regret_bound <= textbook + 1e-9
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -138,20 +141,15 @@ def test_the_bound_adds_up_over_series():
     assert together.summary().regret_bound == pytest.approx(sum(bounds))
 
 
-def test_no_bound_is_shown_once_an_assumption_fails():
-    delayed = Mixture(rule="ewa", eta=0.5)
-    for round in (1, 2):
-        delayed.predict([0, 1], round=round)
-    delayed.update(1, round=1)
-    assert delayed.summary().regret_bound is not None
-    delayed.update(1, round=2)
-    for summary, reason in [
-        (delayed.summary(), "after the next forecast"),
-        (replay([[0, 1], [0, None]], [1, 1], rule="ewa").summary, "asleep"),
-        (replay([[0, 1]], [1], rule="ewa", eta=1, gradient=True).summary, "gradient"),
-        (replay([[0, 1]], [1], rule="mlpol").summary, "mlpol"),
+def test_no_bound_is_shown_where_none_holds():
+    own = (lambda z, y: abs(z - y) ** 0.5, lambda z, y: 1.0)
+    for options, reason in [
+        ({"rule": "ewa", "forget": 0.9}, "forgetting"),
+        ({"rule": "ewa", "loss": own, "gradient": True}, "convex"),
+        ({"rule": "mlpol"}, "mlpol"),
     ]:
-        assert summary.regret_bound is None
+        summary = replay([[0, 1]], [1], **options).summary
+        assert summary.regret_bound is summary.bound_terms is None
         assert reason in summary.no_bound_because
 
 

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError, Mixture, replay
-from hedgerow.schema.rule_catalog import RULES
 from support.helpers import make_data
+from support.problems import FULL_RULES
 
 SQUARE = (lambda z, y: (z - y) ** 2, lambda z, y: 2 * (z - y))
 POISSON = (lambda z, y: z - y * math.log(z), lambda z, y: 1 - y / z)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", FULL_RULES)
 def test_a_loss_written_by_hand_gives_what_the_built_in_one_does(rule):
     values, outcomes = make_data(100, 4, asleep=0.3)
     own, built_in = (replay(values, outcomes, rule=rule, loss=loss) for loss in (SQUARE, "square"))

@@ -10,12 +10,12 @@ from scipy.optimize import minimize
 from hedgerow import Mixture, replay
 from hedgerow.backtest.engine import replay_table
 from hedgerow.jit import decay, entry, logarithm
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import LOSSES, make_settings
 from hedgerow.tables import read_table
 from support.helpers import make_data, numpy_ewa
+from support.problems import FULL_RULES
 
-VARIANTS = [{"rule": rule} for rule in RULES] + [
+VARIANTS = [{"rule": rule} for rule in FULL_RULES] + [
     {"rule": "ewa", "eta": 0.3},
     {"rule": "ewa", "gradient": True},
     {"rule": "mlpol", "gradient": False},

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.rule_catalog import BANDIT, RULES
 from hedgerow.schema.table import Table
 
 KINDS = {
@@ -14,9 +14,11 @@ KINDS = {
     "quantiles": {"kind": "quantiles", "levels": [0.1, 0.5, 0.9]},
     "actions": {"kind": "actions"},
 }
+# Those that learn from every expert's loss. The other has tests of its own.
+FULL_RULES = {name: one for name, one in RULES.items() if BANDIT not in one.kinds}
 RULES_AND_KINDS = [
     (rule, kind)
-    for rule, listing in RULES.items()
+    for rule, listing in FULL_RULES.items()
     for kind, options in KINDS.items()
     if options["kind"] in listing.kinds
 ]

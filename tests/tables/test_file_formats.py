@@ -10,11 +10,11 @@ import xlsxwriter
 
 from hedgerow import InputError
 from hedgerow.backtest.engine import replay_quickly, replay_table
-from hedgerow.schema.rule_catalog import RULES
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from hedgerow.tables import ReadOptions, read_table
 from support.helpers import make_data
+from support.problems import FULL_RULES
 
 NAN = np.nan
 
@@ -257,7 +257,7 @@ def test_a_hub_with_two_targets_needs_one_chosen(hub):
     assert (table.experts, table.outcomes[0]) == (["team-a"], 70)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", FULL_RULES)
 @pytest.mark.parametrize("oddity", [None, "open", "gap", "repeat", "wild", "asleep"])
 def test_the_quick_replay_is_the_ledgers(rule, oddity):
     values, outcomes = make_data(150, 3)

@@ -44,5 +44,5 @@ class Hedge:
 def _step(setup: Setup, states: States, rounds: Rounds, costs: Floats) -> None:
     state, round = state_at(states, 0), round_at(rounds, 0)
     pooled: Any = None  # Only the bound has a use for it.
-    ewa.learn(setup, state, round, costs, 0.0)
+    ewa.learn(setup, state, round, costs, 0.0, True)
     ewa.predict(setup, state, pooled, round)

@@ -40,6 +40,6 @@ def rule_pointers(
 
     if rule not in _compiled:
         examples = setup, states, 0, pooled, rounds, 0
-        feedback = Feedback(setup.prior, 0.0, setup.prior, 0.0, 0.0, 0.0, False)
+        feedback = Feedback(setup.prior, 0.0, setup.prior, 0.0, 0.0, 0.0, False, False)
         _compiled[rule] = pointer_to(predict, *examples), pointer_to(update, *examples, feedback)
     return _compiled[rule]

@@ -214,9 +214,9 @@ def learn_with(
     learner, binned = learner_of(learning, key), _take_in_hand(learning, key, round, not backfill)
     # A draw must be weighed by its true probability, pins and all.
     if has_roles(round) and roles.has_pinned(round) and not learning.setup.loss.bandit:
-        _update_without_pins(learning, learner, rounds, row, outcome, backfill)
+        _update_without_pins(learning, learner, rounds, row, outcome, issued_at)
     else:
-        _update(update, learning, learner, rounds, row, sums, outcome, backfill)
+        _update(update, learning, learner, rounds, row, sums, outcome, issued_at)
     outlying = learning.finds_outliers and _count_outliers(learning, round)
     if not backfill:
         step = next_step(learning.scores, learning.keys[key])
@@ -238,7 +238,7 @@ def _update(
     row: int,
     sums: RoundSums,
     outcome: float,
-    backfill: bool,
+    issued_at: int,
 ) -> None:
     setup, own, pooled, theirs = (
         learning.setup,
@@ -247,7 +247,9 @@ def _update(
         learning.their_losses,
     )
     costs, own_cost = (learning.costs, 0.0) if setup.loss.gradient else (theirs, sums.loss)
-    feedback = Feedback(costs, own_cost, theirs, sums.loss, sums.mean_loss, outcome, backfill)
+    prompt, backfill = learning.learnt_at[learner] <= issued_at, issued_at == BACKFILL
+    ours, of_mean = sums.loss, sums.mean_loss
+    feedback = Feedback(costs, own_cost, theirs, ours, of_mean, outcome, prompt, backfill)
     if update is None:
         learning.update(setup, own, learner, pooled, rounds, row, feedback)
     else:
@@ -256,7 +258,7 @@ def _update(
 
 @kernel
 def _update_without_pins(
-    learning: Learning, learner: int, rounds: Rounds, row: int, outcome: float, backfill: bool
+    learning: Learning, learner: int, rounds: Rounds, row: int, outcome: float, issued_at: int
 ) -> None:
     """The rule learns from its own forecast, which it made of those who are active."""
     setup, round = learning.setup, round_at(rounds, row)
@@ -265,7 +267,7 @@ def _update_without_pins(
         reveal(round, round.predictions[0])
     sums = score(learning, round, roles.find_below(setup, round, PINNED), outcome, True)
     if sums.rounds:
-        _update(None, learning, learner, rounds, row, sums, outcome, backfill)
+        _update(None, learning, learner, rounds, row, sums, outcome, issued_at)
     roles.swap_own(round)
     roles.find_below(setup, round, PAUSED)
 

@@ -16,9 +16,10 @@ UNMATCHED: Final = 4
 CONFLICT: Final = 7  # This one and the next two are rejections.
 NOTHING_TO_VOID: Final = 8
 BAD_OUTCOME: Final = 9
-FORGOTTEN: Final = 14  # This one and the next are rejections that leave no annotation.
+FORGOTTEN: Final = 14  # This one and the next two are rejections that leave no annotation.
 LONE_LOSS: Final = 15
-STATUSES: Final = 16
+NOT_DRAWN: Final = 16
+STATUSES: Final = 17
 
 LONE_LOSSES: Final = 10  # In a row, after which a task with no `feedback` takes no more.
 
@@ -54,13 +55,17 @@ _WORDS = {
         " nothing; create the task with feedback=bandit to learn from the drawn action alone, or"
         " set feedback=full to go on as it is",
     ),
+    NOT_DRAWN: (
+        "rejected",
+        "the losses must have a finite number for the action that was drawn",
+    ),
     REPLACED: ("replaced", "the expert sent a newer prediction before the round closed"),
     REVISED: ("revised", "a revision took the place of the outcome"),
     VOIDED: ("voided", "the outcome was withdrawn"),
 }
 _BAD_OUTCOMES = {
     "probabilities": "an outcome must be one of the classes, or from 0 to 1 if there are none",
-    "actions": "the losses must include a finite number; under bandit feedback, the drawn action's",
+    "actions": "the losses must include a finite number",
 }
 
 

@@ -90,7 +90,9 @@ def apply_event(
                 _draw(state, given.key, event)
         if loss.bandit and has_losses:
             outcome = losses.loss_of_drawn(state, outcome)
-        if event.step & SETTLE:
+        if loss.bandit and has_losses and math.isnan(outcome):
+            on_outcome = status.NOT_DRAWN
+        elif event.step & SETTLE:
             on_outcome = _settle(state, outcome, event.step & REVISE != 0)
             if on_outcome == status.APPLIED and not event.step & PREDICT:
                 _count_experts(state, given, False)

@@ -8,8 +8,8 @@ the weights that were issued, so late outcomes slow the rate as far as they did 
 import math
 from typing import NamedTuple
 
-from hedgerow.jit import across, inlined, named_fields, named_rows
-from hedgerow.rules.blending import blend, exponential_weights, falling, highest, lowest, regret_of
+from hedgerow.jit import FAR, across, inlined, larger, named_fields, named_rows, smaller
+from hedgerow.rules.blending import blend, exponential_weights, falling, regret_of
 from hedgerow.rules.interface import Feedback, Pooled, Round, Rule, Setup, State, bound_of
 from hedgerow.schema.arrays import Floats, float_fields
 from hedgerow.schema.settings import CUSTOM_LOSS, Settings
@@ -42,7 +42,7 @@ def predict(setup: Setup, own: State, pooled: Pooled, round: Round) -> None:
 def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Feedback) -> None:
     (terms, learnt), scalars = bound_of(pooled), named_fields(_SCALARS, own.scalars)
     before, costs, own_cost = scalars.temperature, feedback.costs, feedback.own_cost
-    gaps = learn(setup, own, round, costs, own_cost)
+    gaps = learn(setup, own, round, costs, own_cost, feedback.prompt)
     gap = max(gaps.issued, gaps.own)  # A backfilled round's forecast was not of these experts.
     terms.scale += scalars.temperature - before
     terms.factor = max(terms.factor, setup.log_odds)
@@ -53,15 +53,21 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
 
 
 @inlined
-def learn(setup: Setup, own: State, round: Round, costs: Floats, own_cost: float) -> Gaps:
+def learn(
+    setup: Setup, own: State, round: Round, costs: Floats, own_cost: float, prompt: bool
+) -> Gaps:
     """`update`, without the bound."""
     regret, presence = named_rows(Rows, own.rows).regret, round.presence
     scalars = named_fields(_SCALARS, own.scalars)
     discount(setup.forget, regret, presence)
     before = setup.forget * scalars.temperature
-    gaps = charge_for_gaps(_rate(setup, before), regret, presence, round.weights, costs, own_cost)
-    tuned = before + gaps.issued / log_awake(presence)
-    scalars.temperature = tuned if math.isnan(setup.eta) else 1.0 / setup.eta
+    # An action may have had weight, and then no loss.
+    eta, current = _rate(setup, before), prompt and setup.forget == 1.0 and not setup.loss.given
+    gaps = charge_for_gaps(eta, regret, presence, round.weights, current, costs, own_cost)
+    if math.isnan(setup.eta):
+        scalars.temperature = before + gaps.issued / log_awake(presence)
+    else:
+        scalars.temperature = 1.0 / setup.eta
     return gaps
 
 
@@ -82,31 +88,54 @@ def discount(forget: float, regret: Floats, presence: Floats) -> None:
 
 
 @inlined
-def charge(regret: Floats, presence: Floats, costs: Floats, own_cost: float, least: float) -> None:
-    """Take off each expert's cost beyond the round's least."""
+def charge(regret: Floats, presence: Floats, costs: Floats, own_cost: float, least: float) -> float:
+    """Take off each expert's cost beyond the round's least. Returns the new lead."""
+    lead = -FAR
     for expert in across(regret):
-        cost = costs[expert]
-        regret[expert] -= (cost if presence[expert] > 0.0 else own_cost) - least
+        cost, awake = costs[expert], presence[expert] > 0.0
+        regret[expert] = value = regret[expert] - ((cost if awake else own_cost) - least)
+        lead = larger(lead, value if awake else -FAR)
+    return lead
 
 
 @inlined
 def charge_for_gaps(
-    eta: float, regret: Floats, presence: Floats, weights: Floats, costs: Floats, own_cost: float
+    eta: float,
+    regret: Floats,
+    presence: Floats,
+    weights: Floats,
+    current: bool,
+    costs: Floats,
+    own_cost: float,
 ) -> Gaps:
-    """Charge the experts. The mix loss is the fall in ln(Σ prior * exp(eta * regret)) / eta."""
-    least, lead = lowest(costs, presence), highest(regret, presence)
-    before = present = issued = after = 0.0
+    """Charge the experts. The weights are `current` if they are still the learner's.
+
+    The mix loss is the fall in ln(Σ prior * exp(eta * regret)) / eta. Each sum is taken from its
+    own lead, so that it stays exact when a weight underflows.
+    """
+    least, lead = FAR, -FAR
     for expert in across(regret):
-        weight, excess = _weight(eta, regret, presence, expert, lead), costs[expert] - least
-        before += weight
-        present += weight * excess
-        issued += weights[expert] * (excess if presence[expert] > 0.0 else own_cost - least)
-    charge(regret, presence, costs, own_cost, least)
-    new_lead = highest(regret, presence)  # So that it stays exact when a weight underflows.
+        cost, value, awake = costs[expert], regret[expert], presence[expert] > 0.0
+        least, lead = smaller(least, cost if awake else FAR), larger(lead, value if awake else -FAR)
+    issued = leading_prior = leading_weight = after = 0.0
     for expert in across(regret):
-        after += _weight(eta, regret, presence, expert, new_lead)
+        cost, weight, prior = costs[expert], weights[expert], presence[expert]
+        issued += weight * ((cost if prior > 0.0 else own_cost) - least)
+        leading_prior += prior if regret[expert] == lead else 0.0
+        leading_weight += weight if regret[expert] == lead else 0.0
+    before, present = leading_prior / leading_weight, issued  # A leader's exponential is 1.
+    if not current:
+        before = present = 0.0
+        for expert in across(regret):
+            weight = presence[expert] * falling(eta, regret[expert] - lead)
+            before += weight
+            present += weight * (costs[expert] - least)
+        present /= before
+    new_lead = charge(regret, presence, costs, own_cost, least)
+    for expert in across(regret):
+        after += presence[expert] * falling(eta, regret[expert] - new_lead)
     mix = lead - new_lead + math.log(before / after) / eta
-    return Gaps(max(issued - mix, 0.0), max(present / before - mix, 0.0), own_cost - least - mix)
+    return Gaps(max(issued - mix, 0.0), max(present - mix, 0.0), own_cost - least - mix)
 
 
 @inlined
@@ -115,11 +144,6 @@ def log_awake(presence: Floats) -> float:
     for expert in across(presence):
         experts += presence[expert] > 0.0
     return math.log(max(experts, 2))
-
-
-@inlined
-def _weight(eta: float, regret: Floats, presence: Floats, expert: int, lead: float) -> float:
-    return float(presence[expert] * falling(eta, regret[expert] - lead))
 
 
 def _why_no_bound(settings: Settings) -> str | None:

@@ -119,7 +119,8 @@ def _score_members(setup: Setup, scalars: Record, round: Round, outcome: float) 
     least, most = lowest(costs, in_play), highest(costs, in_play)
     if most - least > 1e-9 * abs(most) and not math.isnan(sum_of(costs)):
         rate = log_awake(in_play) / scalars.gap
-        gaps = charge_for_gaps(rate, scalars.member_regrets, in_play, memo.trust, costs, 0.0)
+        regrets = scalars.member_regrets
+        gaps = charge_for_gaps(rate, regrets, in_play, memo.trust, False, costs, 0.0)
         scalars.gap += gaps.issued
 
 

@@ -121,6 +121,7 @@ class Feedback(NamedTuple):
     own_loss: float
     mean_loss: float  # Of the plain mean.
     outcome: float
+    prompt: bool  # Whether the learner has learnt nothing since the forecast.
     backfill: bool  # Whether the round was learnt before, and now has only its late experts.
 
 

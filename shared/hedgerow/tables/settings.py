@@ -10,7 +10,7 @@ from hedgerow.schema.table import Table
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import is_long
 
-SHAPING = ("kind", "loss", "classes", "levels")  # The options that say how to read values.
+SHAPING = ("kind", "loss", "classes", "levels", "feedback")  # These say how to read values.
 _LABEL_COLUMNS = {"probabilities": "class", "quantiles": "quantile"}
 
 

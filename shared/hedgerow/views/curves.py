@@ -102,6 +102,7 @@ def _agree_with_periods(amounts: Floats, rounds: Floats, periods: Ints, points: 
     losses = np.column_stack([sums["loss"], sums["mean_loss"]])
     exact, scale = np.hstack([losses, ours - theirs]), np.hstack([losses, abs(ours) + abs(theirs)])
     wrong = abs(np.add.reduceat(amounts, starts) - exact) > 1e-6 * abs(scale)
+    wrong |= points.settings.is_bandit
     if wrong.any():
         places = np.searchsorted(periods[starts], periods)
         shares = rounds / np.add.reduceat(rounds, starts)[places]

@@ -87,15 +87,19 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         guard.learn(loss, auto, pooled, round, feedback)
         _learn_backfill(loss, auto, feedback)
         return
+    learns = True
     if not loss.probabilities:
         outliers.take_values(auto, round)
         learns = shifts.check_outcome(auto, round, outcome)
         round.extras.restarted = 1.0 if bool(key.offset) != bool(auto.memo.offset) else 0.0
-        if not learns or not (outcome or auto.memo.size):  # Zeros all round teach nothing.
-            return
-        outliers.learn(auto, round.presence, outcome - key.offset)
+        learns &= bool(outcome or auto.memo.size)  # Zeros all round teach nothing.
+        if learns:
+            outliers.learn(auto, round.presence, outcome - key.offset)
     outliers.leave_out(auto, round.presence)
-    guard.learn(loss, auto, pooled, round, feedback)
+    if not round.extras.outlying_outcome:  # The guard sees every round that is scored.
+        guard.learn(loss, auto, pooled, round, feedback)
+    if not learns:
+        return
     if key.offset:
         outcome, losses = outcome - key.offset, auto.scratch.losses
         if not (can_score(loss, outcome) and _rescore(loss, round, outcome, losses)):
