@@ -1,4 +1,4 @@
-"""Each rule's loss over the plain mean's on folders of tables, and how `auto` covers and copes.
+"""Each rule's loss over the plain mean's on folders of tables, the bounds, and how `auto` copes.
 
 NAME.csv or NAME.csv.gz is a table, and NAME_outcomes beside it holds its outcomes if it has none.
 A table of the same name in the subfolder `context` has a row of context for each round.
@@ -103,6 +103,25 @@ def wild_costs(table, most, loss=None, seed=0):
     )
 
 
+def undelayed(table):
+    """Each round is forecast when its last horizon was, and its final outcome comes at once."""
+    if table.issued_at is None:
+        return table
+    rounds = pl.DataFrame({"issued": table.issued_at, "round": list(table.rounds)})
+    last = pl.struct(pl.col("issued").max().over("round"), "round")
+    places = rounds.select(last.rank("dense")).to_series().to_numpy() * 1.0
+    times = {"issued_at": places, "known_at": places + 0.5, "reports": None}
+    return replace(table, outcomes=final_outcomes(table), **times)
+
+
+def bounds(table, loss=None):
+    """Regret and bound as shares of the loss, under `auto` and `ewa`, and what delay adds."""
+    auto, ewa = (run(table, loss=loss, rule=rule).summary for rule in ("auto", "ewa"))
+    prompt = run(undelayed(table), loss=loss, rule="ewa").summary
+    shares = (size / one.loss for one in (auto, ewa) for size in (one.regret, one.regret_bound))
+    return *(f"{each:z.3f}" for each in shares), f"{ewa.regret_bound / prompt.regret_bound:.3g}"
+
+
 def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -140,6 +159,10 @@ def main():
     for name, table in told.items():
         with_it = [ratio(table, loss_of(name), convex=convex) for convex in (False, True)]
         print_ratios(f"`{name}`, with context", with_it + [math.nan] * (len(COLUMNS) - 2))
+
+    print_head("", "`auto`'s regret", "Its bound", "`ewa`'s regret", "Its bound", "Over undelayed")
+    for name, table in tables.items():
+        print_row(f"`{name}`", *bounds(table, loss_of(name)))
 
     print_head("", "Covered", "Worst part", "Interval score", "A wild prediction", "A wild outcome")
     for name, table in tables.items():

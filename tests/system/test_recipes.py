@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,6 +23,7 @@ from support.helpers import ROOT, doing_jobs, eventually, final_forecasts
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## (.*?)\n.*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+ROUTING = "Routing requests among models"
 ON_A_REAL_SERVER = pytest.mark.parametrize("_server", ["real"], indirect=True)
 
 
@@ -30,7 +33,7 @@ def _environment(url):
 
 
 @ON_A_REAL_SERVER
-@pytest.mark.parametrize("title", RECIPES)
+@pytest.mark.parametrize("title", [title for title in RECIPES if title != ROUTING])
 def test_the_recipe_works(title, url, client, worker, request, tmp_path):
     script = RECIPES[title].replace("$HOME/.hedgerow/redis.sock", unquote(url[len("unix://") :]))
     for program in ("curl", "redis-cli"):
@@ -58,6 +61,39 @@ def test_the_recipe_works(title, url, client, worker, request, tmp_path):
             if endless:
                 shell.send_signal(signal.SIGTERM)
     assert (shell.returncode, status.rejected, status.late) == (0, 0, 0)
+
+
+class _Models(BaseHTTPRequestHandler):
+    """Only the medium one always answers."""
+
+    def do_GET(self):
+        self.server.asked.append(self.path[1:])
+        self.send_response(
+            200 if self.path == "/medium" or len(self.server.asked) % 4 == 0 else 503
+        )
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@ON_A_REAL_SERVER
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_requests_are_routed_to_the_model_that_works(url, client, worker, as_in_manual):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Models) as models:
+        models.asked, address = [], f"127.0.0.1:{models.server_port}"
+        threading.Thread(target=models.serve_forever, args=[0.01]).start()
+        try:
+            script = as_in_manual(RECIPES[ROUTING]).replace("localhost:8001", address)
+            printed = subprocess.check_output(["sh", "-ec", script], env=_environment(url))
+        finally:
+            models.shutdown()
+    eventually(lambda: read_status(client, "router").rounds == 60)
+    status = read_status(client, "router")
+    assert models.asked == [one.value for one in final_forecasts(client, "router")]
+    assert models.asked[30:].count("medium") > 18
+    assert (status.best_expert, status.rejected) == ("medium", 0)
+    assert b"an estimate" in printed
 
 
 CONTROL = (ROOT / "docs/control.md").read_text()
