@@ -32,6 +32,8 @@ def random_settings(rng, kind, *, tight=False, partitions=1, **limits):
         "pool": rng.random() < 0.3,
         "backfill": kind != "actions" and rng.random() < 0.3,
     }
+    if kind == "actions" and rng.random() < 0.5:
+        options |= {"feedback": "bandit", "rule": None}
     if partitions > 1:
         labels = {"classes" if kind == "probabilities" else "levels": _LABELS.get(kind)}
         options |= {"partitions": partitions, **labels}

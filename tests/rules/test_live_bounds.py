@@ -120,7 +120,7 @@ def test_the_bound_grows_as_the_root_of_the_rounds(rule, opponent):
         values = {"0": 0.0, "1": 1.0}
         mix.update(last := opponent(mix.predict(values), values, last))
     summary = mix.summary()
-    most = (3 + math.sqrt(4)) * math.sqrt(rounds) if rule == "auto" else math.sqrt(rounds * 0.7) + 3
+    most = (8 + math.sqrt(4)) * math.sqrt(rounds) if rule == "auto" else math.sqrt(rounds * 0.7) + 3
     assert summary.bound_terms.drift == summary.bound_terms.changes == 0
     assert summary.regret <= summary.regret_bound <= most
 

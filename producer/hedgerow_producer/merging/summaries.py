@@ -47,7 +47,8 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.changes = merge_changes(part.changes for part in parts)[-CHANGES_SHOWN:]
     if recent := [part.recent for part in parts if part.recent]:
         whole.recent = merge_recent(recent)
-    for name in ("archive_error", "coverage_asked", "labels"):  # An idle partition has none.
+    # An idle partition has none of these.
+    for name in ("archive_error", "coverage_asked", "labels", "estimated"):
         given = (getattr(part, name) for part in parts)
         setattr(whole, name, next(filter(None, given), getattr(whole, name)))
     if scored:
@@ -81,7 +82,8 @@ def _count_names(kind: type[msgspec.Struct]) -> list[str]:
 def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
     whole.against_mean = merge_gains([(p.against_mean, p.loss, p.mean_loss) for p in scored])
     whole.scale_free = scored[0].scale_free
-    if len(scored) > 1:  # A partition with one series has no scale to be free of.
+    # A partition with one series has no scale to be free of, and estimates are not by series.
+    if len(scored) > 1 and not whole.estimated:
         gains = [(part.scale_free or part.against_mean, part.rounds) for part in scored]
         whole.scale_free = merge_scale_free(gains)
     if whole.estimated:

@@ -146,7 +146,8 @@ def _has_changed(scalars: Record, rows: Rows, drawn: int, loss: float) -> bool:
     rows.means[drawn] += error / rows.draws[drawn]
     scalars.rounds += 1.0
     scalars.mean += (loss - scalars.mean) / scalars.rounds
-    return bool(max(rows.rises[drawn], rows.falls[drawn]) > _EVIDENCE + math.log(scalars.rounds))
+    beyond = max(rows.rises[drawn], rows.falls[drawn]) - _EVIDENCE
+    return bool(beyond > 0.0 and beyond > math.log(scalars.rounds))
 
 
 @inlined

@@ -20,7 +20,7 @@ function expertRemarks(expert, troubles) {
 
 function lossCell({ each, loss_margin, rounds }) {
   if (!known(loss_margin)) return number(each);
-  const margin = number(Number((loss_margin / rounds).toPrecision(2)));
+  const margin = number(loss_margin / rounds, 3);
   return phrase("give_or_take", { value: number(each), margin });
 }
 

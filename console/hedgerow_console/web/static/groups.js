@@ -23,7 +23,8 @@ function groupsPanel(by) {
       if (!found) return;
       const { total, left_out, groups: rows } = found;
       const which = rows.length < total ? `${rows.length} of ${count(total)}` : "first";
-      refill(panel.about, `The worst ${which}, against ${PLAIN_MEAN}.${leftOutSentence(left_out)}`);
+      const rival = rows.some((row) => row.mean_loss) ? `, against ${PLAIN_MEAN}` : "";
+      refill(panel.about, `The worst ${which}${rival}.${leftOutSentence(left_out)}`);
       refill(panel.body, table(groupColumns(found), rows));
     },
   };

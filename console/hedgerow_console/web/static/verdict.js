@@ -83,7 +83,7 @@ const roundsRemark = ({ open_rounds, left_out }) =>
 
 function regretRemark(summary, noun) {
   if (summary.estimated) {
-    const [change, margin] = [phrase("estimate"), number(summary.regret_margin)];
+    const [change, margin] = [phrase("estimate"), number(summary.regret_margin, 3)];
     return known(summary.regret_margin) ? phrase("with_margin", { change, margin }) : change;
   }
   if (known(summary.regret_bound)) return phrase("bound", { bound: number(summary.regret_bound) });

@@ -30,9 +30,10 @@ def bound_terms(pooled: Pooled, regret: float, loss: float) -> BoundTerms:
     """From the regret and our loss, as they are scored now."""
     terms = as_records(pooled.bound.scalars, BOUND)[0]
     learnt = pooled.bound.rows.max(initial=max(0.0, terms["over_mean"]))
-    allowance, learning = float(terms["scale"] * terms["factor"]), float(terms["learning"])
-    drift = _beyond_rounding(terms["drift"], allowance + learning)
-    return BoundTerms(allowance, learning, float(drift), float(changes(regret, learnt, loss)))
+    allowance = terms["scale"] * terms["factor"]
+    others = np.array([terms["learning"], terms["drift"]])
+    learning, drift = _beyond_rounding(others, allowance + others[0]).tolist()
+    return BoundTerms(float(allowance), learning, drift, float(changes(regret, learnt, loss)))
 
 
 def changes(regret: Any, learnt_regret: Any, loss: Any) -> Any:

@@ -1,11 +1,11 @@
 """The last stage, which gives `auto` its regret bound: regret matching, after an allowance.
 
 The rivals are the trusted experts and the plain mean. Until one of them leads by more than chance
-allows, the forecast is left as it is. Then the forecast's weight and theirs follow the leads.
+allows, the forecast is left as it is. Then it shares the weight with them, by their leads.
 
 `scatter` is the root of the summed squares of each round's largest regret. `squares` and `drift`
 are in units of its square, since a loss squared may be too small for a float. Together they are at
-least the sum of the squared leads. docs/rules.md has the argument.
+least the sum of the rivals' squared leads. docs/rules.md has the argument.
 """
 
 import math
@@ -40,8 +40,8 @@ def _follow(loss: Loss, auto: Auto, round: Round, allowance: float) -> None:
         shares[expert] = lead + of_mean / awake if auto.trusted[expert] > 0.0 else 0.0
     if not sum_of(shares):
         return
-    total = series.over_own + sum_of(shares)
-    kept, auto.memo.guarded = series.over_own / total, 1.0
+    total = _own_lead(series) + sum_of(shares)
+    kept, auto.memo.guarded = _own_lead(series) / total, 1.0
     for expert in range(len(shares)):
         shares[expert] /= total
         round.weights[expert] = kept * round.weights[expert] + shares[expert]
@@ -66,13 +66,13 @@ def learn(loss: Loss, auto: Auto, pooled: Pooled, round: Round, feedback: Feedba
     to_own = _regret_to_own(loss, auto, feedback) if whole and auto.memo.guarded else 0.0
     _count(series, terms, -1.0)
 
-    before = series.scatter
+    before, own_lead = series.scatter, _own_lead(series)
     largest = max(ours - lowest(feedback.losses, auto.trusted), to_mean, to_own, 0.0)
     series.scatter = math.hypot(before, largest)
     unit = 1.0 / (series.scatter + TINY)
     old, new = _ALLOWANCE * before, _ALLOWANCE * series.scatter
     squares, drift = _growth(series.over_mean, to_mean, old, new, unit)
-    own_squares, own_drift = _growth(series.over_own, to_own, 0.0, 0.0, unit)
+    of_own = 2.0 * (own_lead * unit) * within(to_own * unit, _LARGEST)
     for expert in across(regret):
         added = ours - feedback.losses[expert]
         added = added if auto.trusted[expert] > 0.0 else 0.0
@@ -82,9 +82,9 @@ def learn(loss: Loss, auto: Auto, pooled: Pooled, round: Round, feedback: Feedba
         regret[expert] += added
         learnt[expert] += added
     series.over_mean += to_mean
-    series.over_own = max(series.over_own + to_own, 0.0)
-    series.squares = series.squares * (before * unit) ** 2 + squares + own_squares
-    series.drift = series.drift * (before * unit) ** 2 + drift + own_drift
+    series.over_own = max(series.over_own + to_own, -_ALLOWANCE * series.scatter)
+    series.squares = series.squares * (before * unit) ** 2 + squares - of_own
+    series.drift = series.drift * (before * unit) ** 2 + drift + of_own
 
     _count(series, terms, 1.0)
     terms.factor = _ALLOWANCE
@@ -107,10 +107,16 @@ def _growth(
 def _count(series: Record, terms: Record, sign: float) -> None:
     """Add the series' terms to the task's, or take them out."""
     terms.scale += sign * series.scatter
-    if series.squares:
-        prompt, late = math.sqrt(series.squares), math.sqrt(series.squares + max(series.drift, 0.0))
-        terms.learning += sign * series.scatter * prompt
-        terms.drift += sign * series.scatter * (late - prompt)
+    squares, drift = max(series.squares, 0.0), max(series.drift, 0.0)
+    if squares or drift:
+        terms.learning += sign * series.scatter * math.sqrt(squares)
+        terms.drift += sign * series.scatter * (math.sqrt(squares + drift) - math.sqrt(squares))
+
+
+@inlined
+def _own_lead(series: Record) -> float:
+    """The unguarded forecast starts an allowance ahead, so a small lead takes a small weight."""
+    return float(series.over_own + _ALLOWANCE * series.scatter)
 
 
 @inlined
