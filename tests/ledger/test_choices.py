@@ -164,7 +164,9 @@ def test_a_choice_that_has_expired_is_learnt_as_one_that_waited():
         for first in range(0, 100, 5):
             for one in [drawn(bench, number) for number in range(first, first + 5)]:
                 bench.send(losses(one.round, {one.value: MEANS[one.value]}))
-    assert (expired.send().expired, waited.send().weights) == (80, expired.send().weights)
+    assert expired.send().expired == 80
+    # Only the rate differs, since an expired round always counts as late.
+    assert waited.send().weights == pytest.approx(expired.send().weights, abs=1e-4)
     assert waited.send().weights["c"] > 0.7
 
 

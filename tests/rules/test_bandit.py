@@ -127,6 +127,19 @@ def test_late_losses_are_weighed_by_the_probabilities_of_their_own_draws():
     )
 
 
+def test_losses_that_come_300_rounds_late_cost_little_more():
+    def regret(seed):
+        mix, means = Mixture(feedback="bandit", experts=list("0123456789"), seed=seed), steady()[0]
+        luck, drawn = np.random.default_rng(seed).random(ROUNDS), []
+        for number in range(ROUNDS):
+            drawn.append(means[int(mix.choose(round=number).action)])
+            if (late := number - 300) >= 0:
+                mix.update(float(luck[late] < drawn[late]), round=late)
+        return sum(drawn) - 0.4 * ROUNDS
+
+    assert np.mean(list(map(regret, range(5)))) < 400
+
+
 def test_each_series_finds_its_own_best_among_those_on_offer():
     mix, rng = Mixture(feedback="bandit"), np.random.default_rng(0)
     means = {"eu": {"a": 1, "b": 2, "c": 2}, "us": {"b": 200, "c": 100}}

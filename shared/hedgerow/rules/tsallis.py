@@ -99,7 +99,13 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
         surprise = min(max(surprise, -most), most)
     # Only a round from before a restart can have had so small a chance.
     chance = max(chances[drawn], 0.5 * _least_chance(scalars.rounds, actions))
-    _charge(scalars, rows, chances, drawn, surprise / chance, actions)
+    present = chances
+    if scalars.temperature and not feedback.prompt:
+        offered, present = setup.scratch[0], setup.scratch[1]
+        for action in across(chances):
+            offered[action] = setup.prior[action] if chances[action] > 0.0 else 0.0
+        _solve(rows.regret, scalars.temperature, offered, present)
+    _charge(scalars, rows, chances, present, drawn, surprise / chance)
 
     loss = _baseline(scalars, rows, drawn) + surprise
     scalars.largest = max(scalars.largest, abs(surprise))
@@ -112,9 +118,13 @@ def update(setup: Setup, own: State, pooled: Pooled, round: Round, feedback: Fee
 
 @inlined
 def _charge(
-    scalars: Record, rows: Rows, chances: Floats, drawn: int, excess: float, actions: float
+    scalars: Record, rows: Rows, chances: Floats, present: Floats, drawn: int, excess: float
 ) -> None:
-    """Add the estimated regrets, and their spread to the temperature."""
+    """Add the estimated regrets, and their spread to the temperature.
+
+    A late loss that was drawn at a small chance is a large step for an action that has a large
+    `present` one, so the larger of the two counts.
+    """
     expected, unit = chances[drawn] * excess, 1.0 / (scalars.temperature or abs(excess) or 1.0)
     squares = 0.0
     for action in across(chances):
@@ -124,8 +134,9 @@ def _charge(
         regret = expected - loss - (excess if action == drawn else 0.0) if chance > 0.0 else 0.0
         rows.regret[action] += regret
         rows.lifetime_regret[action] += regret
+        chance = larger(chance, present[action])
         squares += chance * math.sqrt(chance) * (regret * unit) ** 2
-    added = math.sqrt(squares / math.sqrt(actions)) / (_RATE * unit)
+    added = math.sqrt(squares / math.sqrt(_count(chances))) / (_RATE * unit)
     scalars.temperature = math.hypot(scalars.temperature, added)
 
 
@@ -197,5 +208,6 @@ RULE = Rule(
     update,
     _SCALARS,
     len(Rows._fields),
+    scratch=2,
     why_no_bound=lambda _: "only the drawn action's loss is known",
 )
