@@ -105,7 +105,8 @@ def test_a_rebuild_learns_from_the_archive_too(seed):
     for bench in lived_twice(seed):
         bench.commit()
         loss = {"point": {"loss": "absolute"}, "probabilities": {"loss": "log"}}
-        changes = {"rule": "ewa"} | loss.get(bench.settings.kind, {})
+        rule = "tsallis" if bench.settings.is_bandit else "ewa"
+        changes = {"rule": rule} | loss.get(bench.settings.kind, {})
         store = bench.ledger.store
         swap_in(bench.ledger, Relearner(store, changed_settings(bench.settings, changes)).pack())
         summaries.append(bench.ledger.summary())

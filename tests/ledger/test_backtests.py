@@ -16,9 +16,11 @@ from hedgerow.schema.schedule import prediction_blocks
 from hedgerow.schema.table import Table
 from support.helpers import BOTH, Bench, make_data, outcome, predictions
 from support.lives import corrected, make_life
-from support.problems import RULES_AND_KINDS
+from support.problems import FULL_RULES
 
-CASES = [(rule, kind) for rule, kind in RULES_AND_KINDS if kind != "actions"]
+CASES = [
+    (rule, kind) for rule, own in FULL_RULES.items() for kind in own.kinds if kind != "actions"
+]
 
 
 def add(bench, table):

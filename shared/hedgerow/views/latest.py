@@ -15,6 +15,7 @@ from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.ledger.store import Store
 
 _KEY = "series", "horizon"
+_ISSUE = "issued_position", "issued_at"  # Rounds between the same two records share a position.
 _MOST_FILES = 64  # A worker reads them while its tasks wait.
 
 
@@ -39,7 +40,7 @@ class Latest:
         room = pl.max_horizontal(count - (~IS_OPEN).sum().over(_KEY).cast(pl.Int64), count // 2, 1)
         later = IS_OPEN.cum_sum(reverse=True).over(_KEY)
         both = pl.concat([filed, waiting]).filter(~IS_OPEN | (later <= room))
-        return both.sort("issued_position", maintain_order=True)
+        return both.sort(_ISSUE, maintain_order=True)
 
     def _advance(self, store: Store) -> None:
         outdated = int(store.sealed.numbers["forgotten"] + store.counts["rewrites"])
@@ -57,7 +58,7 @@ class Latest:
                 break
         old = [rows for rows in self._found if len(rows)]
         rows = newest(pl.concat([*old, *new[::-1]]).unique(["position", "part"], keep="last"))
-        self._found = [_last(rows.sort("issued_position", "position"), self._most)]
+        self._found = [_last(rows.sort(*_ISSUE, "position"), self._most)]
         self._position = int(store.history.log["head"])
 
     def _newest_first(self, store: Store) -> Iterator[pl.DataFrame]:
