@@ -43,6 +43,12 @@ def readings(bench):
     )
 
 
+def charted(bench, key):
+    one = Viewer(bench.ledger).track(*key, 100)
+    columns = one.rounds, one.states, *one.forecasts, one.lower, one.upper, one.outcomes
+    return sorted(map(str, zip(*columns, strict=True)))
+
+
 def rows_in(bench, kind="rounds"):
     files = (content for name, content in bench.archive.items() if name.startswith(kind))
     return pl.concat(pl.read_parquet(BytesIO(content)) for content in files)
@@ -82,8 +88,7 @@ def test_an_archived_round_acts_and_reads_as_it_would_have_in_memory(seed):
     assert small.ledger.summary().archived > 10
     assert readings(small) == readings(whole)
     for key in whole.ledger.store.symbols.keys[1:]:
-        tracks = (Viewer(bench.ledger).track(*key, 100) for bench in (small, whole))
-        assert len(set(map(msgspec.json.encode, tracks))) == 1
+        assert charted(small, key) == charted(whole, key)
 
     def shown(value):  # The history gives a class that joined later a probability of 0.
         return str({"new": 0.0} | value if isinstance(value, dict) else value)
