@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
 from types import NoneType
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from hedgerow.errors import InputError
+from hedgerow.schema.bad_values import split_bad_values
 from hedgerow.schema.events import (
     Choose,
     Event,
@@ -81,7 +83,7 @@ class EventCalls(ABC, Generic[_Queued]):
             return self._queue(encode(event))
         if kinds != _DICTS or not set(map(type, chain.from_iterable(given.values()))) <= _LABELS:
             event.values = {expert: _plain(value) for expert, value in given.items()}
-        return self._add(event, next(filter(None, event.values.values()), None))
+        return self._add(event, next(filter(_is_given, event.values.values()), None))
 
     def outcome(
         self, round: object, value: float | str, *, series: object = None, revise: bool = False
@@ -117,7 +119,10 @@ class EventCalls(ABC, Generic[_Queued]):
     def _queue(self, event: bytes) -> _Queued: ...
 
     def _add(self, event: Event, example: object) -> _Queued:
-        text = encode_checked(event)
+        try:
+            text = encode_checked(event)
+        except InputError as error:
+            text = _with_failures(event, error)
         if self._batcher.sender.kind == "point":
             self._suggest_kind(
                 "actions" if isinstance(event, Choose | Losses) else kind_of(example)
@@ -129,10 +134,22 @@ class EventCalls(ABC, Generic[_Queued]):
             self._batcher.sender.kind = kind
 
 
+def _with_failures(event: Event, error: InputError) -> bytes:
+    """A model's error in place of its value is sent all the same, for the task to report."""
+    with suppress(TypeError, ValueError):
+        if split_bad_values(text := encode(event)):
+            return text
+    raise error
+
+
 def _plain(value: Any) -> Any:
     if not hasattr(value, "keys"):
         return value
     return {key_text(label): number for label, number in value.items()}
+
+
+def _is_given(value: object) -> bool:
+    return bool(value) and not isinstance(value, str)
 
 
 def _as_dict(values: Mapping[Any, Any]) -> dict[Any, Any]:

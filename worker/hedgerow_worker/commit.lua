@@ -84,7 +84,9 @@ local function plan_append(stream, sizes, name, width)
         for place, size in ipairs(added) do
             local start = first + (place - 1) * width
             local number = redis.call('HINCRBY', task, name .. '_count', 1)
-            redis.call('XADD', stream, '*', 'number', number, unpack(ARGV, start, start + width - 1))
+            local stop = start + width - 1
+            if ARGV[stop - 1] == 'experts' and ARGV[stop] == '' then stop = stop - 2 end
+            redis.call('XADD', stream, '*', 'number', number, unpack(ARGV, start, stop))
             redis.call('RPUSH', sizes, size)
         end
         redis.call('HSET', task, name .. '_bytes', string.format('%.0f', math.max(total, 0)))
@@ -116,7 +118,7 @@ counter('consumed')
 local first_deleted, last_deleted = take(1)
 local first_part, last_part = take(2)
 local append_forecasts = plan_append(forecasts, forecast_sizes, 'forecasts', 2)
-local append_rejected = plan_append(rejected, rejected_sizes, 'rejected', 6)
+local append_rejected = plan_append(rejected, rejected_sizes, 'rejected', 8)
 if damage then return refuse(redis.error_reply('ERR ' .. damage)) end
 if checks_only then return 1 end
 
@@ -148,8 +150,8 @@ end
 append_forecasts()
 append_rejected()
 if read < #ARGV then  -- The batch ends with a rebuild, or with new limits.
-    local key, verdict, settings = unpack(ARGV, read + 1)
-    redis.call('SET', key, verdict, 'EX', 600)
+    local key, verdict, seconds, settings = unpack(ARGV, read + 1)
+    redis.call('SET', key, verdict, 'EX', seconds)
     redis.call('HSET', task, 'settings', settings)
 end
 

@@ -15,6 +15,7 @@ from hedgerow.schema.events import Tick, encode
 from hedgerow_producer import failovers
 from hedgerow_producer.transport.connection import Client, zero_copy
 from hedgerow_producer.transport.keys import TaskKeys
+from hedgerow_worker.entries import Verdict
 from hedgerow_worker.leases import Lease
 
 _SCRIPT = failovers.PRELUDE.encode() + files(__package__).joinpath("commit.lua").read_bytes()
@@ -49,9 +50,9 @@ class Commit:
     """What a ledger has done since its last commit. Sending it does not touch the ledger."""
 
     def __init__(
-        self, lease: Lease, ledger: Ledger, span: Span, refusal: str | None = None
+        self, lease: Lease, ledger: Ledger, span: Span, verdict: Verdict | None = None
     ) -> None:
-        """If a rebuild or new limits end the span, `refusal` is why they failed, or empty."""
+        """There is a `verdict` if a change or a job's entry ends the span."""
         settings = ledger.store.settings
         forecasts, rejections = ledger.drain()
         self.rejections, self.rejected = rejections, ledger.rejected
@@ -65,10 +66,11 @@ class Commit:
         self._after: list[object] = [settings.forecast_bytes, len(forecasts)]
         self._after += chain.from_iterable(forecasts)
         self._after += [settings.rejected_bytes, len(rejections)]
-        for source, reason, field, payload in rejections:
+        for source, reason, field, payload, experts in rejections:
             self._after += ["reason", reason, "entry", source, field, payload]
-        if refusal is not None:
-            self._after += [lease.keys.refusal(span.last), refusal, settings.as_json()]
+            self._after += ["experts", msgspec.json.encode(experts) if experts else b""]
+        if verdict:
+            self._after += [lease.keys.refusal(span.last), *verdict, settings.as_json()]
 
     def send(self, client: Client) -> float:
         """Returns Redis's time in milliseconds. If this raises, the ledger must be thrown away."""

@@ -1,6 +1,7 @@
 """Reads one entry of the events stream into a ledger."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from hedgerow.errors import InputError
 from hedgerow.ledger.backtests import add_backtest
@@ -11,6 +12,7 @@ from hedgerow.schema import limits
 from hedgerow.schema.blocks import unpack
 from hedgerow.schema.changes import decode_change
 from hedgerow.schema.events import decode_event, decode_events, decode_unread
+from hedgerow_producer.jobs.records import KEPT_SECONDS
 from hedgerow_producer.streams import Entries, Fields
 from hedgerow_worker.strays import add_own_rows, own_events
 
@@ -18,6 +20,19 @@ _KEPT_OF_OVERSIZED = 4096
 _SHORT_BYTES = 1024
 _CONTROLS = b"change", b"backtest", b"rebuild"
 _LATEST_MS = 2**41 - 1  # The history has 42 bits for a time, and a producer may choose any id.
+_CHANGE_SECONDS = 600
+
+
+class Verdict(NamedTuple):
+    """On a control entry, for its sender to read."""
+
+    refusal: str  # Empty if it took effect.
+    kept_seconds: int
+
+    @classmethod
+    def on(cls, fields: Fields, refusal: str) -> Self:
+        """A job's is read by whoever next looks at the job."""
+        return cls(refusal, _CHANGE_SECONDS if b"change" in fields else KEPT_SECONDS)
 
 
 def entry_time_ms(entry_id: bytes) -> int:
@@ -69,9 +84,9 @@ def apply_entry(ledger: Ledger, entry_id: bytes, fields: Fields, partition: int 
                 add_own_rows(ledger, partition, unpack(payload), time_ms, source)
             else:
                 for each in decode_unread(payload):
-                    ledger.reject(
-                        Rejection(source, each.reason, b"text", each.text.encode()), time_ms
-                    )
+                    text = each.text.encode()
+                    rejection = Rejection(source, each.reason, b"text", text, each.experts)
+                    ledger.reject(rejection, time_ms)
             if dedup_key:
                 ledger.producers.record(*dedup_key)
     except InputError as error:

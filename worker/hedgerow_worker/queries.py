@@ -20,6 +20,7 @@ from hedgerow.schema.queries import (
     ScoresBy,
     SeriesSearch,
     SeriesTrack,
+    TaskCalibration,
     TaskChanges,
     TaskCurves,
     TaskGroups,
@@ -63,10 +64,13 @@ def answer(ledger: Ledger, question: AnyQuestion) -> object:
             return own_groups(ledger) if len(ledger.store.symbols.keys) <= _POLLED_KEYS else []
         case TaskCurves():
             return own_curves(ledger, question.rivals)
+        case TaskCalibration():
+            return Viewer(ledger).calibration()
         case SeriesSearch():
             return Viewer(ledger).search(question.text)
         case SeriesTrack():
-            return Viewer(ledger).track(question.series, question.horizon, question.count)
+            key = question.series, question.horizon
+            return Viewer(ledger).track(*key, question.count, question.around)
         case RoundBreakdown():
             return Viewer(ledger).round(question.series, question.horizon, question.round)
         case _:

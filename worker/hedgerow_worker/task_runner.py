@@ -15,6 +15,7 @@ from hedgerow_producer.transport.keys import task_and_partition
 from hedgerow_worker.archiver import Archiver, open_folder, publish
 from hedgerow_worker.commit import Commit, Fenced, Span, add_tick, check_stored, read_parts
 from hedgerow_worker.entries import (
+    Verdict,
     apply_control,
     apply_entry,
     apply_short_json,
@@ -68,7 +69,7 @@ class TaskRunner:
         for run in _runs(entries):
             if first == place:
                 self._archive()
-            refusal, (entry_id, fields), place = None, run[-1], place + len(run)
+            verdict, (entry_id, fields), place = None, run[-1], place + len(run)
             if len(run) > 1:
                 size += apply_short_json(
                     self.ledger, run, times_ms[place - len(run) : place], self._partition
@@ -76,13 +77,14 @@ class TaskRunner:
             elif is_control(fields):
                 refusal = apply_control(self.ledger, entry_id, fields)
                 _log.info("task %s: %s", self.lease.task, refusal or "a change has taken effect")
+                verdict = Verdict.on(fields, refusal)
             else:
                 size += apply_entry(self.ledger, entry_id, fields, self._partition)
             is_full = size >= 2 * BATCH_BYTES or self.ledger.numbers_undrained >= _MOST_NUMBERS
-            if is_full or place == len(entries) or refusal is not None:
+            if is_full or place == len(entries) or verdict:
                 span = Span(self.position, entry_id, place - first, size)
                 self.ledger.update_recent()
-                commit = Commit(self.lease, self.ledger, span, refusal)
+                commit = Commit(self.lease, self.ledger, span, verdict)
                 sent = commit, times_ms[first:place], entries, self.ledger.store.uploads()
                 self.confirm()
                 if io_thread:

@@ -72,9 +72,10 @@ class AuthMiddleware:
             )
 
 
-def cookie_name(token: str) -> str:
-    """A browser shares cookies among a host's ports, so each token needs a name of its own."""
-    return f"{COOKIE}_{signature(token, 'cookie')[:8]}"
+def cookie_name(request: HTTPConnection, token: str) -> str:
+    """A browser shares cookies among a host's ports, so each token and port has its own name."""
+    port = re.search(r"(:\d+)?$", request.headers.get("host", ""))
+    return f"{COOKIE}_{signature(token, f'cookie{port and port[0]}')[:8]}"
 
 
 def new_session(token: str) -> str:
@@ -90,7 +91,7 @@ def _is_authorised(request: HTTPConnection, token: str) -> bool:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return hmac.compare_digest(given.strip().encode(), token.encode())
-    cookie = request.cookies.get(cookie_name(token), "")
+    cookie = request.cookies.get(cookie_name(request, token), "")
     expiry = cookie.partition(".")[0]
     genuine = hmac.compare_digest(cookie.encode(), _signed(token, expiry).encode())
     return genuine and int(expiry) > time.time()

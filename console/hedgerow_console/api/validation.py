@@ -1,6 +1,6 @@
 """Checks posted events against the stream's schema, and against the kind of their task."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 import msgspec
@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
+from hedgerow.schema.bad_values import split_bad_values
 from hedgerow.schema.events import (
     Choose,
     Losses,
@@ -41,7 +42,11 @@ def _one_or_many(event: Any) -> Any:
 
 
 _Losses = _narrowed(Losses, "values", float | None)
-PredictBody = Prediction | _narrowed(Predictions, "values", Value) | Choose
+_Failure = Annotated[str, Meta(description="A model's error. The round goes on without it.")]
+_Answer: Any = Value | _Failure
+PredictBody = (
+    _narrowed(Prediction, "value", _Answer) | _narrowed(Predictions, "values", _Answer) | Choose
+)
 EventsBody = _one_or_many(PredictBody | Outcome | _Losses | Void)
 
 
@@ -51,9 +56,9 @@ def checked(body: bytes, shape: Any, kind: str, bandit: bool = False) -> tuple[b
     try:
         decoded = _decoder(shape, kind, bandit).decode(body)
     except (ValueError, RecursionError):
-        body = _made_strict(body, shape)
+        body, usable = _made_strict(body, shape, kind)
         try:
-            decoded = _decoder(shape, kind, bandit).decode(body)
+            decoded = _decoder(shape, kind, bandit).decode(usable)
         except ValueError as error:
             raise ApiError(409, f"this does not suit a task of kind {kind}: {error}") from None
     if rb"\u0000" in body:
@@ -61,8 +66,11 @@ def checked(body: bytes, shape: Any, kind: str, bandit: bool = False) -> tuple[b
     return body, decoded
 
 
-def _made_strict(body: bytes, shape: Any) -> bytes:
-    """With null for NaN and infinity, as the worker reads them, and 6 for 6.0."""
+def _made_strict(body: bytes, shape: Any, kind: str) -> tuple[bytes, bytes]:
+    """With null for NaN and infinity, as the worker reads them, and 6 for 6.0.
+
+    The second lacks any failing expert's value, which the worker will reject alone and report.
+    """
     parsed = parse_leniently(body)
     if shape is EventsBody and isinstance(parsed, list) and len(parsed) > limits.ENTRY_EVENTS:
         raise ApiError(413, f"a body holds at most {limits.ENTRY_EVENTS:,} events")
@@ -70,12 +78,22 @@ def _made_strict(body: bytes, shape: Any) -> bytes:
         check_parsed(item)
     parsed = list(map(with_integers, parsed)) if isinstance(parsed, list) else with_integers(parsed)
     try:
-        msgspec.json.decode(body := encode(parsed), type=shape)
+        body, check = encode(parsed), partial(_check_value, kind)
+        items = parsed if isinstance(parsed, list) else [parsed]
+        kept = [split.rest if (split := split_bad_values(encode(x), check)) else x for x in items]
+        msgspec.json.decode(usable := encode(kept if items is parsed else kept[0]), type=shape)
     except (ValueError, RecursionError) as error:
         raise InputError(with_choices(error, shape)) from None
     if len(body) > limits.ENTRY_BYTES:
         raise ApiError(413, f"with null for NaN, the body passes {limits.ENTRY_BYTES:,} bytes")
-    return body
+    return body, usable
+
+
+def _check_value(kind: str, expert: str, value: object) -> None:
+    try:
+        msgspec.convert(value, _PREDICTED.get(kind, Value))
+    except msgspec.ValidationError:
+        raise InputError(f"the value of {expert!r} does not suit kind {kind}") from None
 
 
 def with_integers(item: object) -> object:

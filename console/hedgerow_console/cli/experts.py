@@ -100,11 +100,8 @@ def add(
     print(printable(f"Added {names} to {counted(added['matched'], 'round')} of task {task}."))
     if added["unmatched"]:
         print(f"Left out {counted(added['unmatched'], 'row')} for which the task has no forecast.")
-    if result["in_effect"]:
-        now = first_few([f"{name} {weights.get(name, 0):.3f}" for name in added["experts"]])
-        print(printable(f"The weights are relearnt: {now}."))
-    else:
-        print("The weights will be relearnt when a worker runs the task.")
+    now = first_few([f"{name} {weights.get(name, 0):.3f}" for name in added["experts"]])
+    print(printable(f"The weights are relearnt: {now}."))
 
 
 def make_change(client: "Client", task: str, change: "Change") -> bool:

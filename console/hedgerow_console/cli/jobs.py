@@ -45,16 +45,21 @@ def rebuild(
 ) -> None:
     """Relearn the weights from the corrected history, under any new settings."""
     from hedgerow_console.terminal.export import print_json
+    from hedgerow_producer.jobs.waiting import LeftWaiting
 
-    job = run_job(context, redis, "rebuild", task, options_from(assignments, rule=rule, loss=loss))
-    settings = job.result["settings"]
-    how = f"rule {settings['rule']}, {settings['loss']} loss"
+    options = options_from(assignments, rule=rule, loss=loss)
+    try:
+        job = run_job(context, redis, "rebuild", task, options)
+    except LeftWaiting as waiting:
+        job = waiting.job
     if as_json:
         print_json(job)
-    elif job.result["in_effect"]:
-        print(f"Task {task} is rebuilt: {how}.")
+    elif job.result:
+        settings = job.result["settings"]
+        print(f"Task {task} is rebuilt: rule {settings['rule']}, {settings['loss']} loss.")
     else:
-        print(f"No worker is running task {task}. It will be rebuilt when one does: {how}.")
+        print(f"No worker is running task {task}, so job {job.id} waits for one.")
+        print(f"`hedgerow task jobs {task}` will say whether it took effect.")
 
 
 def report(
@@ -103,16 +108,24 @@ def compare_task(
 
 
 def list_(
-    context: typer.Context, task: Task, as_json: AsJson = False, redis: RedisUrl = None
+    context: typer.Context,
+    task: Task,
+    cancel: Annotated[str | None, typer.Option(metavar="JOB", help="Cancel this job.")] = None,
+    as_json: AsJson = False,
+    redis: RedisUrl = None,
 ) -> None:
     """List a task's latest jobs, newest first."""
     from hedgerow_console.terminal.export import print_json
     from hedgerow_console.terminal.text import printable
-    from hedgerow_producer.jobs import list_jobs
+    from hedgerow_producer.jobs import cancel_job, list_jobs
     from hedgerow_producer.tasks import task_settings
 
     with connected(context, redis) as client:
         task_settings(client, task)
+        if cancel:
+            if all(job.id != cancel for job in list_jobs(client, task)):
+                raise InputError(f"task {task} has no job {cancel!r}")
+            cancel_job(client, cancel)
         listed = list_jobs(client, task)
     if as_json:
         print_json(listed)
@@ -120,7 +133,7 @@ def list_(
     for job in listed:
         running = job.stage and f"{job.progress:.0%}, {job.stage}"
         detail = job.error or running or (job.covered.note if job.covered else "")
-        print(f"{job.id}  {job.kind:7}  {job.state:7}  {printable(detail)}".rstrip())
+        print(f"{job.id}  {job.kind:7}  {job.state:9}  {printable(detail)}".rstrip())
 
 
 def run_job(

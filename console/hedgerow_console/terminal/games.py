@@ -8,14 +8,14 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from hedgerow.games.budget import Progress, share_done
-from hedgerow.games.requests import COARSE, GameResult
+from hedgerow.games.requests import COARSE, NASH, GameResult
 from hedgerow.schema.phrases import counted, first_few, number
 from hedgerow_console.terminal.progress import progress
 from hedgerow_console.terminal.summary import bar, plain_table
 from hedgerow_console.terminal.text import printable
 
 _SHOWN = 15
-_LEAST_SHOWN = 5e-7
+LEAST_PLAYED = 1e-12  # A smaller probability is only rounding.
 
 
 @contextmanager
@@ -93,9 +93,26 @@ def answer_view(result: GameResult) -> RenderableType:
     if result.joint:
         parts += ["", _joint(result)]
     parts += ["", meaning(result)]
-    if len(result.pure_equilibria or ()) > 1:
-        parts.append("There are other equilibria; --all lists those of a small game.")
-    return Group(*parts)
+    return Group(*parts, *filter(None, [others_remark(result)]))
+
+
+def others_remark(result: GameResult) -> str | None:
+    """A general-sum game's equilibria may pay differently, so one is not the whole answer."""
+    if result.concept != NASH or result.equilibria:
+        return None
+    pure = result.pure_equilibria or []
+    is_another = any(result.row[row] * result.column[column] < 1 - 1e-9 for row, column in pure)
+    verb = "are" if is_another else "may be"
+    return f"There {verb} other equilibria; --all lists those of a small game."
+
+
+def joint_play(result: GameResult, most: int) -> list[tuple[str, str, float]]:
+    """The likeliest pairs of actions, each with its probability."""
+    joint = np.array(result.joint)
+    rows = labels_of(result.row_labels, len(result.row))
+    columns = labels_of(result.column_labels, len(result.column))
+    cells = (divmod(int(cell), len(columns)) for cell in np.argsort(-joint, axis=None)[:most])
+    return [(rows[row], columns[column], float(joint[row, column])) for row, column in cells]
 
 
 def _exactly(value: float, result: GameResult) -> str:
@@ -105,7 +122,7 @@ def _exactly(value: float, result: GameResult) -> str:
 
 def _played(strategy: Sequence[float], labels: list[str] | None) -> list[tuple[str, float]]:
     pairs = zip(labels_of(labels, len(strategy)), strategy, strict=True)
-    least = min(_LEAST_SHOWN, max(strategy))
+    least = min(LEAST_PLAYED, max(strategy))
     played = [(name, share) for name, share in pairs if share >= least]
     return sorted(played, key=lambda pair: -round(pair[1], 9))
 
@@ -114,7 +131,7 @@ def _mix(heading: str, strategy: Sequence[float], labels: list[str] | None) -> T
     table = plain_table(heading, right=("probability",))
     played = _played(strategy, labels)
     for name, share in played[:_SHOWN]:
-        table.add_row(printable(name), f"{share:.6f}", bar(share))
+        table.add_row(printable(name), _probability(share), bar(share))
     if rest := played[_SHOWN:]:
         table.add_row(f"{len(rest):,} more", f"{sum(share for _, share in rest):.6f}")
     if unplayed := len(strategy) - len(played):
@@ -123,14 +140,14 @@ def _mix(heading: str, strategy: Sequence[float], labels: list[str] | None) -> T
 
 
 def _joint(result: GameResult) -> Table:
-    joint = np.array(result.joint)
-    rows = labels_of(result.row_labels, len(result.row))
-    columns = labels_of(result.column_labels, len(result.column))
     table = plain_table("row", "column", right=("played together",))
-    for cell in np.argsort(-joint, axis=None)[:_SHOWN]:
-        row, column = divmod(int(cell), len(columns))
-        table.add_row(printable(rows[row]), printable(columns[column]), f"{joint[row, column]:.6f}")
+    for row, column, share in joint_play(result, _SHOWN):
+        table.add_row(printable(row), printable(column), _probability(share))
     return table
+
+
+def _probability(share: float) -> str:
+    return f"{share:.6f}" if share >= 1e-5 or not share else f"{share:.1e}"
 
 
 def equilibria_table(result: GameResult) -> tuple[str, tuple[str, ...], list[list[str]], str]:

@@ -24,7 +24,7 @@ from hedgerow.views.change_words import as_typed, change_in_words, when_in_words
 from hedgerow_console.terminal.text import printable
 
 if TYPE_CHECKING:
-    from hedgerow_producer.admin.health import Finding
+    from hedgerow_producer.admin.findings import Finding
     from hedgerow_producer.admin.status import Status
 
 _EXPERTS_SHOWN, _CHANGES_SHOWN = 15, 5
@@ -169,9 +169,10 @@ def _experts(summary: Summary) -> RenderableType:
     table.columns[0].overflow, table.columns[1].no_wrap = "fold", True
     ranked = wording.ranked_experts(summary)
     for name, record in ranked[:_EXPERTS_SHOWN]:
+        weight = summary.weights_now[name]
         table.add_row(
-            printable(name),
-            f"{bar(summary.weights[name], _BAR_WIDTH - 4 * live)} {summary.weights[name]:.3f}",
+            printable(name + " (absent)" * bool(record.absence)),
+            f"{bar(weight, _BAR_WIDTH - 4 * live)} {weight:.3f}",
             *wording.record_in_words(record),
             *[f"{record.late:,}", _age(record.last_seen_ms)] * live,
         )

@@ -16,6 +16,7 @@ _SHARED = (
     "dom",
     "format",
     "frame",
+    "address",
     "colours",
     "chart",
     "verdict",
@@ -27,12 +28,16 @@ _SHARED = (
     "experts",
     "changes",
     "groups",
+    "calibration",
     "events",
     "task",
     "comparison",
     "stored",
 )
-_LIVE = ("api", "token", "health", "overview", "jobs", "job_screen", "task_screen", "live")
+_LIVE = (
+    *("api", "token", "health", "overview", "jobs", "job_screen"),
+    *("expert_dialog", "task_screen", "live"),
+)
 
 
 def live_page() -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hedgerow_producer.admin.status import Status, is_wrong_type
-from hedgerow_producer.streams import Entries, id_parts
+from hedgerow_producer.streams import Entries, Fields, id_parts
 from hedgerow_producer.transport.connection import Client
 
 _MOST_READ, _MOST_BYTES = 100, 2**20
@@ -63,16 +63,18 @@ def _decode(entries: Entries) -> list[Rejection]:
             id_parts(fields[b"entry"])[0],
             id_parts(entry_id)[0],
             fields.get(b"reason", b"").decode(errors="replace"),
-            _senders(fields.get(b"json", b"")),
+            _senders(fields),
         )
         for entry_id, fields in entries
         if re.fullmatch(rb"\d{1,20}-\d{1,20}", fields.get(b"entry", b""))
     ]
 
 
-def _senders(event: bytes) -> list[str]:
+def _senders(fields: Fields) -> list[str]:
     try:
-        named = msgspec.json.decode(event, type=_Senders)
+        if b"experts" in fields:
+            return msgspec.json.decode(fields[b"experts"], type=list[str])
+        named = msgspec.json.decode(fields.get(b"json", b""), type=_Senders)
     except (ValueError, RecursionError):
         return []
     return list(named.values) if named.expert is None else [str(named.expert)]

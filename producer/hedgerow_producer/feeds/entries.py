@@ -28,7 +28,7 @@ def entries_of(table: Table, *, by_expert: bool, revising: bool) -> Iterator[tup
 
 def entries_for(bad_rows: Sequence[BadRow]) -> Iterator[tuple[str, bytes]]:
     """The worker counts these as rejected, and keeps them with their reasons."""
-    unread = (Unread(str(row), row.text) for row in bad_rows)
+    unread = (Unread(str(row), row.text, [*row.experts]) for row in bad_rows)
     return (("unread", payload) for _, payload in _as_json(unread, _BAD_ROWS_AT_ONCE))
 
 

@@ -6,18 +6,22 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import HedgerowError, InputError
 from hedgerow_producer import failovers
+from hedgerow_producer.control import took_effect
+from hedgerow_producer.errors import ChangeRefused
 from hedgerow_producer.transport.connection import Client, connect, target_of
 from hedgerow_producer.transport.durability import acknowledge
+from hedgerow_producer.transport.sync import run
 
 JOBS_URL_VARIABLE = "HEDGEROW_JOBS_REDIS_URL"
 PREFIX = "hedgerow:jobs:"
 UNFINISHED, WORKERS, FAILURES = (PREFIX + name for name in ("unfinished", "workers", "failures"))
 _SERVER = f"{PREFIX}server"  # The replication id of the last one that was used.
 KEPT_OF_A_TASK = 20
-_KEPT_SECONDS = 7 * 86400
+KEPT_SECONDS = 7 * 86400
 _SILENCE_SECONDS = 10  # After which a job worker counts as dead.
+_MOST_LOSSES = 3  # Of its worker or process, that a job which has written to its task outlasts.
 
 # What the scripts share. These keys live on a plain Redis, so a script may name them itself.
 PRELUDE = f"""{failovers.PRELUDE}
@@ -35,14 +39,29 @@ end
 local function key(id) return '{PREFIX}job:' .. id end
 local function finish(id, state, field, value)
     redis.call('SREM', unfinished, id)  -- A full Redis lets a script that begins so run on.
-    redis.call('HDEL', key(id), 'input', 'worker', 'stage')
+    redis.call('HDEL', key(id), 'input', 'worker', 'stage', 'sent', 'pending')
     redis.call('HSET', key(id), 'state', state, 'ended_ms', now, field, value)
-    redis.call('EXPIRE', key(id), {_KEPT_SECONDS})
+    redis.call('EXPIRE', key(id), {KEPT_SECONDS})
     if state == 'failed' then redis.call('INCR', failures) end
+end
+local function requeue(id)
+    redis.call('HDEL', key(id), 'worker', 'stage', 'progress', 'started_ms', 'sent')
+    redis.call('HSET', key(id), 'state', 'queued')
+end
+-- A job that may have changed its task cannot just fail. It runs again, which is safe.
+local function lose(id, reason)
+    redis.call('HDEL', key(id), 'stage')
+    if redis.call('HEXISTS', key(id), 'writes') == 0 then
+        finish(id, 'failed', 'error', reason)
+    elseif redis.call('HINCRBY', key(id), 'losses', 1) <= {_MOST_LOSSES} then
+        requeue(id)
+    else
+        finish(id, 'failed', 'error', reason .. '; the task lists any change that it made')
+    end
 end
 """
 
-# Also fails the jobs of dead job workers. Readers run it, since no job worker may be left to.
+# Also ends or requeues dead job workers' jobs. Readers run it, since no job worker may be left to.
 _COUNT_JOBS = f"""{PRELUDE}
 local dead_by = string.format('%d', now - {1000 * _SILENCE_SECONDS})
 if redis.call('ZCOUNT', workers, '-inf', dead_by) > 0 then
@@ -51,15 +70,30 @@ end
 local queued, running = 0, 0
 for _, id in ipairs(redis.call('SMEMBERS', unfinished)) do
     local worker = redis.call('HGET', key(id), 'worker')
-    if not worker then
-        queued = queued + 1
-    elseif redis.call('ZSCORE', workers, worker) then
-        running = running + 1
-    else
-        finish(id, 'failed', 'error', 'its job worker died or lost Redis; start the job again')
+    if worker and not redis.call('ZSCORE', workers, worker) then
+        lose(id, 'its job worker died or lost Redis; start the job again')
     end
+    local state = redis.call('HGET', key(id), 'state')
+    if state == 'queued' then queued = queued + 1 end
+    if state == 'running' or state == 'waiting' then running = running + 1 end
 end
 return {{queued, running, redis.call('ZCARD', workers), redis.call('GET', failures) or 0}}
+"""
+
+# One that was waiting with no result had more to do.
+_END_WAIT = f"""{PRELUDE}
+local id, sent, refusal = unpack(ARGV)
+local job = redis.call('HMGET', KEYS[1], 'sent', 'pending')
+if job[1] ~= sent then return false end
+if refusal ~= '' then finish(id, 'failed', 'error', refusal)
+elseif job[2] then finish(id, 'done', 'result', job[2])
+else requeue(id) end
+"""
+
+_CANCEL = f"""{PRELUDE}
+local id = ARGV[1]
+if redis.call('SISMEMBER', unfinished, id) == 1 and redis.call('HEXISTS', KEYS[1], 'writes') == 0
+then finish(id, 'cancelled', 'progress', 0) end
 """
 
 
@@ -87,7 +121,9 @@ class Job(msgspec.Struct, kw_only=True):
     kind: str
     task: str | None = None
     options: dict[str, Any]
-    state: Literal["queued", "running", "done", "failed"]
+    # One that is waiting has given its work to the task's worker, who has yet to take it.
+    state: Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
+    writes: bool = False  # Whether it has begun to change the task, and so cannot be cancelled.
     progress: float = 0.0  # From 0 to 1.
     stage: str | None = None  # What a running job is doing.
     error: str | None = None
@@ -96,6 +132,10 @@ class Job(msgspec.Struct, kw_only=True):
     started_ms: int | None = None
     ended_ms: int | None = None
     result: Any = None  # Once it is done, and never in a list.
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("done", "failed", "cancelled")
 
 
 class JobCounts(NamedTuple):
@@ -133,13 +173,14 @@ def jobs_redis(client: Client) -> Client:
 
 
 def job_counts(client: Client) -> JobCounts:
-    """One short script. It also fails each job whose worker has died."""
+    """One short script. It also sees to each job whose worker has died."""
     counts = jobs_redis(client).eval(_COUNT_JOBS, 0) if has_jobs_redis(client) else [0] * 4
     return JobCounts(*map(int, counts))
 
 
 def read_job(client: Client, job_id: str) -> Job:
     job_counts(client)
+    end_wait(client, job_id)
     fields = [*_FIELDS, "result"]
     if job := _decode(fields, jobs_redis(client).hmget(job_key(job_id), fields)):
         return job
@@ -151,11 +192,37 @@ def list_jobs(client: Client, task: str | None) -> list[Job]:
     if not has_jobs_redis(client):
         return []
     job_counts(client)
-    jobs_client = jobs_redis(client)
-    reads = jobs_client.pipeline(transaction=False)
-    for job_id in jobs_client.lrange(list_key(task), 0, -1):
-        reads.hmget(job_key(job_id.decode()), _FIELDS)
-    return [job for values in reads.execute() if (job := _decode(_FIELDS, values))]
+    listed = _read_list(jobs_redis(client), task)
+    ended = [end_wait(client, job.id) for job in listed if job.state == "waiting"]
+    return _read_list(jobs_redis(client), task) if any(ended) else listed
+
+
+def end_wait(client: Client, job_id: str, timeout: float = 0) -> bool:
+    """Give a waiting job the verdict of its task's worker. False if that has not come in time.
+
+    Readers do this too, so that a job's state follows its task with no job worker running.
+    """
+    jobs_client, refusal = jobs_redis(client), ""
+    task, sent = jobs_client.hmget(job_key(job_id), "task", "sent")
+    if not sent:
+        return True
+    entry_ids = msgspec.msgpack.decode(sent, type=dict[int, bytes])
+    try:
+        if not run(took_effect(client, task.decode(), entry_ids, timeout)):
+            return False
+    except ChangeRefused as error:
+        refusal = str(error)
+    jobs_client.eval(_END_WAIT, 1, job_key(job_id), job_id, sent, refusal)
+    return True
+
+
+def cancel_job(client: Client, job_id: str) -> Job:
+    """Stop a job that is queued or running. Raises InputError if it is too late for that."""
+    acknowledge(jobs_redis(client), UNFINISHED, "EVAL", _CANCEL, 1, job_key(job_id), job_id)
+    if (job := read_job(client, job_id)).state != "cancelled":
+        why = "has ended" if job.has_ended else "has already sent its work to the task"
+        raise InputError(f"job {job_id} {why}, so it cannot be cancelled")
+    return job
 
 
 def forget_jobs(client: Client, task: str) -> None:
@@ -165,6 +232,13 @@ def forget_jobs(client: Client, task: str) -> None:
         if ids := [job_id.decode() for job_id in jobs_client.lrange(list_key(task), 0, -1)]:
             jobs_client.srem(UNFINISHED, *ids)
             acknowledge(jobs_client, UNFINISHED, "UNLINK", list_key(task), *map(job_key, ids))
+
+
+def _read_list(jobs_client: Client, task: str | None) -> list[Job]:
+    reads = jobs_client.pipeline(transaction=False)
+    for job_id in jobs_client.lrange(list_key(task), 0, -1):
+        reads.hmget(job_key(job_id.decode()), _FIELDS)
+    return [job for values in reads.execute() if (job := _decode(_FIELDS, values))]
 
 
 def _decode(fields: list[str], values: list[bytes | None]) -> Job | None:

@@ -7,12 +7,15 @@ from typing import Any
 import msgspec
 
 from hedgerow.schema import limits
+from hedgerow.schema.calibration import added_calibrations
 from hedgerow.schema.groups import Groups
+from hedgerow.schema.key_names import named_key
 from hedgerow.schema.queries import (
     Question,
     RecentNotes,
     ScoresBy,
     SeriesSearch,
+    TaskCalibration,
     TaskChanges,
     TaskCurves,
     TaskGroups,
@@ -38,6 +41,8 @@ def merge_answers(question: Question[Any], answers: Sequence[Any]) -> Any:
             return sorted(chain(*answers), key=lambda note: -note.time_ms)[: question.limit]
         case TaskChanges():
             return merge_changes(answers)
+        case TaskCalibration():
+            return added_calibrations(answers)
         case TaskGroups():
             merged: object = merge_task_groups(_decoded(answers, list[Groups]))
         case SeriesSearch():
@@ -57,7 +62,7 @@ def _decoded(answers: Sequence[msgspec.Raw], kind: Any) -> list[Any]:
 
 def _merge_matches(text: str, parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
     found = list(filter(None, chain(*zip_longest(*(part["found"] for part in parts)))))
-    found.sort(key=lambda key: key[0] != text)
+    found.sort(key=lambda key: key[0] != named_key(text)[0])
     return {
         "found": found[:_MATCHES],
         "more": len(found) > _MATCHES or any(part["more"] for part in parts),

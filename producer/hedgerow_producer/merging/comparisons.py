@@ -46,14 +46,20 @@ def _standing(whole: Comparison, parts: Sequence[tuple[Comparison, Standing]]) -
         merged.scale_free = merge_scale_free(
             [(one.scale_free or one.against_mean, part.rounds) for part, one in parts]
         )
-    if names := dict.fromkeys(name for _, one in parts for name in one.weights or ()):
-        weighted = [(one.weights or {}, part.rounds) for part, one in parts]
-        merged.weights = {
-            name: average((own.get(name, 0.0), rounds) for own, rounds in weighted) or 0.0
-            for name in names
-        }
+    merged.weights = _averaged([(one.weights, part.rounds) for part, one in parts])
+    if any(one.shares for _, one in parts):
+        merged.shares = _averaged([(one.shares or one.weights, part.rounds) for part, one in parts])
     if merged.switches is not None:
         merged.switches = sum(one.switches or 0 for _, one in parts)
     worsts = [one.worst for _, one in parts if one.worst]
     merged.worst = max(worsts, key=lambda worst: worst.loss_per_round, default=None)
     return merged
+
+
+def _averaged(parts: Sequence[tuple[dict[str, float] | None, int]]) -> dict[str, float] | None:
+    """From each partition's weights and rounds."""
+    names = dict.fromkeys(name for own, _ in parts for name in own or ())
+    return {
+        name: average(((own or {}).get(name, 0.0), rounds) for own, rounds in parts) or 0.0
+        for name in names
+    } or None

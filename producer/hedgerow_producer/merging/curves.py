@@ -17,10 +17,9 @@ _NAMED_EXPERTS = 8  # As in `hedgerow.views.curves`, which the HTTP API must not
 
 def rivals_in(whole: Summary) -> tuple[str, str] | None:
     """Whom each partition must draw `over_best` and `regret` against, for them to add up."""
-    regrets = {name: one.regret for name, one in whole.experts.items() if one.rounds}
-    if whole.best_expert is None or not regrets:
+    if whole.best_expert is None or whole.regret_expert is None:
         return None
-    return whole.best_expert, max(regrets, key=regrets.__getitem__)
+    return whole.best_expert, whole.regret_expert
 
 
 def merge_curves(parts: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:

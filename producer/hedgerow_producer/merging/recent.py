@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hedgerow.schema.recent import Arrivals, Recent
+from hedgerow.schema.recent import Arrivals, Gap, Recent
 from hedgerow_producer.merging.averages import average
 
 
@@ -23,7 +23,26 @@ def merge_recent(parts: Sequence[Recent]) -> Recent:
         repetition=_by_expert([(part.repetition, part.rounds) for part in live]),
         predictions=_arrivals([part.predictions for part in parts]),
         outcomes=outcomes,
+        gaps=_gaps(live),
+        watched_series=sum(part.watched_series for part in live),
+        is_sampled=any(part.is_sampled for part in live),
+        calm_ms=max(part.calm_ms for part in live),
+        fed_ms=max(part.fed_ms for part in live),
     )
+
+
+def _gaps(parts: Sequence[Recent]) -> list[Gap]:
+    """A series is in one partition, and a horizon in all of them."""
+    merged: dict[object, Gap] = {}
+    for gap in (gap for part in parts for gap in part.gaps):
+        if other := merged.get(key := (gap.expert, gap.never, gap.by)):
+            count = other.count + gap.count if gap.by == "series" else max(other.count, gap.count)
+            steps, left_ms = min(gap.steps, other.steps), max(gap.left_ms, other.left_ms)
+            names = list(dict.fromkeys(other.names + gap.names))
+            merged[key] = Gap(*key, names, count, steps, left_ms)
+        else:
+            merged[key] = gap
+    return list(merged.values())
 
 
 def _by_expert(parts: Sequence[tuple[dict[str, float], int]]) -> dict[str, float]:
@@ -38,4 +57,5 @@ def _arrivals(parts: Sequence[Arrivals]) -> Arrivals:
     """The pace is that of the quickest partition that has not fallen silent."""
     last_ms = max((part.last_ms for part in parts if part.last_ms), default=None)
     gaps = (part.usual_gap_ms for part in parts if not part.is_overdue(last_ms or 0))
-    return Arrivals(last_ms, min(filter(None, gaps), default=None))
+    usual = min(filter(None, gaps), default=None)
+    return Arrivals(last_ms, usual, sum(part.lacking for part in parts))

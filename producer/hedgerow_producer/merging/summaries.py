@@ -13,6 +13,7 @@ from hedgerow.schema.summary import (
     ExpertSummary,
     Gain,
     Notice,
+    SinceChange,
     Summary,
     named_horizons,
     rank_estimates,
@@ -41,7 +42,9 @@ def merge_summaries(parts: Sequence[_Summary]) -> _Summary:
     whole.coverage = average((part.coverage, part.rounds) for part in parts)
     whole.correction = average((part.correction, part.rounds) for part in parts) or 0.0
     whole.experts = _experts(parts, whole.rounds)
-    whole.weights = _weights(parts, whole.experts)
+    whole.weights, whole.present_weights = _weights(parts, whole.experts, now=False), {}
+    if any(part.present_weights for part in parts):
+        whole.present_weights = _weights(parts, whole.experts, now=True)
     whole.horizons = named_horizons(name for part in parts for name in part.horizons)
     whole.notices = _notices(parts)
     whole.changes = merge_changes(part.changes for part in parts)[-CHANGES_SHOWN:]
@@ -81,6 +84,7 @@ def _count_names(kind: type[msgspec.Struct]) -> list[str]:
 
 def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
     whole.against_mean = merge_gains([(p.against_mean, p.loss, p.mean_loss) for p in scored])
+    whole.since_change = _since_change(scored, whole)
     whole.scale_free = scored[0].scale_free
     # A partition with one series has no scale to be free of, and estimates are not by series.
     if len(scored) > 1 and not whole.estimated:
@@ -100,6 +104,20 @@ def _judge(whole: Summary, scored: Sequence[Summary]) -> None:
         best,
         _pooled([_against(part, record) for part, record in records if record.rounds]),
     )
+
+
+def _since_change(scored: Sequence[Summary], whole: Summary) -> SinceChange | None:
+    """A partition that had no rounds before the change has had all of them since."""
+    if not (changes := [part.since_change.changed for part in scored if part.since_change]):
+        return None
+    last = max(changes, key=lambda changed: changed.time_ms)
+    same = [one for one in changes if one.id == last.id]
+    parts = [part.since_change or part for part in scored]
+    gain = merge_gains([(one.against_mean, one.loss, one.mean_loss) for one in parts])
+    rounds, loss = sum(one.rounds for one in parts), sum(one.loss for one in parts)
+    mean_loss = sum(one.mean_loss for one in parts)
+    [changed, *_] = merge_changes([same])
+    return SinceChange(changed, rounds, loss, mean_loss, None if whole.estimated else gain)
 
 
 def _against(part: Summary, record: ExpertSummary) -> tuple[Gain | None, float, float]:
@@ -159,6 +177,8 @@ def _expert(records: Sequence[ExpertSummary], rounds: int) -> ExpertSummary:
     whole.coverage, whole.rank = whole.rounds / max(1, rounds), None
     whole.why_unusable = next((one.why_unusable for one in records if one.why_unusable), None)
     whole.last_seen_ms = max(one.last_seen_ms for one in records)
+    nearest = min(scored or records, key=lambda one: (bool(one.absence), one.silent_steps))
+    whole.absence, whole.silent_steps = nearest.absence, nearest.silent_steps
     whole.missed = min(one.missed for one in scored or records)
     # Each is weighted by the loss that it is relative to, where that can be worked out.
     if all(one.loss > 0 and (one.relative_loss or 0) > 0 for one in scored):
@@ -169,12 +189,13 @@ def _expert(records: Sequence[ExpertSummary], rounds: int) -> ExpertSummary:
     return whole
 
 
-def _weights(parts: Sequence[Summary], experts: Iterable[str]) -> dict[str, float]:
+def _weights(parts: Sequence[Summary], experts: Iterable[str], *, now: bool) -> dict[str, float]:
     """A partition counts by its rounds a step, which is about its number of series and horizons."""
     sized = [(part, part.rounds / max(1, part.steps)) for part in parts if part.rounds]
     sized = sized or [(part, 1.0) for part in parts if part.weights]
+    given = [(part.weights_now if now else part.weights, size) for part, size in sized]
     return {
-        name: average((part.weights.get(name, 0.0), size) for part, size in sized) or 0.0
+        name: average((weights.get(name, 0.0), size) for weights, size in given) or 0.0
         for name in experts
     }
 

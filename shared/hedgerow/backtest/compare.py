@@ -11,10 +11,11 @@ from hedgerow.backtest.result import Replay
 from hedgerow.backtest.suspects import without_suspects
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
-from hedgerow.schema.comparison import Comparison, Standing
+from hedgerow.schema.comparison import THIS_TASK, Comparison, Standing
 from hedgerow.schema.matrices import as_table
 from hedgerow.schema.phrases import UNTIMED
 from hedgerow.schema.rule_catalog import RULES
+from hedgerow.schema.setting_changes import checked_switches
 from hedgerow.schema.settings import Settings, check_comparable
 from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
@@ -62,11 +63,12 @@ def compare_table(
     switches: int | None = None,
     custom_loss: CustomLoss | None = None,
     advance: Advance = lambda _share: None,
+    own: Settings | None = None,
 ) -> Comparison:
-    """A setting that only some rules take goes to those."""
-    if switches is not None and not (isinstance(switches, int) and switches >= 0):
-        raise InputError(f"switches must be a whole number from 0 up, not {switches!r}")
-    by_rule = _settings_by_rule(table, options)
+    """A setting that only some rules take goes to those. With `own`, there is a row for a task."""
+    switches, by_rule = checked_switches(switches), _settings_by_rule(table, options)
+    if own:
+        by_rule = {THIS_TASK: own} | by_rule
     settings = by_rule["mean"]
 
     def advance_rule(share: float) -> None:
@@ -89,13 +91,17 @@ def compare_table(
     past = OracleData(table, settings, custom_loss)
 
     rules, curves = {}, {}
+    if own and by_rule.get(own.rule) == own:
+        done[own.rule] = done[THIS_TASK] = done.get(own.rule) or run(own.rule)
     for name in by_rule:
         if isinstance(result := done.pop(name, None) or run(name), InputError):
             rules[name] = _standing(None, mean, reason=str(result))
         else:
-            own = result.summary
+            its = result.summary
+            # On a further round that only the task's `auto` suspects, it counts as the mean.
+            loss = its.loss + (mean.mean_loss - its.mean_loss if its.rounds < mean.rounds else 0)
             rules[name] = _standing(
-                own.loss, mean, against_mean=own.against_mean, scale_free=own.scale_free
+                loss, mean, against_mean=its.against_mean, scale_free=its.scale_free
             )
             curves[name] = (drawn := result.curves).rounds, drawn.over_mean
     oracles = {

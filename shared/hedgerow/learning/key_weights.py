@@ -14,10 +14,11 @@ _MOST_WEIGHTS, _FEWEST_KEYS = 8192, 256
 
 
 @entry
-def add_weights(learning: Learning, first: int, keys: int, summed: Floats) -> int:
+def add_weights(learning: Learning, first: int, keys: int, absent: Flags, summed: Floats) -> int:
     """Add up the weights of these keys, or a sample of many, if all they have met were awake.
 
-    Keys that have learnt nothing are passed over. Returns how many were added.
+    Keys that have learnt nothing, or met only the `absent`, are passed over.
+    Returns how many were added.
     """
     count = bits = 0
     wanted = min(max(_MOST_WEIGHTS // len(summed), _FEWEST_KEYS), learning.totals.learners)
@@ -28,21 +29,24 @@ def add_weights(learning: Learning, first: int, keys: int, summed: Floats) -> in
             break
         key = first + _shuffled(turn, bits)
         if key < first + keys and learning.learnt_at[key]:
-            count += _add(learning, key, learning.seen[key], summed)
+            count += _add(learning, key, learning.seen[key], absent, summed)
     if not count and len(learning.spare.control[0]):  # Pins hold before anything is learnt.
-        return _add(learning, FIRST_KEY, learning.seen[FIRST_KEY, :0], summed)
+        return _add(learning, FIRST_KEY, learning.seen[FIRST_KEY, :0], absent, summed)
     return count
 
 
 @kernel
-def _add(learning: Learning, key: int, seen: Flags, summed: Floats) -> int:
+def _add(learning: Learning, key: int, seen: Flags, absent: Flags, summed: Floats) -> int:
     """With nothing in `seen`, everyone is awake."""
-    round = round_at(learning.spare, 0)
+    round, awake = round_at(learning.spare, 0), 0
     fill(round.context, math.nan)  # Or that of whichever round came last would count.
     for component in range(len(round.forecast)):
         for expert in range(len(summed)):
             met = seen[expert] if len(seen) else expert < learning.setup.experts
-            round.predictions[component, expert] = 0.0 if met else math.nan
+            round.predictions[component, expert] = 0.0 if met and not absent[expert] else math.nan
+            awake += met and not absent[expert]
+    if not awake:
+        return 0
     give_roles(learning.pins, round)
     issue(learning, key, learning.spare, 0)
     add_into(round.weights, summed)

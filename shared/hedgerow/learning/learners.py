@@ -147,13 +147,15 @@ class Learners:
         wanted = weights or self.settings.kind == "actions"
         return HEAD_SIZE + self.components + len(self.experts) * wanted
 
-    def weights(self, key: int | None = None) -> dict[str, float]:
-        """One key's weights now, or their average over the keys."""
-        summed = np.zeros(self.width)
+    def weights(self, key: int | None = None, absent: Sequence[int] = ()) -> dict[str, float]:
+        """One key's weights now, or their average over the keys, with these columns asleep."""
+        summed, asleep = np.zeros(self.width), np.zeros(self.width, np.bool_)
+        if absent:
+            asleep[absent] = True
         if key is None or self.settings.pool:
-            count = add_weights(self.learning, FIRST_KEY, self.count - FIRST_KEY, summed)
+            count = add_weights(self.learning, FIRST_KEY, self.count - FIRST_KEY, asleep, summed)
         else:
-            count = add_weights(self.learning, key, 1, summed)
+            count = add_weights(self.learning, key, 1, asleep, summed)
         weights = summed / count if count else self._setup.prior / max(1, len(self.experts))
         return dict(zip(self.experts, weights.tolist(), strict=False))
 

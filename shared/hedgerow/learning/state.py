@@ -30,6 +30,11 @@ ONLY_SCORED: Final = -3  # For a round that is not to be learnt from.
 OUTLYING_PREDICTION: Final = 5
 OUTLYING_OUTCOME: Final = 6
 
+# What an expert last sent.
+IN_TIME: Final = 0
+TOO_LATE: Final = 1
+UNUSABLE: Final = 2
+
 TOTALS = np.dtype(
     [
         ("rounds", "<i8"),  # Scored or left out now; a void takes one off.
@@ -64,7 +69,8 @@ class ExpertCounts(Struct):
     last_step: Ints  # Leaving out the steps in which everyone took part.
     first_turn: Ints  # See `ledger.dropping`.
     last_turn: Ints
-    heard_step: Ints  # The step at `last_turn`.
+    heard_step: Ints  # The step at `last_turn`,
+    last_answer: Ints  # and what came then.
 
 
 class Learning(Struct):

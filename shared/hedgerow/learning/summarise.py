@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hedgerow.learning.absence import mark_absences
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.metrics.bound import bound_terms
 from hedgerow.learning.metrics.estimates import estimate_losses, margins_of
@@ -9,7 +10,15 @@ from hedgerow.learning.metrics.scores import OVERALL, PERIODS, SCALED, ExpertSum
 from hedgerow.learning.metrics.verdict import compare_losses, judge
 from hedgerow.learning.validation import FAULTS
 from hedgerow.schema.arrays import Floats
-from hedgerow.schema.summary import ExpertSummary, Gain, Summary, rank_estimates, set_regret
+from hedgerow.schema.changes import Changed
+from hedgerow.schema.summary import (
+    ExpertSummary,
+    Gain,
+    SinceChange,
+    Summary,
+    rank_estimates,
+    set_regret,
+)
 
 # An expert with less than this share of the busiest one's rounds may just have been lucky.
 _REGULAR = 0.25
@@ -50,6 +59,10 @@ def summarise(learners: Learners) -> Summary:
         return summary
 
     summary.steps = int(learners.clock["step"])
+    mark_absences(learners, records.values())
+    absent = [column for column, record in enumerate(records.values()) if record.absence]
+    if 0 < len(absent) < len(records):
+        summary.present_weights = learners.weights(absent=absent)
     summary.loss, summary.mean_loss = sums["loss"], sums["mean_loss"]
     summary.coverage = sums["covered"] / sums["intervals"] if sums["intervals"] else None
     summary.correction = float(totals["corrections"] / max(1, totals["learnt"]))
@@ -72,6 +85,17 @@ def summarise(learners: Learners) -> Summary:
         terms = bound_terms(learners.learning.pooled, max(summary.regret, over_mean), summary.loss)
         summary.regret_bound, summary.bound_terms = terms.total, terms
     return summary
+
+
+def since_change(learners: Learners, changed: Changed) -> SinceChange | None:
+    """None if the change came before any round, so that the whole life is since."""
+    if not (changed_at := int(learners.clock["changed_at"])):
+        return None
+    loss, mean_loss, rounds = learners.learning.scores.since.sum(axis=1).T.tolist()
+    if learners.settings.is_bandit:  # The mean's loss is estimated only for the task's periods.
+        return SinceChange(changed, int(sum(rounds)), sum(loss), 0.0, None)
+    gain = compare_losses(int(learners.clock["step"]) - changed_at, loss, mean_loss, rounds)
+    return SinceChange(changed, int(sum(rounds)), sum(loss), sum(mean_loss), gain)
 
 
 def coverage_asked(learners: Learners) -> float | None:

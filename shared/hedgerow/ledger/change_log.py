@@ -1,6 +1,6 @@
 """The changes that have been made to a task, and how they leave each expert."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -44,6 +44,10 @@ class ChangeLog:
     def last(self, count: int | None = None) -> list[Changed]:
         """Oldest first."""
         return [changed for _, changed in self._stored[-(count or 0) :]]
+
+    def altering(self) -> Iterator[_Stored]:
+        """Those that alter the forecasts, newest first."""
+        return (stored for stored in reversed(self._stored) if stored[1].alters_forecasts)
 
     def state_of(self, expert: str) -> State:
         return self._states.get(expert, "active")

@@ -1,13 +1,13 @@
 """The ledger as the worker and table replays use it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from hedgerow.learning.summarise import summarise
+from hedgerow.learning.summarise import since_change, summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.archive.files import Readable
 from hedgerow.ledger.batch import EventBatch
@@ -23,6 +23,7 @@ from hedgerow.ledger.store import Store
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Bytes, Floats
+from hedgerow.schema.bad_values import split_bad_values
 from hedgerow.schema.blocks import PREDICT, SETTLE, Block
 from hedgerow.schema.events import Event, Malformed, Outcome, Predictions, decode_event, encode
 from hedgerow.schema.forecasts import OutputEntry
@@ -37,6 +38,7 @@ class Rejection(NamedTuple):
     reason: str
     field: bytes
     payload: bytes
+    experts: Sequence[str] = ()  # Who is at fault, where the payload is no event that names them.
 
     @property
     def readable(self) -> bytes:
@@ -116,7 +118,9 @@ class Ledger:
         """Apply a block. Returns an output for each row, and the status of its predictions."""
         self.run_queue()
         batch = block_batch(block, self.store, time_ms, weights=weights)
+        before = int(self.store.learners.clock["step"])
         self._run(batch, block.event, lambda _: source)
+        self.monitor.note_block(int(self.store.learners.clock["step"]) - before, time_ms)
         self._collect(self.store.take_final())
         return batch.outputs, batch.statuses[:, 0]
 
@@ -175,6 +179,8 @@ class Ledger:
                 record.state = log.state_of(name)
                 record.pinned_weight = pin if record.state == "pinned" else None
         summary.changes, summary.labels = log.last(CHANGES_SHOWN), store.symbols.labels.shown
+        for _, changed in islice(log.altering(), 1):
+            summary.since_change = since_change(store.learners, changed)
         summary.horizons = named_horizons(store.symbols.horizons)
         given = store.statuses.tolist()
         summary.late, summary.unmatched = given[status.LATE], given[status.UNMATCHED]
@@ -241,9 +247,14 @@ class Ledger:
         self._queue.extend(events(), self.run_queue, reject)
 
     def _reject_event(self, logged: Logged, reason: str) -> None:
+        """One expert's bad value is rejected alone, and the round goes on without it."""
         event, time_ms, source = logged
         text = event.text if isinstance(event, Malformed) else encode(event)
-        self.reject(Rejection(source, reason, b"json", text), time_ms)
+        parts = split_bad_values(text, self.store.symbols.labels.check_value)
+        for each in parts.bad if parts else [Malformed(reason, text)]:
+            self.reject(Rejection(source, each.reason, b"json", each.text), time_ms)
+        if parts:
+            self.add_logged([(parts.rest, time_ms, source)])
 
     def _collect(self, runs: list[bytes]) -> None:
         if runs:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.learning.groups import KeySums
 from hedgerow.learning.learners import Learners
+from hedgerow.learning.metrics.scores import note_change
 from hedgerow.ledger.archive.files import Readable, Upload
 from hedgerow.ledger.archive.parked import Parked
 from hedgerow.ledger.archive.sealed import LONGEST_MS, Sealed
@@ -145,6 +146,8 @@ class Store:
         when = self.counts["now_ms"], learners.totals["rounds"], learners.clock["step"]
         changed = Changed(change, int(when[0]), int(when[1]), int(when[2]), sender)
         self.change_log.add(changed, int(self.history.log["head"]))
+        if changed.alters_forecasts:
+            note_change(learners.learning.scores)
         self.refit()
 
     def set_settings(self, settings: Settings) -> None:

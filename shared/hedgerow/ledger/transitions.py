@@ -13,6 +13,7 @@ from hedgerow.learning.outputs import write_output, write_weights
 from hedgerow.learning.recording import record_fault
 from hedgerow.learning.roles import BACKTEST, PAUSED, PINNED, ROLE, give_roles, role_of
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
+from hedgerow.learning.state import IN_TIME, TOO_LATE
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations, event_values, losses, settlement
@@ -394,6 +395,7 @@ def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
         if not math.isnan(value):
             counts.last_seen_ms[expert] = now_ms
             counts.last_turn[expert], counts.heard_step[expert] = turn, step
+            counts.last_answer[expert] = TOO_LATE if late else IN_TIME
             if late:
                 counts.late[expert] += 1
             elif not usable(value):

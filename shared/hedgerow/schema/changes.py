@@ -88,6 +88,16 @@ class Changed(msgspec.Struct):
     steps: int  # and in how many steps.
     id: str = ""  # Its sender's, which is the same in every partition.
 
+    @property
+    def alters_forecasts(self) -> bool:
+        """Whether the rounds after it are to be judged apart from those before."""
+        match self.change:
+            case Set(settings):
+                return not settings.keys().isdisjoint(("floor", "ceiling", "lower", "upper"))
+            case Add(_, matched):
+                return matched > 0
+        return not isinstance(self.change, Rename)
+
 
 class Renamed(NamedTuple):
     """The history has the old name before this position."""

@@ -9,6 +9,8 @@ from hedgerow.schema.summary import Gain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+THIS_TASK = "this task"  # Among the rules of a task's comparison: its own, with its own settings.
+
 
 class Worst(msgspec.Struct):
     """The series on which a blend loses most a round."""
@@ -29,6 +31,7 @@ class Standing(msgspec.Struct, omit_defaults=True):
     reason: str | None = None
     worst: Worst | None = None
     scale_free: Gain | None = None
+    shares: dict[str, float] | None = None  # Where experts sleep, their weights' mean over rounds.
 
 
 class Comparison(msgspec.Struct, omit_defaults=True):
@@ -44,6 +47,7 @@ class Comparison(msgspec.Struct, omit_defaults=True):
     # For each rule, counts of rounds and its summed gain over the plain mean by then.
     curves: dict[str, tuple[list[int], list[float]]] = {}
     notes: list[str] = []  # What was assumed of the table, and what was left out.
+    own_settings: str | None = None  # Those of THIS_TASK, in words.
 
     def plot(self) -> "Figure":
         """Draw each one's loss, and the rules' gains over time."""

@@ -105,11 +105,12 @@ class Malformed(msgspec.Struct):
     text: bytes
 
 
-class Unread(msgspec.Struct):
+class Unread(msgspec.Struct, omit_defaults=True):
     """Input that its producer could not make into an event, sent to be counted as rejected."""
 
     reason: str
     text: str
+    experts: list[str] = []  # Whose values were at fault.
 
 
 def _from_numpy(value: Any) -> object:

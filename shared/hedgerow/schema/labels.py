@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -101,6 +102,12 @@ class Labels:
             )
             return list(chain.from_iterable(each))
         return numbers
+
+    def check_value(self, expert: str, value: Any) -> None:
+        """Raise InputError if it has the wrong form for the task, as far as that is known."""
+        with suppress(NewLabels):
+            if self.settled:
+                self.flatten({expert: value})
 
     def indexes_of(self, given: list[str]) -> list[int | None]:
         """Where each of a block's labels is among these."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 UNTIMED = "With no delay given, each outcome counts as known before the next round is forecast."
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def first_few(items: Sequence[str], most: int = 12) -> str:

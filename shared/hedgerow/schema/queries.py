@@ -9,16 +9,19 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVa
 import msgspec
 from msgspec import Meta
 
+from hedgerow.schema.calibration import Calibration
 from hedgerow.schema.changes import Changed
 from hedgerow.schema.events import Key, Name, check_name
 from hedgerow.schema.forecasts import Forecast
 from hedgerow.schema.groups import GROUPS_SHOWN, By, GroupCount, Groups
+from hedgerow.schema.limits import NAME_CHARACTERS
 from hedgerow.schema.receipts import NOTES_SHOWN, Note, Receipt
 
 _Answer = TypeVar("_Answer")
 
 ListedKind: TypeAlias = Literal["late", "unmatched", "rejected"]
 NoteCount: TypeAlias = Annotated[int, Meta(ge=1, le=NOTES_SHOWN)]
+SearchText: TypeAlias = Annotated[str, Meta(max_length=3 * NAME_CHARACTERS)]
 MOST_ROUNDS = 1000
 RoundCount: TypeAlias = Annotated[int, Meta(ge=1, le=MOST_ROUNDS)]
 
@@ -83,16 +86,24 @@ class TaskGroups(DashboardQuestion):
     """Empty if the task has too many series to go through at each poll."""
 
 
+class TaskCalibration(Question[Calibration]):
+    answer = Calibration
+
+
 class SeriesSearch(DashboardQuestion):
-    text: Key
+    text: SearchText
 
 
 class SeriesTrack(DashboardQuestion):
-    """Null if there is no such series and horizon."""
+    """Null if there is no such series and horizon, or no such round."""
 
     series: Key
     horizon: Key
     count: RoundCount
+    around: Key = ""  # A round's id, or a time. Without it, the rounds are the latest.
+
+    def __post_init__(self) -> None:
+        check_name("round", self.around, optional=True)
 
 
 class RoundBreakdown(DashboardQuestion):
@@ -111,6 +122,7 @@ AnyQuestion: TypeAlias = (
     | ScoresBy
     | TaskCurves
     | TaskGroups
+    | TaskCalibration
     | SeriesSearch
     | SeriesTrack
     | RoundBreakdown

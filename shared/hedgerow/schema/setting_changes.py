@@ -1,7 +1,7 @@
 """Which settings of an existing task may change, at once or by a rebuild, or for a comparison."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -27,6 +27,7 @@ LIVE = (
     *("max_experts", "max_series", "max_open_rounds", "table_bytes"),
     *("history_bytes", "backlog_bytes", "forecast_bytes", "rejected_bytes"),
 )
+_Switches: Any = Annotated[int, msgspec.Meta(ge=0)] | None
 
 
 def live_settings(settings: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -75,15 +76,29 @@ def comparison_options(settings: Settings, changes: Mapping[str, Any]) -> dict[s
         raise InputError("compare runs every rule, so it takes no rule")
     check_comparable(settings.feedback)
     changes = dict(changes)
-    switches = changes.pop("switches", 0)
-    if not (isinstance(switches, int) and switches >= 0):
-        raise InputError(f"switches must be a whole number from 0 up, not {switches!r}")
+    checked_switches(changes.pop("switches", None))
     options = _options(settings, changes, keeps_rule=False)
     for rule, listing in RULES.items():
         if settings.kind in listing.kinds:
             withheld = set(_OF_SOME_RULES) - set(listing.settings)
             make_settings(**{name: options[name] for name in options.keys() - withheld}, rule=rule)
     return options
+
+
+def checked_switches(switches: object) -> int | None:
+    """Like any setting, it may be given as text."""
+    try:
+        return msgspec.convert(switches, _Switches, strict=False)  # type: ignore[no-any-return]
+    except msgspec.ValidationError:
+        raise InputError(f"switches must be a whole number from 0 up, not {switches!r}") from None
+
+
+def tuning_of(settings: Settings) -> dict[str, Any]:
+    """The settings that shape its forecasts and are not its rule's defaults."""
+    usual = {"kind": settings.kind, "rule": settings.rule, "loss": settings.loss}
+    plain = make_settings(**usual | ({"feedback": BANDIT} if settings.is_bandit else {}))
+    shaping = {*CHANGEABLE, "floor", "ceiling"} - {"max_experts", "table_bytes"}
+    return {name: value for name, value in differences(plain, settings).items() if name in shaping}
 
 
 def _options(settings: Settings, changes: Mapping[str, Any], *, keeps_rule: bool) -> dict[str, Any]:

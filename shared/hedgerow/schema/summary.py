@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from operator import attrgetter
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -11,6 +10,19 @@ from hedgerow.schema.changes import Changed, State
 from hedgerow.schema.recent import Recent
 
 CHANGES_SHOWN = 10
+FEWEST_MISSED, _MOST_MISSED = 3, 30  # Steps, for an absence.
+_BY_CHANCE = 0.001
+
+Absence: TypeAlias = Literal["silent", "late", "unusable"]
+
+
+def allowed_misses(usual: float, places: int = 1) -> int:
+    """How many in a row make an absence, for one who usually takes part in this share of rounds.
+
+    Chance is then an unlikely cause, in any of so many places.
+    """
+    allowed = math.log(_BY_CHANCE / places) / math.log1p(-min(usual, 0.9)) if usual > 0 else 0
+    return min(max(round(allowed), FEWEST_MISSED), _MOST_MISSED)
 
 
 def named_horizons(horizons: Iterable[str]) -> tuple[str, ...]:
@@ -37,6 +49,8 @@ class ExpertSummary(msgspec.Struct, gc=False):
     state: State = "active"
     pinned_weight: float | None = None
     loss_margin: float | None = None  # Where `loss` is an estimate: 95%, either way.
+    absence: Absence | None = None  # Why it is taking no part now, if it is not.
+    silent_steps: int = 0  # Since it last took part or was heard from.
 
     @property
     def highest_loss(self) -> float:
@@ -51,6 +65,16 @@ class Gain(msgspec.Struct):
     gain: float
     margin: float | None
     verdict: Literal["better", "no better", "worse", "too early"]
+
+
+class SinceChange(msgspec.Struct):
+    """The scores of the steps after the last change of rule or expert."""
+
+    changed: Changed
+    rounds: int
+    loss: float
+    mean_loss: float
+    against_mean: Gain | None
 
 
 class BoundTerms(msgspec.Struct):
@@ -86,7 +110,9 @@ class Summary(msgspec.Struct, kw_only=True):
     scale_free: Gain | None = None
     best_expert: str | None = None
     against_best: Gain | None = None
+    since_change: SinceChange | None = None
     regret: float = 0.0
+    regret_expert: str | None = None  # To whom.
     estimated: bool = False  # Whether all losses but our own are estimates, and so the regret.
     regret_margin: float | None = None
     regret_bound: float | None = None
@@ -95,6 +121,7 @@ class Summary(msgspec.Struct, kw_only=True):
     coverage_asked: float | None = None
     coverage: float | None = None
     weights: dict[str, float] = {}
+    present_weights: dict[str, float] = {}  # Without the experts who are absent, if any is.
     correction: float = 0.0
     experts: dict[str, ExpertSummary] = {}
     labels: tuple[str, ...] = ()
@@ -121,6 +148,10 @@ class Summary(msgspec.Struct, kw_only=True):
     changes: list[Changed] = []  # The last few, oldest first.
     recent: Recent | None = None
 
+    @property
+    def weights_now(self) -> dict[str, float]:
+        return self.present_weights or self.weights
+
     def _repr_html_(self) -> str:
         from hedgerow.views.html import summary_html
 
@@ -137,6 +168,9 @@ def rank_estimates(records: Iterable[ExpertSummary]) -> None:
 
 def set_regret(summary: Summary) -> None:
     """The largest. Of estimates that would be the luckiest, so there it is the best action's."""
-    rivals = (one for one in summary.experts.values() if one.rank == 1 or not summary.estimated)
-    if rival := max((one for one in rivals if one.rounds), key=attrgetter("regret"), default=None):
-        summary.regret, summary.regret_margin = rival.regret, rival.loss_margin
+    records = summary.experts
+    scored = (name for name, one in records.items() if one.rounds)
+    rivals = (name for name in scored if records[name].rank == 1 or not summary.estimated)
+    summary.regret_expert = name = max(rivals, key=lambda name: records[name].regret, default=None)
+    if name is not None:
+        summary.regret, summary.regret_margin = records[name].regret, records[name].loss_margin

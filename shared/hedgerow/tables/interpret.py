@@ -11,7 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.schema.phrases import first_few
 from hedgerow.schema.schedule import final_outcomes
 from hedgerow.schema.table import Reports, Table
-from hedgerow.schema.texts import Texts
+from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, BadRowsError, Cells, Origin
 from hedgerow.tables.parse.expert_names import columns_of
@@ -172,6 +172,8 @@ def _interpret(
             source.warnings.append("No outcome is given, so nothing can be learnt yet.")
         elif reports.rounds and outcomes is not None:
             source.warnings.extend(_unmatched(table, reports))
+    if cells.whole and table.horizons is not None:
+        source.warnings.extend(_missing_horizons(table))
     if known and cells.whole and not read_options.experts:
         check_new_names(cells.source, "expert", table.experts, known.experts)
     if is_wide and not read_options.experts:
@@ -241,6 +243,20 @@ def _unmatched(table: Table, reports: Reports) -> list[str]:
             f" {reports.rounds[0]!r} and {table.rounds[0]!r}."
         ]
     return []
+
+
+def _missing_horizons(table: Table) -> list[str]:
+    given = ~np.isnan(np.atleast_3d(table.predictions)[:, :, 0])
+    if given.all():
+        return []
+    horizons = Texts.of(table.horizons or []).column
+    numbers, firsts = grouped(horizons.to_frame())
+    found = []
+    for expert, own in zip(table.experts, given.T, strict=True):
+        never = np.bincount(numbers[own], minlength=len(firsts)) == 0
+        if never.any() and own.any():
+            found.append(f"{expert} ({first_few(horizons.gather(firsts[never]).to_list(), 3)})")
+    return [f"These experts never give some horizons: {first_few(found)}."] if found else []
 
 
 def _check_losses(cells: Cells, outcomes: Cells | None) -> None:

@@ -1,5 +1,6 @@
 """A change, and an expert's state, in words."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ from hedgerow.schema.changes import Add, Changed, Pin, Rebuild, Rename, Set
 from hedgerow.schema.phrases import counted, first_few
 from hedgerow.schema.summary import ExpertSummary, Summary
 
+MARKS_SHOWN = 200
 _PAST = {"Pause": "paused", "Resume": "resumed", "Retire": "retired", "Unpin": "unpinned"}
 
 
@@ -28,6 +30,12 @@ def change_in_words(changed: Changed) -> str:
 def listed_changes(summary: Summary) -> list[tuple[str, str]]:
     """For a page: when, and what. The newest is first."""
     return [(when_in_words(one), change_in_words(one)) for one in reversed(summary.changes)]
+
+
+def marks_of(changes: Sequence[Changed]) -> list[tuple[int, str]]:
+    """For a chart: after how many rounds the forecasts were altered, and by what."""
+    altering = [one for one in changes if one.alters_forecasts and one.rounds]
+    return [(one.rounds, change_in_words(one)) for one in altering[-MARKS_SHOWN:]]
 
 
 def when_in_words(changed: Changed) -> str:

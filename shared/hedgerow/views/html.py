@@ -14,7 +14,7 @@ _EXPERTS_SHOWN = 15
 def summary_html(summary: Summary, notes: Sequence[str] = ()) -> str:
     ranked = wording.ranked_experts(summary)
     rows = [
-        (name, f"{summary.weights[name]:.3f}", *wording.record_in_words(record))
+        (name, f"{summary.weights_now[name]:.3f}", *wording.record_in_words(record))
         for name, record in ranked[:_EXPERTS_SHOWN]
     ]
     parts = [_table((), wording.facts_of(summary).items(), "ll")]

@@ -5,13 +5,14 @@ from typing import Any
 import msgspec
 
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.calibration import Calibration
 from hedgerow.schema.groups import Groups
 from hedgerow.schema.queries import MOST_ROUNDS
 from hedgerow.schema.summary import Summary
-from hedgerow.views.change_words import listed_changes
+from hedgerow.views.captions import Captions, captions_of
+from hedgerow.views.change_words import marks_of
 from hedgerow.views.curves import Curves
 from hedgerow.views.series import Track
-from hedgerow.views.wording import most_trusted
 
 _NUMBERS = 1_600_000  # Some 7 MB in a file.
 _FEWEST_ROUNDS = 100
@@ -23,18 +24,20 @@ class Report(msgspec.Struct):
 
     settings: dict[str, Any]
     summary: Summary
-    favourite: tuple[str, float] | None
+    captions: Captions
     curves: Curves
     tracks: list[Track]
     series: int  # How many series and horizons there are in all.
-    groups: list[Groups] = []
-    changes: list[tuple[str, str]] = []
+    groups: list[Groups]
+    calibration: Calibration
+    marks: list[tuple[int, str]]
 
 
 def report_of(ledger: Ledger) -> Report:
     """The ledger must be drained."""
     from hedgerow.views.task import Viewer  # Loads polars.
 
+    ledger.update_recent()
     store, summary, viewer = ledger.store, ledger.summary(), Viewer(ledger)
     series, components = store.symbols.key_count, store.learners.components
     taking_part = sum(each.coverage for each in summary.experts.values()) or len(summary.experts)
@@ -49,10 +52,11 @@ def report_of(ledger: Ledger) -> Report:
     return Report(
         settings,
         summary,
-        most_trusted(summary),
+        captions_of(summary, settings),
         viewer.curves(),
         tracks,
         series,
         viewer.groups(),
-        listed_changes(summary),
+        viewer.calibration(),
+        marks_of(store.change_log.last()),
     )

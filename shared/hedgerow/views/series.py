@@ -38,6 +38,8 @@ class Track(msgspec.Struct):
     lower: list[float]  # The interval, or for actions the range of their losses.
     upper: list[float]
     outcomes: list[float]  # A class is its index among the labels.
+    marks: list[tuple[int, str]] = []  # Each change, with the first round to be issued after it.
+    found: str | None = None  # The round that was looked for.
     experts: list[str] = []
     breakdowns: list[Breakdown] | None = None
 
@@ -50,6 +52,7 @@ class Shown(NamedTuple):
     states: list[str]
     outcomes: Floats
     arrays: RoundArrays
+    marks: list[tuple[int, str]]
 
 
 def track_of(store: Store, rounds: Shown) -> Track:
@@ -59,8 +62,10 @@ def track_of(store: Store, rounds: Shown) -> Track:
         lower, upper = (end.reduce(losses, axis=1, initial=np.nan) for end in (np.fmin, np.fmax))
         forecasts = np.where(np.isnan(lower[:, np.newaxis]), np.nan, forecasts)
         outcomes = np.full(len(outcomes), np.nan)
-    columns = (each.tolist() for each in (forecasts.T, lower, upper, outcomes))
-    return Track(*rounds.key, rounds.ids, rounds.states, *columns)
+    lines, *columns = (each.tolist() for each in (forecasts.T, lower, upper, outcomes))
+    track = Track(*rounds.key, rounds.ids, rounds.states, lines, *columns)
+    track.marks = rounds.marks
+    return track
 
 
 def explained_track(store: Store, rounds: Shown) -> Track:

@@ -1,14 +1,17 @@
 """Scores in words, the same in a terminal, a notebook and a page."""
 
+from operator import itemgetter
 from typing import NamedTuple, get_args
 
 import msgspec
 
-from hedgerow.schema.comparison import Comparison, Standing
+from hedgerow.schema.comparison import THIS_TASK, Comparison, Standing
 from hedgerow.schema.groups import Group, Groups
+from hedgerow.schema.key_names import BETWEEN, HORIZON, UNNAMED
 from hedgerow.schema.phrases import counted, first_few, number
 from hedgerow.schema.queries import ListedKind
 from hedgerow.schema.summary import ExpertSummary, Gain, Summary
+from hedgerow.views.change_words import change_in_words
 
 # Filled in by `phrase` here, and by `phrase` in a page's format.js, which knows only plain {names}.
 _PHRASES = {
@@ -29,9 +32,8 @@ _PHRASES = {
     "loss_a_round": "loss a round",
     "in_hindsight": "in hindsight",
     "hindsight": "{which} were chosen after seeing every outcome: nobody could have run them.",
-    "unnamed": "(unnamed)",
+    "unnamed": UNNAMED,
     "not_run": "not run: {reason}",
-    "worst_series": "; worst series {loss} ({series})",
 }
 _ORACLES = {
     "expert": "best expert",
@@ -54,7 +56,6 @@ _COUNTED = (
 )
 _COUNTS = {field: field.replace("_", " ") for field in _COUNTED}
 _WEIGHTS_NAMED, _LEAST_WEIGHT = 3, 0.005  # Of an oracle's blend.
-_RECENT_STEPS = 10
 
 # Every page carries this as JSON, so that its scripts repeat none of it.
 PAGE_WORDING = {
@@ -62,8 +63,8 @@ PAGE_WORDING = {
     "oracles": _ORACLES,
     "counts": _COUNTS,
     "alwaysCounted": get_args(ListedKind),
-    "weightsNamed": _WEIGHTS_NAMED,
-    "leastWeight": _LEAST_WEIGHT,
+    "keyName": {"between": BETWEEN, "horizon": HORIZON},
+    "thisTask": THIS_TASK,
 }
 
 
@@ -121,6 +122,7 @@ def facts_of(summary: Summary) -> dict[str, str]:
         ours, theirs = (number(loss / summary.rounds) for loss in (summary.loss, summary.mean_loss))
         facts["loss"] = f"{ours} a round; {PLAIN_MEAN} {theirs}"
         facts |= _verdicts(summary)
+        facts |= _since(summary)
         facts |= _regret(summary)
     for state in ("paused", "pinned", "retired"):
         records = ((name, one) for name, one in summary.experts.items() if one.state == state)
@@ -135,11 +137,23 @@ def facts_of(summary: Summary) -> dict[str, str]:
     return facts
 
 
+def _since(summary: Summary) -> dict[str, str]:
+    if not (since := summary.since_change):
+        return {}
+    words = f"{change_in_words(since.changed)}: {counted(since.rounds, 'round')}"
+    if since.against_mean:
+        words += f", {verdict_on(PLAIN_MEAN, since.against_mean)}"
+    elif since.rounds:
+        words += f", loss {number(since.loss / since.rounds)} a round"
+    return {"since": words}
+
+
 def _regret(summary: Summary) -> dict[str, str]:
     regret, terms = number(summary.regret), summary.bound_terms
     if summary.estimated:
         regret = _within(summary.regret, summary.regret_margin)
         return {"regret": f"{regret} ({phrase('estimate')}: {summary.no_bound_because})"}
+    regret += f" to {summary.regret_expert}"
     if summary.regret_bound is None:
         return {"regret": f"{regret} ({phrase('no_bound')}: {summary.no_bound_because})"}
     facts = {"regret": f"{regret} ({phrase('bound', bound=number(summary.regret_bound))})"}
@@ -164,13 +178,8 @@ def ranked_experts(summary: Summary) -> list[tuple[str, ExpertSummary]]:
 
 
 def most_trusted(summary: Summary) -> tuple[str, float] | None:
-    """The heaviest expert and its weight. Experts that have stopped predicting are left out."""
-    latest = min((record.missed for record in summary.experts.values()), default=0)
-    active = (
-        name for name, each in summary.experts.items() if each.missed <= latest + _RECENT_STEPS
-    )
-    name = max(active, key=summary.weights.__getitem__, default=None)
-    return None if name is None else (name, summary.weights[name])
+    """The heaviest expert and its weight, among those who are not absent."""
+    return max(summary.weights_now.items(), key=itemgetter(1), default=None)
 
 
 def record_in_words(record: ExpertSummary) -> tuple[str, str, str]:
@@ -204,7 +213,8 @@ def group_in_words(group: Group) -> tuple[str, ...]:
 
 def comparison_heading(comparison: Comparison) -> str:
     rounds = counted(comparison.rounds, "round")
-    return f"{rounds}, {comparison.loss} loss{left_out_words(comparison.left_out)}"
+    own = f"; {THIS_TASK} has {comparison.own_settings}" * bool(comparison.own_settings)
+    return f"{rounds}, {comparison.loss} loss{left_out_words(comparison.left_out)}{own}"
 
 
 def rule_lines(comparison: Comparison) -> list[Line]:
@@ -214,16 +224,19 @@ def rule_lines(comparison: Comparison) -> list[Line]:
 
 
 def oracle_lines(comparison: Comparison) -> list[Line]:
-    oracles = comparison.oracles.items()
-    return [
-        Line(_ORACLES[name], *_scores(one), _recipe(one) + _worst(one)) for name, one in oracles
-    ]
+    made_of, oracles = recipes(comparison), comparison.oracles.items()
+    return [Line(_ORACLES[name], *_scores(one), made_of[name]) for name, one in oracles]
+
+
+def recipes(comparison: Comparison) -> dict[str, str]:
+    """What each oracle is made of."""
+    return {name: _recipe(one) + _worst(one) for name, one in comparison.oracles.items()}
 
 
 def _worst(standing: Standing) -> str:
     if (worst := standing.worst) is None:
         return ""
-    return phrase("worst_series", loss=number(worst.loss_per_round), series=worst.series)
+    return f"; worst series {number(worst.loss_per_round)} ({worst.series})"
 
 
 def _verdicts(summary: Summary) -> dict[str, str]:
@@ -260,9 +273,12 @@ def _against_mean(standing: Standing) -> str:
 
 def _recipe(standing: Standing) -> str:
     if standing.weights is None:
-        return "; ".join(filter(None, [f"switches <= {standing.switches:,}", standing.reason]))
+        most = f"at most {counted(standing.switches or 0, 'switch', 'switches')}"
+        return "; ".join(filter(None, [most, standing.reason]))
     if len(standing.weights) == 1:
-        return next(iter(standing.weights))
-    heaviest = sorted(standing.weights.items(), key=lambda pair: -abs(pair[1]))
+        [name] = standing.weights
+        is_absent = standing.shares and standing.shares[name] < 1 - 1e-9
+        return name + f", or {PLAIN_MEAN} where it is absent" * bool(is_absent)
+    heaviest = sorted((standing.shares or standing.weights).items(), key=lambda pair: -abs(pair[1]))
     shown = [f"{name} {weight:.2f}" for name, weight in heaviest if abs(weight) >= _LEAST_WEIGHT]
-    return first_few(shown, _WEIGHTS_NAMED)
+    return "on average " * bool(standing.shares) + first_few(shown, _WEIGHTS_NAMED)

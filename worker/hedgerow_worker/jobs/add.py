@@ -1,8 +1,9 @@
 """Brings a backtest into a task's past rounds, and then rebuilds the task."""
 
+from typing import NoReturn
+
 import msgspec
 
-from hedgerow.errors import HedgerowError
 from hedgerow.schema.changes import Add
 from hedgerow.schema.control import all_added
 from hedgerow.schema.queries import TaskChanges
@@ -11,8 +12,8 @@ from hedgerow_producer.routing import split_entry
 from hedgerow_producer.tasks import task_settings
 from hedgerow_producer.transport import sync
 from hedgerow_worker.jobs import rebuild
-from hedgerow_worker.jobs.handing_over import hand_over
-from hedgerow_worker.jobs.running import JobContext
+from hedgerow_worker.jobs.handing_over import await_effect, hand_over
+from hedgerow_worker.jobs.running import JobContext, Waiting
 
 _SHARE = 0.4  # Of the job's progress.
 _ANSWER_SECONDS = 60
@@ -22,17 +23,16 @@ class Added(rebuild.Rebuilt):
     added: Add
 
 
-def run(context: JobContext) -> Added:
+def run(context: JobContext) -> NoReturn:
     """The job's data is a list of blocks. Running it again adds nothing twice."""
     client, task = context.client, context.task
     blocks = msgspec.msgpack.decode(context.data, type=list[bytes])
     partitions = task_settings(client, task).partitions
     for seq, block in enumerate(blocks):
-        pieces = split_entry("block", block, partitions)
-        if not hand_over(context, "backtest", pieces, seq, _SHARE * seq / len(blocks)):
-            raise HedgerowError(f"no worker is running task {task!r}; start one, and add it again")
+        pieces, done = split_entry("block", block, partitions), _SHARE * seq / len(blocks)
+        await_effect(context, hand_over(context, "backtest", pieces, seq, done), done)
     changes = sync.run(ask(client, task, TaskChanges(), _ANSWER_SECONDS))
     ours = (one.change for one in changes if one.id == context.id)
     added = all_added([change for change in ours if isinstance(change, Add)])
-    rebuilt = rebuild.run(context, _SHARE, len(blocks))
-    return Added(rebuilt.settings, rebuilt.in_effect, added)
+    sent, settings = rebuild.send_rebuilt(context, _SHARE, len(blocks))
+    raise Waiting(sent, Added(settings, added))

@@ -13,10 +13,10 @@ import redis
 import rq
 from rq.job import Job
 
-from hedgerow_producer.jobs.records import UNFINISHED, WORKERS, job_key, jobs_redis
+from hedgerow_producer.jobs.records import UNFINISHED, WORKERS, end_wait, job_key, jobs_redis
 from hedgerow_producer.jobs.submit import enqueue, job_queue
 from hedgerow_producer.transport.connection import Client
-from hedgerow_worker.jobs.running import fail, perform, release, send_heartbeat
+from hedgerow_worker.jobs.running import lose, perform, release, send_heartbeat
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _STOP_SECONDS = 3
@@ -60,7 +60,7 @@ class _JobWorker(rq.Worker):
         self._job_id = job_id = job.id.partition("-")[0]
         super().execute_job(job, queue)
         reason = "its process was killed, perhaps for lack of memory"
-        fail(self._jobs_client, job_id, self._worker, reason)  # Unless it has finished.
+        lose(self._jobs_client, job_id, self._worker, reason)  # Unless it has finished.
         self._job_id = None
 
     def perform_job(self, job: Job, *arguments: Any, **options: Any) -> bool:
@@ -85,9 +85,11 @@ class _JobWorker(rq.Worker):
         """A job is lost to rq if a process dies just as it queues the job, or takes it.
 
         An outage or a failover may also leave one in the name of this worker, which is idle.
+        One that is waiting may have had its verdict.
         """
         jobs_client, is_empty = self._jobs_client, not self.queues[0].count
         for job_id in map(bytes.decode, jobs_client.smembers(UNFINISHED)):
+            end_wait(self._client, job_id)
             is_lost = is_empty and jobs_client.hget(job_key(job_id), "state") == b"queued"
             if is_lost or release(jobs_client, job_id, self._worker):
                 enqueue(jobs_client, job_id)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -14,7 +14,7 @@ from hedgerow_producer.admin.status import read_status
 from hedgerow_producer.tasks import ensure_task, partitions_of, task_settings
 from hedgerow_producer.transport.connection import Client
 from hedgerow_worker.jobs.handing_over import hand_over
-from hedgerow_worker.jobs.running import JobContext
+from hedgerow_worker.jobs.running import JobContext, Waiting
 from hedgerow_worker.jobs.sources import Extent, covered_by, extent_of, read_ledger
 
 _FEW_ROUNDS = 10_000  # The owner catches up on these in milliseconds.
@@ -22,10 +22,16 @@ _FEW_ROUNDS = 10_000  # The owner catches up on these in milliseconds.
 
 class Rebuilt(msgspec.Struct):
     settings: Settings
-    in_effect: bool  # If not, it waits in the log for a worker.
 
 
-def run(context: JobContext, begun: float = 0.0, seq: int = 0) -> Rebuilt:
+def run(context: JobContext) -> NoReturn:
+    sent, settings = send_rebuilt(context)
+    raise Waiting(sent, Rebuilt(settings))
+
+
+def send_rebuilt(
+    context: JobContext, begun: float = 0.0, seq: int = 0
+) -> tuple[dict[int, bytes], Settings]:
     """No partition is handed its result until all have one, so a failure here changes none.
 
     `begun` and `seq` are the progress that the job has made already, and the entries it has sent.
@@ -45,8 +51,7 @@ def run(context: JobContext, begun: float = 0.0, seq: int = 0) -> Rebuilt:
         extents.append(extent)
         context.record_covered(covered_by(extents))
     ensure_task(client, context.task, None)
-    payloads = dict(enumerate(documents))
-    return Rebuilt(settings, hand_over(context, "rebuild", payloads, seq, 0.95))
+    return hand_over(context, "rebuild", dict(enumerate(documents)), seq, 0.95), settings
 
 
 def relearn(

@@ -8,11 +8,14 @@ import msgspec
 from hedgerow.backtest.engine import replay_in
 from hedgerow.ledger.archive.life import settled_in
 from hedgerow.ledger.ledger import Ledger
+from hedgerow.schema.calibration import added_calibrations
 from hedgerow.schema.setting_changes import changed_settings
+from hedgerow.views.captions import captions_of
+from hedgerow.views.change_words import marks_of
 from hedgerow.views.curves import Curves
 from hedgerow.views.report import Report, report_of
 from hedgerow.views.series import Track
-from hedgerow.views.wording import most_trusted
+from hedgerow_producer.merging.changes import merge_changes
 from hedgerow_producer.merging.curves import merge_curves, rivals_in
 from hedgerow_producer.merging.groups import merge_task_groups
 from hedgerow_producer.merging.summaries import merge_summaries
@@ -58,7 +61,9 @@ def _merged(ledgers: Sequence[Ledger], reports: Sequence[Report]) -> Report:
     return msgspec.structs.replace(
         reports[0],
         summary=summary,
-        favourite=most_trusted(summary),
+        captions=captions_of(summary, reports[0].settings),
+        calibration=added_calibrations([report.calibration for report in reports]),
+        marks=marks_of(merge_changes(one.store.change_log.last() for one in ledgers)),
         curves=Curves(**merge_curves(curves)),
         tracks=_some_tracks(reports),
         series=sum(report.series for report in reports),

@@ -10,7 +10,8 @@ import redis
 
 from hedgerow.errors import HedgerowError
 from hedgerow_producer.jobs import Covered, read_job
-from hedgerow_producer.jobs.records import PRELUDE, UNFINISHED, job_key, jobs_redis
+from hedgerow_producer.jobs.records import PRELUDE, UNFINISHED, end_wait, job_key, jobs_redis
+from hedgerow_producer.jobs.waiting import is_worked
 from hedgerow_producer.transport.connection import Client, outlasting_outages
 from hedgerow_producer.transport.durability import acknowledge
 from hedgerow_producer.transport.replicas import follow_primary
@@ -36,14 +37,28 @@ redis.call('HDEL', KEYS[1], 'stage')
 """
 _UPDATE = _IF_OURS + "redis.call('HSET', KEYS[1], unpack(ARGV, 2)) return 1"
 _FINISH = _IF_OURS + "finish(unpack(ARGV, 2)) return 1"
-_RELEASE = f"""{_IF_OURS}
-redis.call('HDEL', KEYS[1], 'worker', 'progress', 'started_ms')
-return redis.call('HSET', KEYS[1], 'state', 'queued') + 1
+_LOSE = _IF_OURS + "lose(unpack(ARGV, 2)) return 1"
+_RELEASE = _IF_OURS + "requeue(ARGV[2]) return 1"
+_WAIT = f"""{_IF_OURS}
+redis.call('HDEL', KEYS[1], 'worker')
+return redis.call('HSET', KEYS[1], 'state', 'waiting', unpack(ARGV, 2)) + 1
 """
 
 
+class Waiting(Exception):
+    """Ends a run whose entries are in the task's log. What their worker does decides the job.
+
+    If they take effect it is done, with this result. With none, it starts again.
+    """
+
+    def __init__(self, sent: dict[int, bytes], result: object = None) -> None:
+        self.fields: list[object] = ["sent", msgspec.msgpack.encode(sent)]
+        if result is not None:
+            self.fields += ["pending", msgspec.json.encode(result)]
+
+
 class _Abandoned(BaseException):
-    """The job was deleted, or given up for dead."""
+    """The job was cancelled, deleted, or given up for dead."""
 
 
 class JobContext:
@@ -67,6 +82,12 @@ class JobContext:
             self._stage, self._shown_at = stage, time.monotonic()
             self._update("progress", round(float(done), 4))
 
+    def begin_writing(self) -> None:
+        """Call this before any change to the task. It must outlast a failover, as those will."""
+        arguments = self._key, self._worker, "stage", self._stage, "writes", 1
+        if not acknowledge(self._jobs_client, UNFINISHED, "EVAL", _UPDATE, 1, *arguments):
+            raise _Abandoned
+
     def record_covered(self, covered: Covered) -> None:
         self._update("covered", msgspec.json.encode(covered))
 
@@ -82,27 +103,41 @@ def perform(client: Client, job_id: str, worker: str) -> None:
     if not jobs_client.eval(_CLAIM, 1, job_key(job_id), worker):
         return
     try:
-        result = outlasting_outages(partial(_result, client, job_id, worker))
-        finishing = "EVAL", _FINISH, 1, job_key(job_id), worker, job_id, "done", "result", result
-        outlasting_outages(partial(acknowledge, jobs_client, UNFINISHED, *finishing))
-        _log.info("job %s is done", job_id)
+        script, fields = outlasting_outages(partial(_run, client, job_id, worker))
+        ending = "EVAL", script, 1, job_key(job_id), worker, *fields
+        outlasting_outages(partial(acknowledge, jobs_client, UNFINISHED, *ending))
+        if script == _WAIT:
+            _linger(client, job_id)
+        _log.info("job %s has run", job_id)
     except _Abandoned:
         _log.info("job %s is no longer wanted", job_id)
     except Exception as error:
         expected = isinstance(error, HedgerowError | redis.RedisError)
         _log.error("job %s failed: %s", job_id, error, exc_info=not expected)
-        fail(jobs_client, job_id, worker, str(error) if expected else repr(error))
+        reason = str(error) if expected else repr(error)
+        jobs_client.eval(_FINISH, 1, job_key(job_id), worker, job_id, "failed", "error", reason)
 
 
-def _result(client: Client, job_id: str, worker: str) -> bytes:
+def _run(client: Client, job_id: str, worker: str) -> tuple[str, list[object]]:
+    """The script that records how it ended, and that script's arguments."""
     context = JobContext(client, job_id, worker)
     if context.kind not in KINDS:
         raise HedgerowError(f"this version has no job of kind {context.kind!r}; upgrade")
     _log.info("job %s started: %s %s", job_id, context.kind, context.task)
     context.progress(0, "starting")
-    result = msgspec.json.encode(import_module(KINDS[context.kind]).run(context))
+    try:
+        result = msgspec.json.encode(import_module(KINDS[context.kind]).run(context))
+    except Waiting as waiting:
+        return _WAIT, waiting.fields
     context.progress(1, "saving the result")
-    return result
+    return _FINISH, [job_id, "done", "result", result]
+
+
+def _linger(client: Client, job_id: str) -> None:
+    """So that the next job starts from what this one made of the task."""
+    task = read_job(client, job_id).task or ""
+    while not end_wait(client, job_id, _PROGRESS_SECONDS) and is_worked(client, task):
+        pass
 
 
 def send_heartbeat(jobs_client: Client, worker: str) -> None:
@@ -110,10 +145,10 @@ def send_heartbeat(jobs_client: Client, worker: str) -> None:
     jobs_client.eval(_HEARTBEAT, 0, worker)
 
 
-def fail(jobs_client: Client, job_id: str, worker: str, reason: str) -> None:
-    """Does nothing unless this worker is running the job."""
-    jobs_client.eval(_FINISH, 1, job_key(job_id), worker, job_id, "failed", "error", reason)
+def lose(jobs_client: Client, job_id: str, worker: str, reason: str) -> None:
+    """For a job whose process has gone. Does nothing unless this worker is running the job."""
+    jobs_client.eval(_LOSE, 1, job_key(job_id), worker, job_id, reason)
 
 
 def release(jobs_client: Client, job_id: str, worker: str) -> bool:
-    return bool(jobs_client.eval(_RELEASE, 1, job_key(job_id), worker))
+    return bool(jobs_client.eval(_RELEASE, 1, job_key(job_id), worker, job_id))

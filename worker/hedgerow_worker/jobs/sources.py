@@ -28,6 +28,7 @@ class Extent(NamedTuple):
     rounds: int
     times_ms: list[int]  # When the first and the last of them were settled.
     trimmed_at: int  # Its history_bytes if older rounds are gone, or else 0.
+    rejected: int
 
 
 def ledger_of(snapshot: Snapshot, archive: Archive | None) -> Ledger:
@@ -74,7 +75,7 @@ def settled_tables(context: JobContext) -> Iterator[tuple[Settings, Table]]:
 def extent_of(store: Store, settled: Settled) -> Extent:
     times_ms = [time_ms for time_ms in (settled.first_ms, settled.last_ms) if time_ms]
     trimmed_at = store.settings.history_bytes if store.sealed.numbers["forgotten"] else 0
-    return Extent(settled.rounds, times_ms, trimmed_at)
+    return Extent(settled.rounds, times_ms, trimmed_at, int(store.counts["rejected"]))
 
 
 def covered_by(extents: Sequence[Extent]) -> Covered:
@@ -90,6 +91,8 @@ def covered_by(extents: Sequence[Extent]) -> Covered:
         note += ", and there was no archive"
     else:
         note = f"the whole history: {note}"
+    if rejected := sum(one.rejected for one in extents):
+        note += f". It lacks {counted(rejected, 'event')} that the task rejected, bad rows included"
     return Covered(count, first, last, bool(limit), f"This covers {note}.")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from hedgerow.schema.recent import Arrivals, Recent
-from hedgerow_producer.admin.health import ABSENCES
+from hedgerow_producer.admin.absences import ABSENCES
 from hedgerow_producer.admin.status import Status
 from hedgerow_producer.jobs import JobCounts
 from hedgerow_worker.metrics.scraping import Scrape
@@ -231,8 +231,14 @@ METRICS = (
         _EXPERT,
     ),
     Definition(
+        "hedgerow_expert_missed_rounds",
+        "Scored rounds in which the expert took no part.",
+        _by_expert(lambda s, e: s.rounds - s.experts[e].rounds),
+        _EXPERT,
+    ),
+    Definition(
         "hedgerow_expert_absent",
-        "1 for an expert who has stopped taking part: silent, late, unusable or rejected.",
+        "1 for an expert who is silent, late, unusable, rejected or partly absent.",
         _absences,
         (*_EXPERT, "cause"),
     ),

@@ -10,7 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 import redis
 
 from hedgerow.errors import HedgerowError
-from hedgerow_producer.admin.health import Finding, findings_of, redis_time_ms
+from hedgerow_producer.admin.findings import Finding
+from hedgerow_producer.admin.health import findings_of, redis_time_ms
 from hedgerow_producer.admin.latest_rejections import Rejection, latest_rejections
 from hedgerow_producer.admin.status import Status, is_wrong_type, live_workers, read_statuses
 from hedgerow_producer.jobs import JobCounts, job_counts

@@ -54,7 +54,7 @@ async def post_events(service: Service, request: Request, given: OfTask) -> Acce
     """Post one event, or an array of them.
 
     The reply comes once Redis has them all. If any is malformed, none is stored. What only the
-    worker can judge, such as a second outcome, shows in the round's receipt.
+    worker can judge, such as a second outcome or one model's bad value, shows in the receipt.
     """
     ids, events, _ = await _store(service, request, given.task, EventsBody)
     return Accepted(len(events) if isinstance(events, list) else 1, b" ".join(ids).decode())

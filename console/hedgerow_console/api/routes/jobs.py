@@ -40,7 +40,7 @@ class OfJob(Parameters):
 async def start_job(service: Service, request: Request, given: OfTask) -> jobs.Job:
     """Start a comparison, a report or a rebuild.
 
-    Read the job until its state is `done` or `failed`.
+    Read the job until its state is `done`, `failed` or `cancelled`.
     """
     body = await read_body(request, _LARGEST_BODY)
     try:
@@ -70,6 +70,15 @@ async def show_job(service: Service, _request: Request, given: OfJob) -> jobs.Jo
         raise ApiError(404, str(error)) from None
 
 
+async def cancel_job(service: Service, request: Request, given: OfJob) -> jobs.Job:
+    """Cancel a job that is queued or running, unless it has begun to change its task."""
+    await show_job(service, request, given)
+    try:
+        return await service.call(jobs.cancel_job, given.job)
+    except InputError as error:
+        raise ApiError(409, str(error)) from None
+
+
 async def download_job(service: Service, request: Request, given: OfJob) -> Response:
     """Download a finished report or comparison, as one HTML file that opens offline."""
     job = await show_job(service, request, given)
@@ -91,5 +100,6 @@ ROUTES = [
     ),
     Operation("GET", "/tasks/{task}/jobs", list_jobs, {200: TaskJobs}),
     Operation("GET", "/jobs/{job}", show_job, {200: jobs.Job}),
+    Operation("DELETE", "/jobs/{job}", cancel_job, {200: jobs.Job}, errors=(409,)),
     Operation("GET", "/jobs/{job}/html", download_job, {200: None}, errors=(409,)),
 ]

@@ -1,4 +1,4 @@
-"""Signing a browser in."""
+"""Signing a browser in and out."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,19 +12,32 @@ async def open_session(service: Service, request: Request, _given: Parameters) -
 
     It is for this server's own pages: a browser cannot put a header on an `EventSource`.
     """
-    response = Response(None, 204)
     # A cookie must not be able to renew itself.
     if service.token and request.headers.get("authorization", "").lower().startswith("bearer "):
-        response.set_cookie(
-            cookie_name(service.token),
-            new_session(service.token),
-            SESSION_SECONDS,
-            path=None,  # The browser then takes this request's folder, with any proxy's prefix.
-            secure=request.headers.get("origin", "").startswith("https:"),
-            httponly=True,
-            samesite="strict",
-        )
+        return _with_cookie(request, service.token, new_session(service.token), SESSION_SECONDS)
+    return Response(None, 204)
+
+
+async def close_session(service: Service, request: Request, _given: Parameters) -> Response:
+    """Take the cookie back from this browser."""
+    return _with_cookie(request, service.token, "", 0) if service.token else Response(None, 204)
+
+
+def _with_cookie(request: Request, token: str, value: str, seconds: int) -> Response:
+    response = Response(None, 204)
+    response.set_cookie(
+        cookie_name(request, token),
+        value,
+        seconds,
+        path=None,  # The browser then takes this request's folder, with any proxy's prefix.
+        secure=request.headers.get("origin", "").startswith("https:"),
+        httponly=True,
+        samesite="strict",
+    )
     return response
 
 
-ROUTES = [Operation("POST", "/session", open_session, {204: None})]
+ROUTES = [
+    Operation("POST", "/session", open_session, {204: None}),
+    Operation("DELETE", "/session", close_session, {204: None}),
+]

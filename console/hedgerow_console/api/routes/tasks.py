@@ -1,6 +1,6 @@
 """Creating, listing, showing, changing and deleting tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal, get_type_hints
 
@@ -27,6 +27,7 @@ from hedgerow_console.api.routing import (
     Timeout,
     read_body,
 )
+from hedgerow_console.api.setting_meanings import MEANINGS
 from hedgerow_console.api.validation import with_integers
 from hedgerow_producer import jobs, tasks
 from hedgerow_producer.admin.status import Status, read_status
@@ -36,16 +37,16 @@ from hedgerow_producer.queries import ask
 _Duration = Annotated[str, Meta(pattern=r"^[0-9]*\.?[0-9]+ ?(ms|s|m|h|d)?$")]
 
 
-def _optional_settings(title: str, names: Iterable[str], *, nullable: bool = False) -> Any:
+def _optional_settings(title: str, names: Sequence[str], *, nullable: bool = False) -> Any:
     """These settings, with no default: what one defaults to depends on the others."""
     kinds = get_type_hints(Settings, include_extras=True)
     losses = dict.fromkeys(sum(LOSSES.values(), ()))
     for name, choices in (("kind", KINDS), ("rule", RULES), ("loss", losses)):
         kinds[name] = Literal[tuple(choices)]
     kinds["deadline"] |= _Duration
-    fields = [
-        (name, kinds[name] | UnsetType | (None if nullable else UnsetType), UNSET) for name in names
-    ]
+    optional = UnsetType | None if nullable else UnsetType
+    described = {name: Meta(extra_json_schema={"description": MEANINGS[name]}) for name in names}
+    fields = [(name, Annotated[kinds[name] | optional, described[name]], UNSET) for name in names]
     return msgspec.defstruct(title, fields, forbid_unknown_fields=True)
 
 

@@ -24,15 +24,27 @@ function contributors(track, component) {
   return rows.sort((a, b) => (weights ? b.weight - a.weight : a.loss - b.loss));
 }
 
-function breakdownPanel(colours, { step, unpin }) {
-  const latest = button("Latest", unpin, { hidden: true });
+function breakdownPanel(colours, { step, goTo, unpin }) {
+  const latest = button("Latest", () => (fill(problem), unpin()), { hidden: true });
   const arrows = [
     ["‹", -1, "Earlier round"],
     ["›", 1, "Later round"],
-  ].map(([label, by, title]) => button(label, () => step(by), { title, ariaLabel: title }));
+  ].map(([label, by, title]) =>
+    button(label, () => (fill(problem), step(by)), { title, ariaLabel: title }),
+  );
   const level = el("select", { ariaLabel: "Class or level", hidden: true });
   const stepper = el(".segments", { hidden: true }, arrows);
-  const panel = card("breakdown", "One round", level, latest, stepper);
+  const hint = "Go to a round or date";
+  const finder = el("input", { type: "search", placeholder: hint, ariaLabel: hint, hidden: true });
+  const problem = el("p.problem", { role: "alert" });
+  const panel = card("breakdown", "One round", finder, level, latest, stepper);
+  panel.body.before(problem);
+  finder.oninput = () => fill(problem);
+  finder.onkeydown = async ({ key }) => {
+    if (key !== "Enter" || !finder.value.trim()) return;
+    fill(problem);
+    if ((await goTo(finder.value.trim())) !== false) finder.value = "";
+  };
   let [shown, everyone, chosen] = [null, false, null];
   level.onchange = () => ((chosen = level.selectedIndex), draw());
 
@@ -124,10 +136,7 @@ function breakdownPanel(colours, { step, unpin }) {
       ),
       table(columns.filter(Boolean), rows, [total]),
       !weights &&
-        el(
-          "p.remark",
-          "The weights of this round are no longer held: only the latest are kept, in memory.",
-        ),
+        el("p.remark", "The version of Hedgerow that made this forecast did not keep its weights."),
     );
   }
 
@@ -135,10 +144,13 @@ function breakdownPanel(colours, { step, unpin }) {
     node: panel.node,
     show(track, task, pinned) {
       [shown, latest.hidden, stepper.hidden] = [{ track, task }, !pinned, false];
+      finder.hidden = false;
       draw();
     },
+    complain: (message) => fill(problem, `${capital(message)}.`),
     blank(message = "Each expert’s contribution to a forecast appears here.") {
-      latest.hidden = level.hidden = stepper.hidden = true;
+      latest.hidden = level.hidden = stepper.hidden = finder.hidden = true;
+      fill(problem);
       refill(panel.heading, "One round");
       refill(panel.about);
       refill(panel.body, empty(message));

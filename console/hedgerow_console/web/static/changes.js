@@ -9,10 +9,10 @@ function changesPanel() {
   const panel = card("changes", "Changes");
   return {
     nodes: [panel.node],
-    update({ changes }) {
-      panel.node.hidden = !changes?.length;
+    update({ captions: { changes } }) {
+      panel.node.hidden = !changes.length;
       refill(panel.about, "The latest, newest first.");
-      refill(panel.body, table(CHANGE_COLUMNS, changes ?? []));
+      refill(panel.body, table(CHANGE_COLUMNS, changes));
     },
   };
 }

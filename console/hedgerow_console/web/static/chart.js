@@ -1,6 +1,6 @@
 // One uPlot chart with its legend and tooltip, redrawn from a plain description:
 //   x, xTick(value), xSpace (between round names), heading(index), format(value), range(min, max), pick(index), marked (an index),
-//   bands: [[upper line, lower line, colour]],
+//   bands: [[upper line, lower line, colour]], marks: [[x, the change that was made there]],
 //   lines: [{label, colour, values, shown (values for the tooltip), look, depth, unlisted}]
 // A look is line, dashed, dots, area, bars or edge (of a band). Colours name CSS variables.
 
@@ -33,7 +33,12 @@ class Chart {
     const listed = this.listed().map((line) =>
       el("li", swatch(line.colour, line.look, line.depth), nameOf(line.label)),
     );
-    refill(this.legend, listed);
+    const title = spec.marks?.map(([, what]) => what).join("\n");
+    refill(
+      this.legend,
+      listed,
+      title && el("li.marks", { title }, swatch("warn", "mark"), "change"),
+    );
     if (this.plot && shape === this.shape) this.plot.setData(this.data());
     else this.build();
     this.shape = shape;
@@ -104,7 +109,11 @@ class Chart {
         series: [upper + 1, lower + 1],
         fill: colourOf(colour),
       })),
-      hooks: { drawAxes: [(plot) => this.underlay(plot)], setCursor: [(plot) => this.hover(plot)] },
+      hooks: {
+        drawAxes: [(plot) => this.underlay(plot)],
+        draw: [(plot) => this.drawMarks(plot)],
+        setCursor: [(plot) => this.hover(plot)],
+      },
     };
     const plot = (this.plot = new uPlot(options, this.data(), this.area));
     plot.over.classList.toggle("pickable", Boolean(this.spec.pick));
@@ -167,6 +176,21 @@ class Chart {
     ctx.restore();
   }
 
+  drawMarks(plot) {
+    const { ctx, bbox } = plot;
+    const [width, dash] = [2 * devicePixelRatio, 4 * devicePixelRatio];
+    ctx.save();
+    for (const [x] of this.spec.marks ?? []) {
+      const left = Math.round(plot.valToPos(x, "x", true) - width / 2);
+      ctx.fillStyle = colourOf("card");
+      ctx.fillRect(left, bbox.top, width, bbox.height);
+      ctx.fillStyle = colourOf("warn");
+      for (let down = 0; down < bbox.height; down += 2 * dash)
+        ctx.fillRect(left, bbox.top + down, width, dash);
+    }
+    ctx.restore();
+  }
+
   hover(plot) {
     const { idx: place, left } = plot.cursor;
     this.tip.hidden = !known(place) || left < 0 || place >= this.spec.x.length;
@@ -181,7 +205,11 @@ class Chart {
         el("b", text),
       );
     });
-    fill(this.tip, el("p", this.spec.heading(place)), el("ul", rows));
+    // The marks that are nearest to this point, or within a few pixels of the pointer.
+    const changes = (this.spec.marks ?? [])
+      .filter(([x]) => plot.valToIdx(x) === place || Math.abs(plot.valToPos(x, "x") - left) < 6)
+      .map(([, what]) => el("p.change", capital(what)));
+    fill(this.tip, el("p", this.spec.heading(place)), el("ul", rows), changes.slice(-5));
     const x = plot.over.offsetLeft + left;
     const beside = x > this.node.clientWidth / 2 ? x - this.tip.offsetWidth - 14 : x + 14;
     this.tip.style.left = `${Math.max(0, Math.min(beside, this.node.clientWidth - this.tip.offsetWidth))}px`;

@@ -1,23 +1,5 @@
 // Every rule beside the hindsight oracles.
 
-function madeOf({ worst, ...row }) {
-  const values = worst && { loss: number(worst.loss_per_round, 5), series: worst.series };
-  return [recipe(row), worst && phrase("worst_series", values)];
-}
-
-function recipe({ weights, switches, reason }) {
-  if (!weights)
-    return [`at most ${counted(switches, "switch", "switches")}`, reason && `; ${reason}`];
-  const { weightsNamed, leastWeight } = WORDING;
-  const heaviest = Object.entries(weights).filter(([, weight]) => Math.abs(weight) >= leastWeight);
-  if (heaviest.length === 1) return heaviest[0][0];
-  heaviest.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
-  const named = heaviest
-    .slice(0, weightsNamed)
-    .map(([name, weight]) => `${name} ${minus(weight.toFixed(2))}`);
-  return named.join(", ") + (heaviest.length > weightsNamed ? ", …" : "");
-}
-
 function standingVerdict({ name, against_mean: gain, reason }) {
   if (name === "mean") return "the yardstick";
   if (!gain) return reason && phrase("not_run", { reason });
@@ -68,12 +50,39 @@ function onSameRounds(x, [rounds, gains]) {
   });
 }
 
+// The best rule, beside the task as it runs if there is one, and beside the plain mean.
+function comparisonTile(best, own, ownSettings) {
+  const outcome =
+    best.name === "mean" || !best.against_mean
+      ? "No rule improved on the experts’ plain average."
+      : [
+          `${verdictWords(best.against_mean, PLAIN_MEAN)}: loss is `,
+          el("b", changeWords(best.against_mean)),
+          scaleFreeWords(best.scale_free),
+        ];
+  const heading =
+    best === own ? "No rule beat this task as it runs" : `Rule ${best.name} had the lowest loss`;
+  const beside = best !== own &&
+    own?.loss && [
+      "Its loss is ",
+      el("b", lossChange((own.loss - best.loss) / Math.abs(own.loss))),
+      " than this task’s. ",
+    ];
+  return wideTile(
+    TONES[best.against_mean?.verdict] ?? "even",
+    el("h2", heading),
+    own && el("p", beside, "This task has ", el("code", ownSettings), "."),
+    el("p", outcome),
+  );
+}
+
 function comparisonPage(title, comparison) {
   const listed = (standings) =>
     Object.entries(standings).map(([name, standing]) => ({ ...standing, name }));
   const rules = listed(comparison.rules).sort(
     (a, b) => known(b.loss) - known(a.loss) || a.loss - b.loss,
   );
+  const own = rules.find(({ name }) => name === WORDING.thisTask);
   const oracles = listed(comparison.oracles);
   const curves = comparison.curves ?? {};
   const charted = rules
@@ -91,14 +100,19 @@ function comparisonPage(title, comparison) {
   const scaleFree = rules.some((row) => row.scale_free); // Its column takes the bars’ room.
   const ruleColumns = [
     ["Rule", "name", (row) => nameOf(row.name, colours.of(row.name))],
-    ...scoreColumns(rules).slice(0, scaleFree ? -1 : undefined),
+    ...scoreColumns(rules).slice(0, scaleFree || own ? -1 : undefined),
+    own?.loss && [
+      "Vs this task",
+      "number",
+      (row) => signedPercent(known(row.loss) ? (row.loss - own.loss) / Math.abs(own.loss) : null),
+    ],
     ["Verdict", "words", standingVerdict],
     scaleFree && ["Scale-free", "number.optional", scaleFreeCell],
   ].filter(Boolean);
   const oracleColumns = [
     ["Choice", "name", (row) => WORDING.oracles[row.name]],
     ...scoreColumns(oracles),
-    ["Made of", "prose", madeOf],
+    ["Made of", "prose", (row) => comparison.recipes[row.name]],
   ];
   fill(ruled.about, "Each ran over the same rounds, knowing only the past. Lower loss is better.");
   fill(ruled.body, table(ruleColumns, rules));
@@ -106,24 +120,7 @@ function comparisonPage(title, comparison) {
   fill(hindsight.body, table(oracleColumns, oracles));
   fill(gains.about, `Loss avoided by the best ${charted.length} rules, by rounds settled.`);
 
-  const [best] = rules;
-  const tone = TONES[best.against_mean?.verdict] ?? "even";
-  const outcome =
-    best.name === "mean" || !best.against_mean
-      ? "No rule improved on the experts’ plain average."
-      : [
-          `${verdictWords(best.against_mean, PLAIN_MEAN)}: loss is `,
-          el("b", changeWords(best.against_mean)),
-          scaleFreeWords(best.scale_free),
-        ];
-  const tiles = el(
-    "section.tiles",
-    el(
-      `.tile.verdict.wide.${tone}`,
-      el("h2", `Rule ${best.name} had the lowest loss`),
-      el("p", outcome),
-    ),
-  );
+  const tiles = el("section.tiles", comparisonTile(rules[0], own, comparison.own_settings));
   const facts = [
     "comparison of rules",
     lossName(comparison.loss),

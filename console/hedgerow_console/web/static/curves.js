@@ -50,6 +50,18 @@ function boundSentence({ estimated, regret_bound, bound_terms, no_bound_because 
   return `Theory keeps it under ${number(regret_bound)}${terms.length > 1 ? `: ${parts}` : ""}.`;
 }
 
+// Regret is to whomever we trail most, on its own rounds. That need not be the best expert.
+function regretSentence({ regret_expert: name, experts, estimated }, noun) {
+  if (estimated) return `Our loss minus that of the best ${noun}.`;
+  const ranked = Object.values(experts).filter(({ rank }) => rank).length;
+  const now = known(name) && [
+    " That is now ",
+    el("bdi", name),
+    `, ranked ${count(experts[name].rank)} of ${count(ranked)}.`,
+  ];
+  return [`Our loss minus an ${noun}’s on its own rounds, for whichever makes that largest.`, now];
+}
+
 function curvesPanels(colours) {
   const titles = { weights: "Weights over time", gains: "Cumulative gain", regret: "Regret" };
   const panels = Object.entries(titles).map(([name, title]) => ({
@@ -59,16 +71,18 @@ function curvesPanels(colours) {
   return {
     nodes: panels.map((panel) => panel.node),
     destroy: () => panels.forEach((panel) => panel.chart.destroy()),
-    update({ curves, summary, settings, unavailable }) {
+    update({ curves, marks, summary, settings, unavailable }) {
       const noun = expertNoun(settings);
       const abouts = [
         `The share that each ${noun} had, by rounds settled.`,
         `Loss avoided so far. Above zero, the blend is ahead.${leftOutSentence(summary.left_out)}`,
-        `Our loss minus the leading ${noun}’s. ${summary.rounds ? boundSentence(summary) : ""}`,
+        [regretSentence(summary, noun), summary.rounds > 0 && ` ${boundSentence(summary)}`],
       ];
       const specs = curves?.rounds.length
         ? [weightsSpec(curves, colours), gainsSpec(curves, summary), regretSpec(curves)]
         : [];
+      const last = curves?.rounds.at(-1); // It leaves out suspect rounds, which a mark counts.
+      for (const spec of specs) spec.marks = marks?.map(([x, what]) => [Math.min(x, last), what]);
       panels.forEach((panel, place) => {
         refill(panel.about, abouts[place]);
         showChart(

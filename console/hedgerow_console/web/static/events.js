@@ -16,7 +16,7 @@ function eventText({ event, round, series, horizon, values, outcome }) {
 }
 
 function eventsPanel() {
-  const panel = card("events", "Events that need a look");
+  const panel = card("events", "Unusual events");
   return {
     nodes: [panel.node],
     // The worker's notes go further back. Without them, the summary's few notices are shown.

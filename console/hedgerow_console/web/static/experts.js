@@ -2,9 +2,9 @@
 
 const EXPERTS_SHOWN = 12;
 
-function expertRemarks(expert, troubles) {
-  const remarks = [
-    troubles.get(expert.name),
+// What is wrong now is coloured. The counts are of its whole life.
+function expertRemarks(expert, troubles, left) {
+  const counts = [
     expert.late > 0 && [`${count(expert.late)} late`],
     expert.unusable > 0 && [
       `${count(expert.unusable)} unusable`,
@@ -12,11 +12,21 @@ function expertRemarks(expert, troubles) {
     ],
     expert.wild > 0 && [`${count(expert.wild)} wild`],
   ];
+  const pill = (tone, text, title = "") => el(`span.pill.${tone}`, { title }, text);
+  const [trouble, { state, pinned_weight, absence }] = [troubles.get(expert.name), expert];
+  const isGone = left ? left.includes(expert.name) : absence === "silent";
   return [
-    expert.state !== "active" && el("span.pill.even", expert.state),
-    remarks.filter(Boolean).map(([text, title = ""]) => el("span.pill.warn", { title }, text)),
+    state !== "active" &&
+      pill("even", state === "pinned" ? `pinned at ${percent(pinned_weight, 0)}` : state),
+    isGone &&
+      pill("even.left", "left", `Nothing in the last ${counted(expert.silent_steps, "step")}.`),
+    trouble && pill("warn", ...trouble),
+    counts.filter(Boolean).map((each) => pill("even", ...each)),
   ];
 }
+
+const weightsNow = ({ weights, present_weights }) =>
+  Object.keys(present_weights).length ? present_weights : weights;
 
 function lossCell({ each, loss_margin, rounds }) {
   if (!known(loss_margin)) return number(each);
@@ -25,12 +35,12 @@ function lossCell({ each, loss_margin, rounds }) {
 }
 
 // Each is [heading, explanation, class, the value to sort by, cell].
-function expertColumns(task, colours) {
+function expertColumns(task, colours, change) {
   const troubles = new Map();
-  for (const { kind, experts, detail } of task.findings ?? []) {
-    for (const name of experts) troubles.set(name, [kind, detail]);
+  for (const { kind, experts, title, detail } of task.findings ?? []) {
+    for (const name of experts) troubles.set(name, [kind, `${title}: ${detail}`]);
   }
-  const heaviest = Math.max(...Object.values(task.summary.weights).map(Math.abs));
+  const heaviest = Math.max(...Object.values(weightsNow(task.summary)).map(Math.abs));
   const columns = [
     [
       "#",
@@ -46,11 +56,12 @@ function expertColumns(task, colours) {
       "",
       "name",
       (e) => e.name,
-      (e) => el(".flagged", nameOf(e.name, colours.of(e.name)), expertRemarks(e, troubles)),
+      (e) =>
+        el(".flagged", nameOf(e.name, colours.of(e.name)), expertRemarks(e, troubles, task.left)),
     ],
     [
       "Weight now",
-      "What it would get if everyone took part.",
+      "What it would get if all took part who are not absent.",
       "number.weight",
       (e) => -e.weight,
       (e) => [meter(e.weight / heaviest, colours.of(e.name)), percent(e.weight)],
@@ -92,11 +103,23 @@ function expertColumns(task, colours) {
       (e) => -e.last_seen_ms,
       (e) => age(e.last_seen_ms, task.now_ms),
     ],
+    change && [
+      "",
+      "",
+      "act",
+      null,
+      (e) =>
+        button("…", () => change(e), {
+          title: "Pause, pin or retire",
+          ariaLabel: `Change ${e.name}`,
+        }),
+    ],
   ];
   return columns.filter(Boolean);
 }
 
-function expertsPanel(colours) {
+// `change(expert)` opens a dialog. A report has none.
+function expertsPanel(colours, change) {
   const filter = nameFilter(draw);
   const panel = card("experts", "Experts", filter.input);
   let [task, sortedBy, direction, everyone] = [null, 0, 1, false];
@@ -107,7 +130,7 @@ function expertsPanel(colours) {
   }
 
   function draw() {
-    const { experts, weights } = task.summary;
+    const [{ experts }, weights] = [task.summary, weightsNow(task.summary)];
     const all = Object.entries(experts).map(([name, record]) => {
       const ours = Math.abs(record.loss + record.regret);
       const [each, beside] = [
@@ -127,14 +150,14 @@ function expertsPanel(colours) {
     );
     if (!all.length) return refill(panel.body, empty(`No ${noun} has been heard from yet.`));
 
-    const columns = expertColumns(task, colours);
+    const columns = expertColumns(task, colours, change);
     const key = columns[sortedBy][3];
     const order = (a, b) => known(b) - known(a) || direction * ((a > b) - (a < b));
     const matching = all.filter((each) => filter.matches(each.name));
     matching.sort((a, b) => order(key(a), key(b)));
-    const headed = columns.map(([label, title, kind, , cell], place) => {
+    const headed = columns.map(([label, title, kind, sorts, cell], place) => {
       const className = place === sortedBy ? `sort ${direction > 0 ? "up" : "down"}` : "sort";
-      return [button(label, () => sortBy(place), { title, className }), kind, cell];
+      return [sorts && button(label, () => sortBy(place), { title, className }), kind, cell];
     });
     const long = matching.length > EXPERTS_SHOWN + 1; // One more row is no longer than the button.
     const toggle = () => ((everyone = !everyone), draw());

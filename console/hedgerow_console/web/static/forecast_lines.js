@@ -128,6 +128,7 @@ function forecastSpec(track, task) {
   return {
     ...(byKind[kind] || pointSpec)(track, task),
     x: [...track.rounds.keys()],
+    marks: track.marks.map(([place, what]) => [place - 0.5, what]),
     xRange: [-0.6, track.rounds.length - 0.4],
     xTick: (place) => short(track.rounds[place] ?? ""),
     xSpace: 28 + 6.5 * longest,

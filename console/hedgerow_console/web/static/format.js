@@ -13,6 +13,11 @@ const LOSS_A_ROUND = capital(phrase("loss_a_round"));
 
 const COUNT = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+const UNITS = [
+  [1e9, "B"],
+  [1e6, "M"],
+];
 const count = (value) => COUNT.format(value);
 const counted = (value, noun, plural = `${noun}s`) =>
   `${count(value)} ${value === 1 ? noun : plural}`;
@@ -21,6 +26,7 @@ function number(value, digits = 4) {
   if (!known(value)) return DASH;
   const size = Math.abs(value);
   if (size >= 1e12 || (size > 0 && size < 1e-4)) return minus(value.toExponential(2));
+  if (size >= 1e7) return minus(SHORT.format(value));
   if (size >= 1000) return minus(count(value));
   return size ? minus(value.toPrecision(digits).replace("1.000e+3", "1,000")) : "0";
 }
@@ -53,6 +59,11 @@ const signedPercent = (share) => (share >= 0.00005 ? "+" : "") + finePercent(sha
 
 // The same places for a whole column: five digits, or up to seven if its numbers are that close.
 function alignedNumber(size, spread) {
+  const [unit, letter] = (size >= 1e7 && size < 1e12 && UNITS.find(([each]) => size >= each)) || [];
+  if (unit) {
+    const scaled = alignedNumber(size / unit, spread / unit);
+    return (value) => (known(value) ? scaled(value / unit) + letter : DASH);
+  }
   const power = (value) => Math.floor(Math.log10(value || size || 1));
   const places = Math.max(0, 4 - power(size), Math.min(6 - power(size), 1 - power(spread)));
   if (places > 8 || size >= 1e12) return number;

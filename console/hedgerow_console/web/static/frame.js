@@ -39,3 +39,5 @@ function pageHeading(title, facts) {
     ),
   ];
 }
+
+const noteLine = (note) => el("p.finding.even", note);

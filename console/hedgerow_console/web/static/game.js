@@ -35,21 +35,43 @@ function gapWords({ method, trace_method: shown, gains }) {
   return `${what}, by iterations. Both axes are logarithmic.${method === "regret+lp" ? " A sheer drop is a linear program." : ""}`;
 }
 
-function mixCard(name, title, strategy, labels) {
-  const panel = card(name, title);
+// A chance that is needed is never shown as none, nor as all.
+function chanceText(share) {
+  const nearest = Math.min(share, 1 - share);
+  if (nearest < 1e-12) return percent(share, 0);
+  if (share < 1e-8) return `${(100 * share).toExponential(1)}%`;
+  return percent(share, Math.max(2, -1 - Math.floor(Math.log10(nearest))));
+}
+
+const chanceCell = (share, most) => [meter(share / most, "c0"), chanceText(share)];
+
+function jointCard(pairs, cells) {
+  const panel = card("joint", "Joint play");
+  const cut = pairs.length < cells ? ` These are the likeliest ${count(pairs.length)} pairs.` : "";
+  const about = "This is the equilibrium: how often the two played each pair of actions together.";
+  const columns = [
+    ["Row", "name", ([row]) => nameOf(row)],
+    ["Column", "name", ([, column]) => nameOf(column)],
+    ["Probability", "number.weight", ([, , share]) => chanceCell(share, pairs[0][2])],
+  ];
+  fill(panel.about, about + cut);
+  fill(panel.body, table(columns, pairs));
+  return panel.node;
+}
+
+function mixCard(title, strategy, labels, { least, joint }) {
+  const panel = card("mix", joint ? `${title}, on average` : title);
   const played = strategy
     .map((share, place) => ({ share, name: labels?.[place] ?? String(place + 1) }))
-    .filter(({ share }) => share > 1e-12);
+    .filter(({ share }) => share >= least);
   played.sort((a, b) => b.share - a.share);
   const cut = played.length > ACTIONS_SHOWN ? ` These are the likeliest ${ACTIONS_SHOWN}.` : "";
+  const alone = joint ? " Played independently, these two mixes need not be an equilibrium." : "";
   fill(
     panel.about,
-    `Plays ${count(played.length)} of ${counted(strategy.length, "action")}.${cut}`,
+    `Plays ${count(played.length)} of ${counted(strategy.length, "action")}.${cut}${alone}`,
   );
-  const chance = ({ share }) => [
-    meter(share / played[0].share, "c0"),
-    percent(share, share < 0.99995 ? 2 : 0),
-  ];
+  const chance = ({ share }) => chanceCell(share, played[0].share);
   fill(
     panel.body,
     table(
@@ -73,19 +95,17 @@ function equilibriaCard(heading, headings, lines, remark) {
 }
 
 function start() {
-  const { title, answer, headline, meaning, facts, equilibria } = embedded("report");
+  const report = embedded("report");
+  const { title, answer, headline, meaning, facts, equilibria, joint } = report;
   const { main, state } = frame();
   const [gap, spec] = [card("gap", "Gap"), gapSpec(answer)];
   const size = `${count(answer.row.length)} × ${count(answer.column.length)} game`;
-  const verdict = el(
-    `.tile.verdict.wide.${answer.solved ? "good" : "bad"}`,
-    el("h2", headline),
-    el("p", meaning),
-  );
+  const verdict = wideTile(answer.solved ? "good" : "bad", el("h2", headline), el("p", meaning));
   const mixes = [
-    mixCard("mix", "Row player", answer.row, answer.row_labels),
-    mixCard("mix", "Column player", answer.column, answer.column_labels),
+    mixCard("Row player", answer.row, answer.row_labels, report),
+    mixCard("Column player", answer.column, answer.column_labels, report),
   ];
+  const together = joint && jointCard(joint, answer.row.length * answer.column.length);
   const heading = pageHeading(title, [
     size,
     ...Object.entries(facts).map(([name, text]) => `${name} ${text}`),
@@ -95,7 +115,13 @@ function start() {
     main,
     el("header.page", heading),
     el("section.tiles", verdict),
-    el(".grid", equilibriaCard(...equilibria), (spec || !answer.gains) && gap.node, mixes),
+    el(
+      ".grid",
+      equilibriaCard(...equilibria),
+      together,
+      (spec || !answer.gains) && gap.node,
+      mixes,
+    ),
   );
   fill(gap.about, spec && gapWords(answer));
   showChart(

@@ -1,47 +1,57 @@
 // Starts a task's background jobs, and shows how they are doing.
 
 const JOB_NAMES = { compare: "Comparison", report: "Report", rebuild: "Rebuild", add: "Backtest" };
-const JOB_TONES = { queued: "even", running: "even", done: "good", failed: "bad" };
-const JOBS_SHOWN = 8;
+const JOB_TONES = { waiting: "warn", done: "good", failed: "bad" };
 
 const settingsText = (options) =>
   Object.entries(options)
     .map(([name, value]) => `${name}=${value}`)
     .join(" ");
 
+// A comma may part two settings, or lie within one, as in prior=a:3,b:1.
 function parseSettings(text) {
   const pairs = text
-    .split(/\s+/)
+    .replace(/[\s,;]+$/, "")
+    .split(/[\s,;]+(?=\w+\s*=)/)
     .filter(Boolean)
     .map((word) => {
-      const pair = word.match(/^([^=]+)=(.+)$/);
-      if (!pair) throw new Error(`write each setting as name=value, not “${word}”`);
+      const pair = word.match(/^\s*(\w+)\s*=\s*(\S.*)$/);
+      if (!pair) throw new Error(`write each setting as name=value, not “${word.trim()}”`);
       return pair.slice(1);
     });
   return Object.fromEntries(pairs);
 }
 
+// What became of a job, or how far it is.
 function jobOutcome(job) {
   const id = encodeURIComponent(job.id);
-  if (job.state === "running")
-    return [el("progress", { value: job.progress, ariaLabel: "Progress" }), job.stage];
-  if (job.state === "failed") return el("span.problem", job.error);
-  if (job.state === "queued") return "Waiting for its turn.";
-  const links = [
+  const links = ["compare", "report"].includes(job.kind) && [
     el("a", { href: `#/jobs/${id}` }, "View"),
     el("a", { href: `jobs/${id}/html`, download: "" }, "Download"),
   ];
-  return [["compare", "report"].includes(job.kind) && links, el("span.remark", job.covered?.note)];
+  return {
+    queued: "Waiting for its turn.",
+    running: [el("progress", { value: job.progress, ariaLabel: "Progress" }), job.stage],
+    waiting: "It takes effect, or is refused, when the task’s worker reaches it.",
+    done: [links, el("span.remark", job.covered?.note)],
+    failed: el("span.problem", job.error),
+    cancelled: "It changed nothing.",
+  }[job.state];
 }
 
-function jobLine(job, nowMs) {
+function jobLine(job, nowMs, cancel) {
+  const canCancel = cancel && !job.ended_ms && !job.writes;
   return el(
     "li",
-    el(`span.pill.${JOB_TONES[job.state]}`, job.state),
+    el(`span.pill.${JOB_TONES[job.state] ?? "even"}`, job.state),
     el(
       "",
-      el("p", el("b", JOB_NAMES[job.kind]), " ", el("code", settingsText(job.options))),
-      el("p.outcome", jobOutcome(job)),
+      el("p", el("b", JOB_NAMES[job.kind] ?? "Job"), " ", el("code", settingsText(job.options))),
+      el(
+        "p.outcome",
+        jobOutcome(job),
+        canCancel && button("Cancel job", () => cancel(job), { className: "link" }),
+      ),
     ),
     el("span.remark", age(job.created_ms, nowMs)),
   );
@@ -68,21 +78,29 @@ function jobsPanel(task, refreshNow) {
     ...parseSettings(settings.value),
   });
 
-  async function attempt(action) {
+  // The second click of a double click does nothing, nor does one while a request is on its way.
+  let busy = false;
+  const once = (action) => async (event) => {
+    if (busy || event?.detail > 1) return;
+    [busy, question.hidden] = [true, true];
     fill(problem);
-    question.hidden = true;
     try {
       await action();
     } catch (error) {
       fill(problem, `${capital(error.message)}.`);
     }
-  }
+    busy = false;
+  };
 
   async function start(kind, chosen = wanted(kind)) {
-    const body = JSON.stringify({ kind, settings: chosen });
-    await request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    await post(path, { kind, settings: chosen });
     refreshNow();
   }
+
+  const cancel = ({ id }) =>
+    once(() =>
+      request(`jobs/${encodeURIComponent(id)}`, { method: "DELETE" }).finally(refreshNow),
+    )();
 
   // This one changes the live task, so it asks first.
   function offerRebuild() {
@@ -91,10 +109,15 @@ function jobsPanel(task, refreshNow) {
       ? ["with ", el("code", settingsText(chosen))]
       : "with its present settings";
     const choices = [
-      button("Rebuild now", () => attempt(() => start("rebuild", chosen)), {
-        className: "primary",
-      }),
-      button("Cancel", () => attempt(() => {})),
+      button(
+        "Rebuild now",
+        once(() => start("rebuild", chosen)),
+        { className: "primary" },
+      ),
+      button(
+        "Cancel",
+        once(() => {}),
+      ),
     ];
     fill(
       question,
@@ -111,9 +134,15 @@ function jobsPanel(task, refreshNow) {
 
   const panel = card("jobs", "Jobs");
   const buttons = [
-    button("Compare rules", () => attempt(() => start("compare"))),
-    button("Make a report", () => attempt(() => start("report"))),
-    button("Rebuild…", () => attempt(offerRebuild)),
+    button(
+      "Compare rules",
+      once(() => start("compare")),
+    ),
+    button(
+      "Make a report",
+      once(() => start("report")),
+    ),
+    button("Rebuild…", once(offerRebuild)),
   ];
   fill(
     panel.about,
@@ -144,7 +173,7 @@ function jobsPanel(task, refreshNow) {
           jobs.length > 0 &&
             el(
               "ul.notices",
-              jobs.slice(0, JOBS_SHOWN).map((job) => jobLine(job, nowMs)),
+              jobs.map((job) => jobLine(job, nowMs, cancel)),
             ),
         );
       } catch (error) {

@@ -17,11 +17,20 @@ function start() {
   // A proxy may serve this page at /prefix, from where relative addresses would miss the prefix.
   if (!location.pathname.endsWith("/"))
     history.replaceState(null, "", `${location.pathname}/${location.hash}`);
+  const signOut = button(
+    "Sign out",
+    () => request("session", { method: "DELETE" }).then(poll, poll),
+    {
+      className: "link",
+      hidden: true,
+    },
+  );
   const { main, banner, state } = frame("#/", [
     el("a", { href: "#/" }, "Tasks"),
     el("a", { href: "docs" }, "API"),
+    signOut,
   ]);
-  let [screen, timer, turn, lastGood] = [null, null, 0, null];
+  let [screen, timer, turn, lastGood, access] = [null, null, 0, null, null];
 
   function show(node) {
     if (node.parentNode !== main) fill(main, node);
@@ -42,7 +51,11 @@ function start() {
       show(screen.node);
       lastGood = new Date();
       tell("good", "Live");
+      access ??= await request("dashboard/access").catch(() => null);
+      if (mine !== turn) return;
+      signOut.hidden = !access?.needs_token;
     } else if (error.status === 401) {
+      signOut.hidden = true;
       tell("warn", "Signed out");
       return show(tokenForm(poll));
     } else if (error.status === 404 || error.status === 422) {
@@ -65,12 +78,11 @@ function start() {
 
   async function route() {
     await signInFromAddress();
-    const [, kind, spelt, query] = location.hash.match(/^#\/(tasks|jobs)\/([^?]+)\??(.*)/) ?? [];
+    const [, kind, spelt] = location.hash.match(/^#\/(tasks|jobs)\/([^?]+)/) ?? [];
     const name = new URLSearchParams(`name=${spelt}`).get("name"); // This decoding never throws.
     screen?.destroy?.();
-    screen = kind
-      ? { tasks: taskScreen, jobs: jobScreen }[kind](name, new URLSearchParams(query), poll)
-      : overviewScreen();
+    document.querySelector("dialog")?.close();
+    screen = kind ? { tasks: taskScreen, jobs: jobScreen }[kind](name, poll) : overviewScreen();
     document.title = `${screen.title} · Hedgerow`;
     lastGood = null;
     fill(main, screen.node);

@@ -14,6 +14,10 @@ function gainFigure(label, gain, rounds) {
 function taskCard(row, nowMs) {
   const { task, settings, findings, favourite } = row;
   const best = phrase("best", { noun: expertNoun(settings) });
+  const [since, life] = [
+    !row.estimated && row.since_change,
+    row.since_change ? ", whole life" : "",
+  ];
   const more = findings.length - FINDINGS_SHOWN;
   return el(
     "a.card.task",
@@ -29,9 +33,10 @@ function taskCard(row, nowMs) {
     ),
     el(
       "dl.figures",
-      gainFigure(`Vs ${PLAIN_MEAN}`, row.against_mean, row.rounds),
-      row.scale_free && gainFigure("Scale-free", row.scale_free),
-      gainFigure(`Vs ${best}`, row.against_best, row.rounds),
+      since && gainFigure("Since its last change", since.against_mean, since.rounds),
+      gainFigure(`Vs ${PLAIN_MEAN}${life}`, row.against_mean, row.rounds),
+      !since && row.scale_free && gainFigure("Scale-free", row.scale_free),
+      gainFigure(`Vs ${best}${life}`, row.against_best, row.rounds),
       figure(
         "Most trusted",
         favourite ? nameOf(favourite[0]) : DASH,

@@ -3,7 +3,8 @@
 const TYPING_PAUSE_MS = 150;
 
 function seriesName([series, horizon]) {
-  return [series, horizon && `horizon ${horizon}`].filter(Boolean).join(" · ") || "(unnamed)";
+  const { between, horizon: word } = WORDING.keyName;
+  return [series, horizon && word + horizon].filter(Boolean).join(between) || phrase("unnamed");
 }
 
 function seriesPicker(search, onPick) {
@@ -92,7 +93,9 @@ function seriesPicker(search, onPick) {
   return {
     node,
     show(key, total) {
-      [chosen, node.hidden, input.placeholder] = [key, total < 2, `Search ${count(total)} series`];
+      [chosen, input.title] = [key, key ? seriesName(key) : ""];
+      if (known(total))
+        [node.hidden, input.placeholder] = [total < 2, `Search ${count(total)} series`];
       if (document.activeElement !== input) rest();
     },
   };

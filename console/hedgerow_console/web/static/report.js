@@ -13,10 +13,7 @@ async function start() {
   const page = resultPage(title, { ...result, tracks: await unpacked(tracks) });
   const { main, state } = frame();
   fill(state, "Report");
-  fill(
-    page.notes,
-    notes.map((note) => el("p.remark", note)),
-  );
+  fill(page.notes, notes.length > 0 && noteLine(notes.join(" ")));
   fill(main, page.node);
   page.update({ ...result, title });
 }

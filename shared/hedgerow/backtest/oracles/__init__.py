@@ -26,6 +26,7 @@ class Oracle(NamedTuple):
     switches: int | None = None  # The most allowed in each series and horizon.
     reason: str | None = None
     worst: Worst | None = None  # The series with the largest mean loss, if there are several.
+    shares: dict[str, float] | None = None  # Where experts sleep, their weights' mean over rounds.
 
 
 def hindsight(data: OracleData, switches: int | None = None) -> dict[str, Oracle]:
@@ -33,29 +34,39 @@ def hindsight(data: OracleData, switches: int | None = None) -> dict[str, Oracle
     imputed = data.imputed()
     losses = data.scorer.losses(imputed, data.outcomes).sum(axis=0)
     best = int(np.nanargmin(losses))
-    oracles = {"expert": Oracle(float(losses[best]), {data.experts[best]: 1.0})}
+    shares = _named(data, data.imputed_shares(1.0 * (np.arange(len(losses)) == best)))
+    oracles = {"expert": Oracle(float(losses[best]), {data.experts[best]: 1.0}, shares=shares)}
     # On a busy machine, BLAS threads wait for each other ten times longer than they work.
     with threadpool_limits(1):
         if data.settings.kind != "actions":
             convex = best_convex(data)
-            oracles["convex"] = _blend(data, data.blend(convex), convex)
+            oracles["convex"] = _convex(data, convex)
         if data.settings.kind == "point":
             forecasts, weights = best_linear(data, imputed[:, :, 0])
-            oracles["linear"] = _blend(data, forecasts[:, np.newaxis], weights)
+            shared = data.imputed_shares(weights)
+            oracles["linear"] = _blend(data, forecasts[:, np.newaxis], weights, shared)
         if len((by_series := BySeries(data)).names) > 1:
             starts = [np.ones(len(data.experts))]
             if "convex" in oracles:
                 starts.insert(0, convex)
                 oracles["convex"] = oracles["convex"]._replace(worst=by_series.worst(convex))
             safest = best_minimax(by_series, starts)
-            oracle = _blend(data, data.blend(safest), safest)
+            oracle = _convex(data, safest)
             oracles["minimax"] = oracle._replace(worst=by_series.worst(safest))
     oracles["switching"] = _switching(data, switches)
     return oracles
 
 
-def _blend(data: OracleData, forecasts: Floats, weights: Floats) -> Oracle:
-    return Oracle(data.loss(forecasts), dict(zip(data.experts, weights.tolist(), strict=True)))
+def _convex(data: OracleData, weights: Floats) -> Oracle:
+    return _blend(data, data.blend(weights), weights, data.shares(weights))
+
+
+def _blend(data: OracleData, forecasts: Floats, weights: Floats, shares: Floats | None) -> Oracle:
+    return Oracle(data.loss(forecasts), _named(data, weights), shares=_named(data, shares))
+
+
+def _named(data: OracleData, values: Floats | None) -> dict[str, float] | None:
+    return None if values is None else dict(zip(data.experts, values.tolist(), strict=True))
 
 
 def _switching(data: OracleData, switches: int | None) -> Oracle:

@@ -76,6 +76,21 @@ class OracleData:
         sums = (self._stacked @ weights).reshape(len(self.outcomes), -1)
         return sums / (self._presence @ weights)[:, np.newaxis]
 
+    def shares(self, weights: Floats) -> Floats | None:
+        """What `blend` gives each expert, on average over the rounds. None if nobody sleeps."""
+        if self.awake.all():
+            return None
+        given: Floats = (1 / (self._presence @ weights)) @ self._presence * weights
+        return given / len(self.outcomes)
+
+    def imputed_shares(self, weights: Floats) -> Floats | None:
+        """`shares`, where a sleeper's weight goes to the mean of those who are awake."""
+        if self.awake.all():
+            return None
+        spare = (weights.sum() - self._presence @ weights) / self._presence.sum(axis=1)
+        given: Floats = self._presence.sum(axis=0) * weights + spare @ self._presence
+        return given / len(self.outcomes)
+
     def gradient(self, weights: Floats, forecasts: Floats, slopes: Floats) -> Floats:
         """The loss's gradient in the weights, given its slopes at the blended forecasts."""
         slopes = slopes / (self._presence @ weights)[:, np.newaxis]

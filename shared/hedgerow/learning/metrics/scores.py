@@ -25,7 +25,9 @@ from hedgerow.storage.row_table import RowTable
 PERIODS: Final = 16  # One more row counts the rounds whose outcome was suspect.
 SET_ASIDE: Final = 0  # Their step.
 
-CLOCK = np.dtype([("step", "<i8"), ("merges", "<i8")])
+# The steps after `changed_at`, if that is not 0, are also summed in periods of their own.
+CLOCK = np.dtype([(name, "<i8") for name in ("step", "merges", "changed_at", "since_merges")])
+SINCE = "loss", "mean_loss", "rounds"
 
 
 class ExpertSums(NamedTuple):
@@ -50,6 +52,7 @@ class Scores(Struct):
     overall: Records  # [periods, 2]
     overall_numbers: Floats  # The same memory, for merging.
     by_expert: Floats  # [periods, ExpertSums, 2, columns]
+    since: Floats  # [periods, 2, SINCE]
     changed: Flags
 
 
@@ -67,12 +70,20 @@ class RoundSums(NamedTuple):
 def new_score_table(width: int) -> RowTable:
     by_expert = aligned_zeros((PERIODS + 1, len(ExpertSums._fields), 2, width))
     overall = np.zeros((PERIODS + 1, 2, size_of(OVERALL)))
-    return RowTable({"overall": overall, "by_expert": by_expert}, {"by_expert": 1})
+    since = np.zeros((PERIODS + 1, 2, len(SINCE)))
+    return RowTable({"overall": overall, "by_expert": by_expert, "since": since}, {"by_expert": 1})
 
 
 def scores_in(table: RowTable, clock: Record) -> Scores:
-    overall, by_expert = table.columns.values()
-    return Scores(clock, as_records(overall, OVERALL), overall, by_expert, table.changed)
+    overall, by_expert, since = table.columns.values()
+    return Scores(clock, as_records(overall, OVERALL), overall, by_expert, since, table.changed)
+
+
+def note_change(scores: Scores) -> None:
+    """Start the sums since the last change again, from the next step."""
+    scores.clock["changed_at"], scores.clock["since_merges"] = scores.clock["step"], 0
+    scores.changed[scores.since.any(axis=(1, 2))] = True
+    scores.since.fill(0.0)
 
 
 def period_sums(table: RowTable, experts: int) -> tuple[Floats, Floats]:
@@ -132,6 +143,8 @@ def add_rounds(
     sums.rounds += rounds
     sums.intervals += sign * new.intervals
     sums.covered += sign * new.covered
+    if 0 < scores.clock.changed_at < step:
+        _add_since(scores, step, ours, sign * new.mean_loss, rounds)
     for expert in across(theirs):
         _add(by_expert.loss, expert, sign * theirs[expert])
     if everyone:
@@ -146,6 +159,21 @@ def add_rounds(
         _add_if_awake(by_expert.our_loss, presence, ours)
         _add_if_awake(by_expert.average_loss, presence, average)
         _add_if_awake(by_expert.rounds, presence, rounds)
+
+
+@kernel
+def _add_since(scores: Scores, step: int, loss: float, mean_loss: float, rounds: float) -> None:
+    clock, since = scores.clock, scores.since
+    while (step - clock.changed_at - 1) >> clock.since_merges >= PERIODS:
+        clock.since_merges += 1
+        for later in range(1, PERIODS):
+            scores.changed[later] = scores.changed[later // 2] = True
+            _move(since[later], since[later // 2])
+    period = (step - clock.changed_at - 1) >> clock.since_merges
+    scores.changed[period] = True
+    _add(since[period], 0, loss)
+    _add(since[period], 1, mean_loss)
+    _add(since[period], 2, rounds)
 
 
 @inlined

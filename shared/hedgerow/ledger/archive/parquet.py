@@ -18,6 +18,7 @@ from hedgerow.schema.changes import Renamed
 
 _GROUP_ROWS = 4096  # What one round costs to read.
 _RECORDS_AT_ONCE = 2**14
+_STORED = pl.exclude("action")  # That one is only for queries.
 
 
 def encode_file(
@@ -57,6 +58,11 @@ def read_file(
     return renamed(found, sealed.renames) if kind == ROUNDS else found
 
 
+def read_columns(sealed: Sealed, file: File, columns: Sequence[str]) -> pl.DataFrame:
+    """Of all its rounds, with no experts."""
+    return _read(sealed, ROUNDS.format(file.name), None, pl.col(columns))
+
+
 def read_stretch(
     sealed: Sealed, stretch: Stretch, records: Ints, keys: Sequence[int] | None = None
 ) -> pl.DataFrame:
@@ -64,9 +70,11 @@ def read_stretch(
     return renamed(round_rows(stretch, records, keys), sealed.renames)
 
 
-def _read(sealed: Sealed, path: str, rows: Ints | pl.Expr | None) -> pl.DataFrame:
+def _read(
+    sealed: Sealed, path: str, rows: Ints | pl.Expr | None, columns: pl.Expr = _STORED
+) -> pl.DataFrame:
     try:
-        found = pl.scan_parquet(sealed.read(path)).drop("action", strict=False)
+        found = pl.scan_parquet(sealed.read(path)).select(columns)
         if rows is None or isinstance(rows, pl.Expr):
             return (found if rows is None else found.filter(rows)).collect()
         runs = np.split(rows, np.flatnonzero(np.diff(rows) > 2 * _GROUP_ROWS) + 1)

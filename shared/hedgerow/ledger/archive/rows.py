@@ -137,10 +137,10 @@ def arrays_of(rows: pl.DataFrame, names: Names, experts: Sequence[str]) -> Round
     lower, upper, correction, values, weights = found.split()
     for target, name in ((lower, "lower"), (upper, "upper"), (correction, "correction")):
         target[:] = rows[name].to_numpy()
-    values[:] = _numbers(rows["forecast"], components)
+    values[:] = numbers_of(rows["forecast"], components)
 
     owners, columns, given = _spread(rows["experts"], experts)
-    found.predictions[owners, columns] = _numbers(given["prediction"], components)
+    found.predictions[owners, columns] = numbers_of(given["prediction"], components)
     wild = given["wild"].to_numpy()
     weights[owners, columns] = np.where(wild, OUTLIER_WEIGHT, given["weight"].to_numpy())
     found.roles[owners, columns] = given["role"].to_physical().to_numpy()
@@ -237,7 +237,7 @@ def _values(values: Floats, labelled: bool) -> pl.Series:
     return _nulled(values[:, 0])
 
 
-def _numbers(values: pl.Series, components: int) -> Floats:
+def numbers_of(values: pl.Series, components: int) -> Floats:
     """A class that has joined since has no probability."""
     flat = (_items(values) if values.dtype == pl.List else values).to_numpy()
     if len(flat) == len(values) * components:

@@ -159,6 +159,11 @@ def head_of(history: History, part: int) -> Record:
     return named_fields(PART, history.words[part:])
 
 
+@inlined
+def has_forecast(history: History, part: int) -> bool:
+    return not math.isnan(history.numbers[part + PART_WORDS + HEAD_SIZE])
+
+
 @expanded
 def weights_of(history: History, record: int, part: int) -> Floats:
     start = part + PART_WORDS + HEAD_SIZE + history.components

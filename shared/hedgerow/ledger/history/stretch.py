@@ -161,6 +161,11 @@ class Stretch:
         starts = headers.bodies[owners] + numbers * sizes[owners]
         return Parts(owners, numbers, starts, self._fields_at(starts, log.PART))
 
+    def outputs(self, parts: Parts) -> Outputs:
+        """With no weights."""
+        stored = self._fields_at(parts.starts, log.part_fields(self.components, 0, 0))
+        return split_outputs(stored["output"], self.components)
+
     def arrays(self, headers: Headers, parts: Parts) -> RoundArrays:
         names = self.names
         found = empty_rounds(len(parts.starts), self.components, names.experts, len(names.context))

@@ -9,6 +9,7 @@ from hedgerow.schema.recent import Arrivals
 _HOUR_MS = 3600 * 1000
 _MEMORY_MS, _MEMORY_GAPS = 30 * 24 * _HOUR_MS, 20  # Whichever is longer.
 _USUAL_SHARE = 0.05
+_LEAST_LIVE_MS, _LIVE_GAPS = 10_000, 10
 _FEWEST_GAPS = 2.5  # Three, allowing for their scatter.
 
 
@@ -36,10 +37,14 @@ class Pace(msgspec.Struct):
             alike.spent_ms, alike.longest_ms = alike.spent_ms + gap, max(alike.longest_ms, gap)
         self.last_ms = time_ms
 
-    def arrivals(self) -> Arrivals:
-        """A file that was fed at once says nothing of the pace to come."""
+    def arrivals(self, live_ms: int = 0) -> Arrivals:
+        """A file that was fed at once says nothing of the pace to come.
+
+        A young task's is known only if it has been going steadily, for `live_ms`.
+        """
         usual = self._usual_ms()
         is_known = self._spent_ms() >= max(_HOUR_MS, _FEWEST_GAPS * usual)
+        is_known |= min(live_ms, self._spent_ms()) >= max(_LEAST_LIVE_MS, _LIVE_GAPS * usual)
         return Arrivals(self.last_ms, usual if is_known else None)
 
     def _spent_ms(self) -> float:

@@ -28,10 +28,13 @@ class BadRow(msgspec.Struct, frozen=True):
     column: str  # Empty if the fault is the whole row's.
     problem: str
     text: str
+    experts: tuple[str, ...] = ()  # If their predictions are all that is wrong.
+    is_kept: bool = False  # Then the rest of the row may still count.
 
     def __str__(self) -> str:
         column = f", column {self.column}" if self.column else ""
-        return f"{self.source}: {self.place}{column}: {self.problem}"
+        kept = "; the row's other values were kept" * self.is_kept
+        return f"{self.source}: {self.place}{column}: {self.problem}{kept}"
 
 
 class Origin(NamedTuple):
@@ -153,7 +156,12 @@ class Cells:
         )
 
     def is_bad(self) -> Flags:
-        return np.zeros(len(self), bool) if self.bad_rows is None else self.bad_rows.astype(bool)
+        """The lines that are to be left out."""
+        if self.bad_rows is None:
+            return np.zeros(len(self), bool)
+        bad = self.bad_rows.astype(bool)
+        bad[bad] = [not row.is_kept for row in self.bad_rows[bad]]
+        return bad
 
     def with_columns(self, *columns: pl.Series) -> Self:
         return replace(self, frame=self.frame.with_columns(columns))

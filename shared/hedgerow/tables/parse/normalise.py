@@ -53,6 +53,7 @@ class _Normaliser:
         one_source = np.broadcast_to(np.int64(0), self.count)
         self.source_of = one_source if raw.source_of is None else raw.source_of
         self.bad = np.zeros(self.count, bool)  # Every bad row. `problems` may list only the first.
+        self.failures: dict[str, pl.Series] = {}  # By column of predictions, which cells are bad.
 
     def run(self, last: bool) -> Cells:
         state, options = self.state, self.options
@@ -77,6 +78,9 @@ class _Normaliser:
         if used.any():
             self._check_totals(made, roles, used, last)
         counted = self._issue_times(made, used)
+        spoilt = set(self.problems)
+        for name, bad in self.failures.items():
+            self._flag(name, bad, "is not a number")
 
         known = state.roles if state.form == "json" else {}  # A piece may lack some keys.
         origins = tuple(Origin(source, self.raw.unit, known | roles) for source in self.sources)
@@ -90,6 +94,8 @@ class _Normaliser:
             bad_rows = np.full(self.count, None)
             for row, (column, problem) in self.problems.items():
                 bad_rows[row] = self._bad_row(origins, row, column, problem)
+                if row not in spoilt:
+                    bad_rows[row] = self._blamed(bad_rows[row], row, made, roles)
         cells = Cells(
             pl.DataFrame(made),
             origins,
@@ -268,8 +274,22 @@ class _Normaliser:
 
     def _values(self, name: str) -> pl.Series:
         values, bad = self._numbers(self.columns[name])
-        self._flag(name, bad, "is not a number")
-        return values
+        if bad is None or not bad.any():
+            return values
+        self.failures[name] = bad = bad.fill_null(False)
+        return values.set(bad, math.inf)  # Which is an answer that cannot be used.
+
+    def _blamed(
+        self, found: BadRow, row: int, made: dict[str, pl.Series], roles: dict[str, str]
+    ) -> BadRow:
+        """For a row whose only faults are predictions. It counts if another expert's is good."""
+        if "value" in made:
+            expert = made["expert"][row] if "expert" in made else None
+            return msgspec.structs.replace(found, experts=(expert,) if expert else ())
+        failed = tuple(name for name, bad in self.failures.items() if bad[row])
+        others = (made[n][row] for n in made if roles.get(n) == PREDICTIONS and n not in failed)
+        is_kept = any(value is not None for value in others)
+        return msgspec.structs.replace(found, experts=failed, is_kept=is_kept)
 
     def _outcomes(self, name: str) -> dict[str, pl.Series]:
         column = self.columns[name]

@@ -27,7 +27,8 @@ class TableFile:
     @property
     def notes(self) -> list[str]:
         """What a result's reader should know. It may be passed on, so it names no folder."""
-        skipped = f"Skipped {counted(len(self.bad_rows), 'bad row')}." if self.bad_rows else ""
+        first, count = self.bad_rows[:1], counted(len(self.bad_rows), "bad row")
+        skipped = f"Skipped {count}, as in {first[0]}." if first else ""
         notes = list(filter(None, [self.timing, *self.warnings, skipped]))
         for path in (Path(origin.name) for origin in self.origins):
             notes = [note.replace(str(path), path.name) for note in notes]
