@@ -146,7 +146,7 @@ def test_a_prediction_that_closes_its_round_by_missing_the_deadline_is_late(api,
 def test_bad_input_names_its_field_and_stores_nothing(api, client):
     api.put("/tasks/t", json={})
     for body, status, cause in [
-        ([outcome("r", 1), prediction("r", "a", "high")], 422, "$[1].value"),
+        ([outcome("r", 1), prediction("r", "a", [1])], 422, "$[1].value"),
         (outcome("r", 1, serie="x"), 422, "serie"),
         (outcome("r", float("nan")), 422, "$.value"),
         (outcome("r" * 257, 1), 422, "$.round"),
@@ -252,10 +252,11 @@ def test_a_token_guards_all_data_and_buys_a_cookie_that_expires(serve, own_real_
             )
             assert reply.status_code == (200 if path in ("/health", "/ready") else 401), path
     assert api.get("/tasks", headers=bearer | {"Host": "hedgerow.example"}).status_code == 200
-    name = auth.cookie_name("secret")
-    assert api.get("/tasks", headers={"Cookie": f"{name}=9999999999.0"}).status_code == 401
 
     cookie = api.post("/session", headers=bearer).headers["set-cookie"]
+    name = cookie.partition("=")[0]
+    forged = {"Cookie": f"{name}=9999999999.0"}
+    assert api.get("/tasks", headers=forged).status_code == 401
     assert ("secret" in cookie, "HttpOnly" in cookie, "strict" in cookie) == (False, True, True)
     assert api.get("/tasks").status_code == 200
     assert api.get("/tasks", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403

@@ -140,7 +140,9 @@ def test_output_for_programs_is_utf8_in_any_locale(monkeypatch, tmp_path):
 def test_compare_sets_the_oracles_apart(run, data):
     rules, oracles, _ = run("compare", data[0], "--switches", 2).split("in hindsight")
     assert all(f"\n{rule} " in rules for rule in FULL_RULES)
-    assert all(text in oracles for text in ("best expert", "convex", "linear", "switches <= 2"))
+    assert all(
+        text in oracles for text in ("best expert", "convex", "linear", "at most 2 switches")
+    )
 
 
 def test_feed_reports_a_rejection_as_a_failure(live, worker, tmp_path):

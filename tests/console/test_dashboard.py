@@ -6,23 +6,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 import pytest
 
-from hedgerow.schema.settings import make_settings
+from hedgerow.schema.settings import Settings, make_settings
 from hedgerow_producer import Producer
-from hedgerow_producer.jobs import list_jobs
+from hedgerow_producer.jobs import list_jobs, start_task_job
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect
 from hedgerow_worker.jobs.running import perform, send_heartbeat
-from support.browsing import HOSTILE, browser, expect, page, painted
+from support.browsing import HOSTILE, browser, expect, page, painted, soon
 from support.helpers import make_data, outcome, prediction, predictions, working, xadd
-
-
-@pytest.fixture
-def soon(page):
-    """Expects something of an element, making the page poll at once until it is so."""
-    page.add_init_script(
-        "const wait = setTimeout; window.setTimeout = (act, ms) => wait(act, Math.min(ms, 150))"
-    )
-    return lambda selector: expect(page.locator(selector))
 
 
 def test_a_task_appears_and_its_page_follows_the_feed(page, soon, own_real_url, serve):
@@ -102,7 +93,11 @@ def test_jobs_are_started_and_followed_from_a_tasks_page(page, soon, own_real_ur
         soon(".jobs").to_contain_text("No job worker is running")
         run("Compare rules")
         soon(".jobs .pill").to_have_text("failed")
-        soon(".jobs li .problem").to_have_text(list_jobs(client, "load")[0].error)
+        [failed] = list_jobs(client, "load")
+        soon(".jobs li .problem").to_have_text(failed.error)
+        page.goto(page.url.replace("tasks/load", f"jobs/{failed.id}"))
+        soon(".welcome .problem").to_have_text(failed.error)
+        page.get_by_role("link", name="Back to load").click()
 
         producer.send_block(list(map(str, range(60))), ["a", "b"], *make_data(60, 2))
         producer.forecast("59", timeout=60)
@@ -117,16 +112,63 @@ def test_jobs_are_started_and_followed_from_a_tasks_page(page, soon, own_real_ur
         soon(".facts li >> nth=0").to_have_text("rule mlpol")
         soon(".breakdown h2").to_have_text("Round 59")
 
-        for button, part in (("Compare rules", ".race"), ("Make a report", ".forecasts")):
+        soon(".facts li >> nth=1").to_have_text("forget=0.9")
+        soon(".since h3").to_contain_text("rebuilt with rule=mlpol")
+
+        for button, settings, part, said in (
+            ("Compare rules", "switches=3, eta=0.1", ".race", "task has rule=mlpol forget=0.9"),
+            ("Make a report", "prior=a:3,b:1 forget = 1", ".forecasts", "prior=a:3,b:1 forget=1"),
+        ):
+            page.get_by_label("Settings").fill(settings)
             run(button)
             soon(".jobs .pill >> nth=0").to_have_text("done")
             page.get_by_role("link", name="View").first.click()
             soon("h1").to_contain_text("of load")
             soon(f"{part} canvas").to_be_visible()
+            soon("main").to_contain_text(said)
             page.get_by_role("link", name="Back to load").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="Download").first.click()
         assert 'id="report"' in download.value.path().read_text()
+
+
+def test_a_double_click_starts_one_job_and_all_are_listed_and_can_be_cancelled(
+    page, soon, own_real_url, serve
+):
+    create_task(client := connect(own_real_url), "load", make_settings())
+    for _ in range(19):
+        start_task_job(client, "report", "load", {})
+    page.goto(f"{serve(own_real_url).base_url}/#/tasks/load")
+    page.get_by_role("button", name="Compare rules").dblclick(delay=60)
+    soon(".jobs li >> nth=0").to_contain_text("Comparison")
+    page.get_by_role("button", name="Cancel job").first.click()
+    soon(".jobs .pill").to_have_text(["cancelled"] + ["queued"] * 19)
+    assert [job.kind for job in list_jobs(client, "load")].count("compare") == 1
+
+
+def test_signing_out_of_one_server_leaves_another_on_the_same_host(page, soon, own_real_url, serve):
+    first, second = (serve(own_real_url, "sesame").base_url for _ in range(2))
+    for address in (first, second):
+        page.goto(f"{address}/#/?token=sesame")
+        soon(".welcome h2").to_have_text("There are no tasks yet")
+    page.get_by_role("button", name="Sign out").click()
+    soon(".welcome h2").to_have_text("This server needs its token")
+    page.reload()
+    soon(".state").to_have_text("Signed out")
+    page.goto(str(first))
+    soon(".welcome h2").to_have_text("There are no tasks yet")
+
+
+def test_the_api_page_describes_each_setting(page, own_real_url, serve):
+    page.goto(f"{serve(own_real_url).base_url}/docs")
+    schemas = page.request.get(page.url.replace("/docs", "/openapi.json")).json()["components"]
+    settings = schemas["schemas"]["NewTask"]["properties"]
+    assert {name for name in settings if settings[name]["description"]} == set(
+        Settings.__struct_fields__
+    )
+    page.get_by_text("Create a task.", exact=True).click()
+    for name in ("forget", "max_series"):
+        expect(page.locator(".opblock.is-open")).to_contain_text(settings[name]["description"])
 
 
 def test_the_page_asks_for_the_token_and_outlasts_an_outage(page, soon, own_real_url, serve):

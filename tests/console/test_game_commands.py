@@ -125,6 +125,22 @@ def test_the_report_plots_the_gap_and_keeps_labels_as_text(run, page):  # noqa: 
     assert painted(page, "gap", "c0") > 100
 
 
+def test_a_report_has_the_joint_play_other_equilibria_and_tiny_chances(run, page):  # noqa: F811
+    def report(*arguments):
+        run("game", "solve", *arguments, "--report", "m.html")
+        page.goto(Path("m.html").absolute().as_uri())
+
+    report("hers.csv", "his.csv", "--self-play")
+    chances = page.locator(".joint td.weight").all_inner_texts()
+    assert sum(float(text.strip("%\n")) for text in chances) == pytest.approx(100, abs=0.02)
+    expect(page.locator(".mix .about").first).to_contain_text("need not be an equilibrium")
+    report("hers.csv", "his.csv")
+    expect(page.locator(".verdict")).to_contain_text("There are other equilibria")
+    Path("m.csv").write_text("99999,0\n0,1\n")
+    report("m.csv")
+    expect(page.locator(".mix").first.locator("td.weight")).to_have_text(["99.9990%", "0.0010%"])
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_job_gives_what_the_library_does(client, form):
     matrix = form(np.random.default_rng(0).normal(size=(140, 150)))

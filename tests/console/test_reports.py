@@ -118,3 +118,51 @@ def test_300_experts_fit_a_narrow_dark_screen(page, show):
     expect(page.locator(".experts tbody tr")).to_have_count(12)
     page.get_by_label("Filter by name").fill("e299")
     expect(page.locator(".experts td.name")).to_have_text(["e299"])
+
+
+def test_a_report_finds_a_round_by_date_and_shows_its_calibration(page, show):
+    rng = np.random.default_rng(0)
+    days = [str(day) for day in np.datetime64("2020-01-01") + np.arange(600)]
+    chances = rng.random((600, 1))
+    outcomes = 1.0 * (rng.random(600) < chances[:, 0])
+    show(Table(["a"], days, chances, outcomes, kind="probabilities"))
+    page.get_by_label("Go to a round or date").fill("2020-03")
+    page.keyboard.press("Enter")
+    expect(page.locator(".breakdown h2")).to_have_text("Round 2020-03-01")
+    page.reload()
+    expect(page.locator(".breakdown h2")).to_have_text("Round 2020-03-01")
+    expect(page.locator(".calibration .about")).to_contain_text("last 600 rounds")
+    assert painted(page, "calibration", "ours") > 100
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlpol"])
+def test_with_a_wild_outcome_the_verdict_the_table_and_the_regret_agree(page, show, rule):
+    values, outcomes = make_data(400, 3)
+    outcomes[200] = 1e6
+    summary = (result := show(table_of(values, outcomes), rule=rule)).summary
+    best = summary.experts[summary.best_expert]
+    expect(page.locator(".experts tbody tr").first).to_contain_text(summary.best_expert)
+    assert summary.against_best.gain == pytest.approx(-best.regret / best.loss)
+    assert result.curves.over_best[-1] == pytest.approx(-best.regret)
+    assert result.curves.regret[-1] == pytest.approx(summary.regret)
+    ahead = "lower" in page.locator(".verdict p b").nth(1).inner_text()
+    beside = page.locator(".experts tbody tr").first.locator("td").nth(5).inner_text()
+    assert beside.startswith("+") == ahead or beside == "0.00%"
+
+
+def test_regret_names_whom_it_is_to(page, show):
+    values, outcomes = make_data(400, 3)
+    values[:390, 2], values[390:, 2] = np.nan, outcomes[390:]
+    values[390:, :2] += 30
+    show(table_of(values, outcomes), rule="mean")
+    expect(page.locator(".regret .about")).to_contain_text("That is now e2, ranked 3 of 3.")
+
+
+@pytest.mark.parametrize("command", ["replay", "compare"])
+def test_a_report_tells_of_bad_rows_and_missing_horizons(page, tmp_path, command):
+    lines = "".join(f"{n // 2},{n % 2},{n // 2},1,{'2' * (n % 2)}\n" for n in range(40))
+    (file := tmp_path / "in.csv").write_text(f"round,horizon,outcome,a,b\n{lines}20,1,what,1,2\n")
+    run_cli(command, file, "--skip-bad-rows", "--delay=1", "--report", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".notes")).to_contain_text("Skipped 1 bad row, as in in.csv: line 42")
+    expect(page.locator(".notes")).to_contain_text("never give some horizons: b (0)")

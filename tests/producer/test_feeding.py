@@ -54,7 +54,7 @@ def test_a_file_sorted_by_series_is_read_whole(shape, client, url, tmp_path, cap
 @pytest.mark.usefixtures("small_pieces")
 def test_a_bad_row_in_the_last_piece_sends_nothing(client, url, tmp_path):
     header, lines = lines_of("wide", rounds=60)
-    (path := tmp_path / "a.csv").write_text(header + "".join(lines) + "r,1,2,oops\n")
+    (path := tmp_path / "a.csv").write_text(header + "".join(lines) + "r,1,,oops\n")
     with pytest.raises(InputError, match="line 62, column b"):
         send_files(destination(client, url), [path], None, ReadOptions(), None)
     assert not list_tasks(client)

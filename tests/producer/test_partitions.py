@@ -250,7 +250,7 @@ def test_jobs_cover_every_partition(both, client):
         assert merged["summary"]["loss"] == pytest.approx(exact["summary"]["loss"])
         assert merged["curves"]["over_best"][-1] == pytest.approx(exact["curves"]["over_best"][-1])
         assert len(merged["tracks"]) == merged["series"] == exact["series"]
-    assert all(result["in_effect"] for result in results("rebuild", rule="mlpol"))
+    assert all(one["settings"]["rule"] == "mlpol" for one in results("rebuild", rule="mlpol"))
     assert read_status(client, "three").weights == pytest.approx(read_status(client, "one").weights)
     exact, merged = results("compare")
     assert merged["rules"]["boa"]["loss"] == pytest.approx(exact["rules"]["boa"]["loss"])

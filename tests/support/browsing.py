@@ -28,6 +28,15 @@ def page(browser):
     assert not faults
 
 
+@pytest.fixture
+def soon(page):
+    """Expects something of an element, making the page poll at once until it is so."""
+    page.add_init_script(
+        "const wait = setTimeout; window.setTimeout = (act, ms) => wait(act, Math.min(ms, 150))"
+    )
+    return lambda selector: expect(page.locator(selector))
+
+
 def expect(subject):
     from playwright.sync_api import expect
 

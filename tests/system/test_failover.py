@@ -136,7 +136,7 @@ def test_nothing_acknowledged_is_lost(servers, serve, how):
     for task in ("t", JOB_TASK):
         outlasting_outages(partial(create_task, client, task, make_settings()))
     with ExitStack() as stack:
-        # A rebuild runs for as long as its task is held by a worker that does nothing.
+        # A rebuild waits for as long as its task is held by a worker that does nothing.
         idler, idling = Leases(client), stack.enter_context(ExitStack())
         idling.enter_context(idler.kept_alive())
         idler.renew()
@@ -146,7 +146,7 @@ def test_nothing_acknowledged_is_lost(servers, serve, how):
             partial(start_task_job, client, "rebuild", JOB_TASK, {"rule": "ewa"})
         )
         stack.enter_context(working(url))
-        eventually(lambda: read_job(client, job.id).stage == "waiting for the task's worker")
+        eventually(lambda: read_job(client, job.id).state == "waiting")
         with Traffic(url, serve(url)) as traffic:
             traffic.wait_for_more()
             if how == "planned":

@@ -181,7 +181,7 @@ def test_a_workbook(tmp_path):
                 sheet.write_row(2, 1, ["Date", "series", "Actual", "a", "b"])
                 sheet.write_row(3, 1, [date(2024, 2, 1), "06", 1e-12, 1 / 3, "1.234,5"])
                 sheet.write_row(4, 1, [date(2024, 2, 2), 6, 2, "#N/A", 1.234])
-                sheet.write_row(5, 1, [date(2024, 2, 3), 6, 2, "oops", "1.234"])
+                sheet.write_row(5, 1, [date(2024, 2, 3), 6, 2, "oops", "#N/A"])
 
     path, reading = tmp_path / "in.xlsx", ReadOptions(skip_bad_rows=True, decimal=",")
     save("Data")

@@ -5,15 +5,17 @@ import os
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from hedgerow.errors import InputError
 from hedgerow.schema.settings import make_settings
 from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.control import send_control
 from hedgerow_producer.errors import BacklogFull
 from hedgerow_producer.jobs import (
+    cancel_job,
     job_counts,
     list_jobs,
     read_job,
@@ -23,12 +25,13 @@ from hedgerow_producer.jobs import (
 )
 from hedgerow_producer.jobs.submit import job_queue
 from hedgerow_producer.streams import wait_until_committed
-from hedgerow_producer.tasks import create_task, task_settings
+from hedgerow_producer.tasks import create_task, partitions_of, task_settings
 from hedgerow_producer.transport.connection import connect
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.entries import apply_control
-from hedgerow_worker.jobs import handing_over
+from hedgerow_worker.jobs import handing_over, rebuild
 from hedgerow_worker.jobs.running import perform
+from hedgerow_worker.jobs.sources import load_ledger
 from hedgerow_worker.worker import Worker
 from support.helpers import (
     HEDGEROW,
@@ -48,9 +51,14 @@ LIFE = make_life("point", seed=0)
 def lived(client, events=LIFE, **options):
     create_task(client, "t", make_settings(**options))
     xadd(client, "t", *events)
+    work_and_leave(client)
+
+
+def work_and_leave(client):
     worker = Worker(client)
-    work_until_idle(worker)
-    worker.leases.release("t")
+    eventually(lambda: work_until_idle(worker) or not read_status(client, "t").backlog)
+    for name in list(worker.leases.held):
+        worker.leases.release(name)
 
 
 def run(client, kind, **options):
@@ -75,7 +83,7 @@ def test_a_rebuild_during_a_live_feed_ends_with_the_weights_of_a_replay(client, 
     job = run(client, "rebuild", rule="auto")
     rebuilt.set()
     feeder.join()
-    assert (job.state, job.result["in_effect"], job.covered.trimmed) == ("done", True, False)
+    assert (job.state, job.covered.trimmed) == ("done", False)
     eventually(lambda: not read_status(client, "t").backlog)
     status, expected = read_status(client, "t"), Bench(rule="auto").send(*corrected(LIFE))
     assert status.weights == pytest.approx(expected.weights, abs=1e-12)
@@ -88,12 +96,11 @@ def test_a_rebuild_during_a_live_feed_ends_with_the_weights_of_a_replay(client, 
 
 
 def test_a_rebuild_waits_in_the_log_and_survives_its_owners_death(client, monkeypatch):
-    monkeypatch.setattr(handing_over, "_UNOWNED_SECONDS", 0)
     half = len(LIFE) * 6 // 10
     lived(client, LIFE[:half], rule="ewa")
     state = client.hgetall(KEYS.state)
     xadd(client, "t", *LIFE[half : half + 100])
-    assert run(client, "rebuild", rule="mlpol").result["in_effect"] is False
+    assert (job := run(client, "rebuild", rule="mlpol")).state == "waiting"
     assert client.hgetall(KEYS.state) == state
 
     def swap_and_lose_the_task(*arguments):
@@ -106,13 +113,80 @@ def test_a_rebuild_waits_in_the_log_and_survives_its_owners_death(client, monkey
         patch.setattr("hedgerow_worker.task_runner.apply_control", swap_and_lose_the_task)
         work_until_idle(Worker(client))
     assert swapped
-    assert task_settings(client, "t").rule == "ewa"
+    assert (task_settings(client, "t").rule, read_job(client, job.id).state) == ("ewa", "waiting")
     for events in (LIFE[half + 100 : half + 200], LIFE[half + 200 :]):
         client.delete(KEYS.lease)
         xadd(client, "t", *events)
         work_until_idle(Worker(client))
     expected = Bench(rule="mlpol").send(*corrected(LIFE))
     assert read_status(client, "t").weights == pytest.approx(expected.weights, abs=1e-12)
+
+
+def test_of_two_rebuilds_with_no_worker_one_is_done_and_one_refused(client):
+    lived(client, LIFE[:200], rule="ewa", partitions=2)
+    jobs = [run(client, "rebuild", rule=rule) for rule in ("mlpol", "boa")]
+    assert [(job.state, job.result) for job in jobs] == [("waiting", None)] * 2
+    assert job_counts(client)[:2] == (0, 2)
+    with pytest.raises(InputError, match="already sent its work"):
+        cancel_job(client, jobs[0].id)
+    work_and_leave(client)
+    second, first = list_jobs(client, "t")  # No job worker is running.
+    assert (first.state, second.state, task_settings(client, "t").rule) == (
+        "done",
+        "failed",
+        "mlpol",
+    )
+    assert "another rebuild changed the settings" in second.error
+    assert read_job(client, first.id).result["settings"]["rule"] == "mlpol"
+    assert min(map(client.ttl, client.keys("*refus*"))) > 86400
+
+
+@pytest.mark.parametrize("sent", [0, 1, 2])
+def test_a_job_worker_that_dies_as_it_hands_over_leaves_a_job_that_ends_done(
+    client, monkeypatch, sent
+):
+    async def send_some_and_die(client, task, field, payloads, *rest):
+        await send_control(client, task, field, dict(list(payloads.items())[:sent]), *rest)
+        client.zadd(records.WORKERS, {"here": 0})
+        raise KeyboardInterrupt
+
+    lived(client, LIFE[:200], rule="ewa", partitions=2)
+    job = start_task_job(client, "rebuild", "t", {"rule": "mlpol"})
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(handing_over, "send_control", send_some_and_die)
+        perform(client, job.id, "here")
+    work_and_leave(client)
+    assert read_job(client, job.id).state == "queued"
+    perform(client, job.id, "another")
+    work_and_leave(client)
+    assert read_job(client, job.id).state == "done"
+    assert [one.change.settings["rule"] for one in read_status(client, "t").changes] == ["mlpol"]
+    partitions = (load_ledger(client, name) for name in partitions_of(client, "t"))
+    assert [ledger.store.settings.rule for ledger in partitions] == ["mlpol"] * 2
+
+
+def test_a_cancelled_job_never_runs_or_stops_where_it_is(client, api, live, monkeypatch):
+    lived(client, LIFE[:200], rule="ewa")
+    queued, running = (start_task_job(client, "rebuild", "t", {"rule": "boa"}) for _ in range(2))
+    assert f"{queued.id}  rebuild  cancelled" in live("task", "jobs", "t", "--cancel", queued.id)
+    monkeypatch.setattr(rebuild, "ensure_task", lambda *_: api.delete(f"/jobs/{running.id}"))
+    for job in (queued, running):
+        perform(client, job.id, "here")
+    assert [job.state for job in list_jobs(client, "t")] == ["cancelled"] * 2
+    assert (client.xlen(KEYS.events), job_counts(client).failed) == (0, 0)
+    assert api.delete(f"/jobs/{run(client, 'report').id}").status_code == 409
+    assert api.delete("/jobs/none").status_code == 404
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_a_comparison_has_a_row_for_the_task_with_its_own_tuning(client, partitions):
+    lived(client, rule="ewa", eta=0.02, partitions=partitions)
+    found = run(client, "compare", switches="3", forget="0.9").result
+    tuned = run(client, "report", eta=0.02).result["summary"]["loss"]
+    assert found["rules"]["this task"]["loss"] == pytest.approx(tuned)
+    assert found["rules"]["ewa"]["loss"] != pytest.approx(tuned)
+    assert found["own_settings"] == "rule=ewa eta=0.02"
+    assert found["oracles"]["switching"]["switches"] % 3 == 0
 
 
 def test_a_bad_rebuild_entry_stops_nothing(client):

@@ -51,7 +51,7 @@ def test_a_receipt_tells_a_rounds_whole_story_after_a_restart():
         [
             predictions("r", BOTH, **north),
             prediction("r", "d", 7, **north),
-            prediction("r", "d", "high", **north),
+            prediction("r", "d", ["high"], **north),
             outcome("r", 2, **north),
             outcome("r", 4, **north),
             outcome("r", 5, revise=True, **north),

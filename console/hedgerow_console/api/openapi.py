@@ -56,7 +56,7 @@ class _Description:
             "operationId": handler.__name__,
             "tags": [handler.__module__.rpartition(".")[2]],
             "summary": summary,
-            "description": description,
+            "description": f"{description}\n\n{operation.details}".strip(),
             "parameters": self._parameters(),
             "responses": self._responses(),
         }

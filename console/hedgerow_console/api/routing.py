@@ -76,6 +76,7 @@ class Operation:
     replies: Mapping[int, Any]  # The type of each success; None for no body.
     errors: tuple[int, ...] = ()  # Beside those that any operation with such input can give.
     body: Any = None
+    details: str = ""  # Markdown, to follow the description.
     example: object = None
     headers: Mapping[str, Any] = field(default_factory=dict)
     streams: bool = False  # Whether it can also reply with server-sent events.

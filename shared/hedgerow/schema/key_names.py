@@ -12,17 +12,14 @@ def named_key(text: str) -> tuple[str, str | None]:
 
 
 def matcher(text: str) -> Callable[[tuple[str, str]], bool]:
-    """Each word of the text must be in the name, in any case, and after the one before."""
-    words = text.casefold().split()
+    """The text must be in the name, in any case. A space may stand for all before the horizon."""
+    wanted = text.strip().casefold()
 
     def matches(key: tuple[str, str]) -> bool:
         series, horizon = key
-        name = f"{series}{BETWEEN}{HORIZON}{horizon}" if horizon else series or UNNAMED
-        name, place = name.casefold(), 0
-        for word in words:
-            if (place := name.find(word, place)) < 0:
-                return False
-            place += len(word)
-        return True
+        if not horizon:
+            return wanted in (series or UNNAMED).casefold()
+        spellings = f"{series}{BETWEEN}{HORIZON}{horizon}\n{series} {horizon}"
+        return wanted in spellings.casefold()
 
     return matches

@@ -61,7 +61,7 @@ class Viewer:
         return calibration_of(self._store)
 
     def search(self, text: str) -> Matches:
-        """Those whose names have each word of the text, in any case. That very series is first.
+        """Those with the text in their names. That very series comes first.
 
         One that is parked is found only by its whole name.
         """

@@ -50,6 +50,11 @@ def _optional_settings(title: str, names: Sequence[str], *, nullable: bool = Fal
     return msgspec.defstruct(title, fields, forbid_unknown_fields=True)
 
 
+def _listed(names: Sequence[str]) -> str:
+    """The page shows a body's schema only after several clicks."""
+    return "\n".join(f"- `{name}`: {MEANINGS[name]}" for name in names)
+
+
 _NewTask = _optional_settings("NewTask", Settings.__struct_fields__)
 _LiveSettings = _optional_settings("LiveSettings", LIVE, nullable=True)
 
@@ -131,6 +136,7 @@ ROUTES = [
         create_task,
         {201: Settings, 200: Settings},
         errors=(409, 429),
+        details=_listed(Settings.__struct_fields__),
         body=_NewTask,
         example={"experts": ["gam", "gbm"], "deadline": "5s"},
     ),
@@ -140,6 +146,7 @@ ROUTES = [
         change_settings,
         {200: Settings, 202: Settings},
         errors=(409, 429),
+        details=_listed(LIVE),
         body=_LiveSettings,
         example={"deadline": "10s", "max_series": 2_000_000},
         headers=RETRY_HEADERS,

@@ -40,7 +40,7 @@ function chanceText(share) {
   const nearest = Math.min(share, 1 - share);
   if (nearest < 1e-12) return percent(share, 0);
   if (share < 1e-8) return `${(100 * share).toExponential(1)}%`;
-  return percent(share, Math.max(2, -1 - Math.floor(Math.log10(nearest))));
+  return percent(share, Math.max(2, -1 - Math.floor(Math.log10(nearest) + 1e-6)));
 }
 
 const chanceCell = (share, most) => [meter(share / most, "c0"), chanceText(share)];

@@ -16,17 +16,8 @@ function sliceOf(track, from, to) {
 }
 
 // As `matcher` in hedgerow/schema/key_names.py.
-function hasWords(name, text) {
-  let rest = name.toLowerCase();
-  return text
-    .toLowerCase()
-    .split(/\s+/)
-    .every((word) => {
-      const place = rest.indexOf(word);
-      rest = rest.slice(place + word.length);
-      return place >= 0;
-    });
-}
+const keyHas = (key, text) =>
+  `${seriesName(key)}\n${key.join(" ")}`.toLowerCase().includes(text.trim().toLowerCase());
 
 // A round by its id, or the first from a date on.
 function placeOf({ rounds }, text) {
@@ -56,7 +47,7 @@ function storedSource({ tracks, series: all }) {
     async search(text) {
       const matching = tracks
         .map(({ series, horizon }) => [series, horizon])
-        .filter((key) => hasWords(seriesName(key), text));
+        .filter((key) => keyHas(key, text));
       const isExact = (key) => key[0] === text || seriesName(key) === text;
       const found = matching.sort((a, b) => isExact(b) - isExact(a)).slice(0, MATCHES_SHOWN);
       return { found, more: matching.length > found.length, total: tracks.length, remark };

@@ -20,7 +20,7 @@ from hedgerow.schema.summary import FEWEST_MISSED, allowed_misses
 
 WATCHED: Final = 256
 _STALE_STEPS: Final = 30  # A key that has not been settled for so long gives up its place.
-_LONGEST: Final = 127
+_LONGEST, _LONGEST_SKIP = 127, 10
 _KEPT: Final = 0.999  # Of an expert's usual share, by each round.
 _NAMED = 3
 
@@ -51,10 +51,10 @@ def note_attendance(gaps: Gaps, key: int, round: Round, issued: int, time_ms: in
     for column in range(len(gaps.experts)):
         expert, missed = gaps.experts[column], int(misses[column])
         is_here = usable(round.predictions[0, column])
-        if 0 < missed <= FEWEST_MISSED:
-            expert.taken = _KEPT * expert.taken + is_here
-            expert.offered = _KEPT * expert.offered + 1.0
         if is_here:
+            if missed > 0:  # Misses count once they end, or leaving would seem a habit.
+                expert.taken = _KEPT * expert.taken + 1.0
+                expert.offered = _KEPT * expert.offered + min(missed, _LONGEST_SKIP)
             if expert.step < step - 1 or not expert.step:
                 expert.back_at = issued
                 for place in range(len(gaps.misses)):
@@ -96,7 +96,7 @@ def find_gaps(
     )
     for column in columns.tolist():
         expert, own = gaps.experts[column], misses[:, column]
-        allowed = allowed_misses(expert["taken"] / max(1, expert["offered"]), len(own))
+        allowed = allowed_misses((expert["taken"] + 1) / (expert["offered"] + 2), len(own))
         for never, missed in ((False, own - 1), (True, -own)):
             if (absent := missed >= allowed).any():
                 # A horizon is named only if that accounts for all of it.
