@@ -25,7 +25,7 @@ def live(page, own_real_url, serve):
     create_task(client, "t", make_settings(rule="ewa"))
     with working(own_real_url), Producer("t", own_real_url) as producer:
         outcomes = np.repeat(np.arange(1500.0), 4) * np.tile([1, 1, -1, -1], 1500)
-        keys = {"series": ["up", "up", "down", "down"] * 1500, "horizons": ["1", "2"] * 3000}
+        keys = {"series": ["up", "up", "down", "down"] * 1500, "horizon": ["1", "2"] * 3000}
         values, rounds = outcomes[:, None] + [1, -3], np.repeat(DAYS, 4)
         producer.send_block(rounds, "ab", values, outcomes, **keys)
         producer.wait(60)

@@ -160,7 +160,7 @@ def test_regret_names_whom_it_is_to(page, show):
 
 @pytest.mark.parametrize("command", ["replay", "compare"])
 def test_a_report_tells_of_bad_rows_and_missing_horizons(page, tmp_path, command):
-    lines = "".join(f"{n // 2},{n % 2},{n // 2},1,{'2' * (n % 2)}\n" for n in range(40))
+    lines = "".join(f"{n // 2},{n % 2},1.{n // 2},1,{'2' * (n % 2)}\n" for n in range(40))
     (file := tmp_path / "in.csv").write_text(f"round,horizon,outcome,a,b\n{lines}20,1,what,1,2\n")
     run_cli(command, file, "--skip-bad-rows", "--delay=1", "--report", tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())

@@ -138,7 +138,7 @@ def test_of_two_rebuilds_with_no_worker_one_is_done_and_one_refused(client):
     )
     assert "another rebuild changed the settings" in second.error
     assert read_job(client, first.id).result["settings"]["rule"] == "mlpol"
-    assert min(map(client.ttl, client.keys("*refus*"))) > 86400
+    assert min(map(client.ttl, client.keys("*:progress:*"))) > 86400
 
 
 @pytest.mark.parametrize("sent", [0, 1, 2])
