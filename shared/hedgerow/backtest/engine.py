@@ -1,7 +1,7 @@
-"""The two engines of a replay, and the choice between them.
+"""The three engines of a replay, and the choice among them.
 
-The ledger takes any table. The array loop is several times as quick, but joins nothing: each row
-must be a round of its own, settled at once.
+The ledger takes any table. The joining loop keeps no history, so it takes no repeat or revision.
+The array loop is the quickest, but each row must be a round of its own, settled at once.
 """
 
 import math
@@ -12,6 +12,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from hedgerow.backtest.planning import Planned, Ran, plan_for, run_planned
 from hedgerow.backtest.result import Replay, Rows
 from hedgerow.errors import InputError
 from hedgerow.learning.array_loop import run_arrays
@@ -27,18 +28,19 @@ from hedgerow.ledger.table_run import run_table
 from hedgerow.mixture import Mixture
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Bytes, Floats
+from hedgerow.schema.arrays import Bytes, Floats, Ints
+from hedgerow.schema.codes import combined
 from hedgerow.schema.context import FIRST_NAMED, TIME
 from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.events import Outcome, encode
 from hedgerow.schema.ids import join_ids
 from hedgerow.schema.issued import Issued
 from hedgerow.schema.matrices import Matrices, as_table
-from hedgerow.schema.schedule import final_outcomes
+from hedgerow.schema.schedule import final_outcomes, is_plain
 from hedgerow.schema.settings import Settings
-from hedgerow.schema.summary import Summary
+from hedgerow.schema.summary import Notice, Summary, named_horizons
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, count_distinct
+from hedgerow.schema.texts import codes_of
 from hedgerow.views.curves import Points
 
 
@@ -51,13 +53,44 @@ def replay_quickly(
     weights: bool = False,
     goes_on: bool = False,
 ) -> Replay:
-    """What `replay_table` gives, by the quicker engine if the table allows it.
+    """What `replay_table` gives, by the quickest engine that the table allows."""
+    return Replayer(table).replay(settings, custom_loss, advance, weights=weights, goes_on=goes_on)
 
-    That one keeps no history, so no round counts as forgotten. A ledger is kept if it `goes_on`.
-    """
-    if _needs_ledger(table, settings):
+
+class Replayer:
+    """Prepares a table once, for any number of rules."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self._is_matrix = table, _is_matrix(table)
+        self._planned = None if self._is_matrix else plan_for(table)
+
+    def replay(
+        self,
+        settings: Settings,
+        custom_loss: CustomLoss | None = None,
+        advance: Advance | None = None,
+        *,
+        weights: bool = False,
+        goes_on: bool = False,
+    ) -> Replay:
+        """Without a ledger no round is forgotten. One that is used is kept if it `goes_on`."""
+        table, planned = self.table, self._planned
+        if self._is_matrix and _has_room(table, settings):
+            result = _replay_matrix(table, settings, custom_loss, weights=weights)
+            if advance:
+                advance(1)
+            return result
+        if planned and (
+            ran := run_planned(planned, settings, custom_loss, advance, weights=weights)
+        ):
+            return _result_of_plan(table, planned, ran, weights=weights)
         result = replay_in(ledger := Ledger(settings, custom_loss), table, advance, weights=weights)
         return replace(result, _resume=Mixture.of(ledger)) if goes_on else result
+
+
+def _replay_matrix(
+    table: Table, settings: Settings, custom_loss: CustomLoss | None, *, weights: bool
+) -> Replay:
     declared = msgspec.structs.replace(settings, experts=tuple(table.experts))
     values = table.predictions[..., None]
     given = Matrices(declared, values, table.outcomes, table.context, table.rounds)
@@ -65,13 +98,33 @@ def replay_quickly(
     result = replay_matrices(given, custom_loss, outliers, weights=weights)
     summary = result.summary
     summary.open_rounds = int(np.isnan(table.outcomes).sum())
-    for row in np.flatnonzero(outliers)[-status.NOTICES_OF_A_KIND :].tolist():
-        event = encode(Outcome(table.rounds[row], table.outcomes[row]))
-        kind, reason = status.describe(int(outliers[row]), settings.kind)
-        summary.notices = status.with_notice(summary.notices, kind, reason, event)
-    if advance:
-        advance(1)
-    return replace(result, _resume=partial(_resumed, table, settings, custom_loss, summary.loss))
+    summary.notices = _notices(table, range(len(outliers)), outliers)
+    resume = partial(_resumed, table, settings, custom_loss, summary.loss)
+    return replace(result, _rows=Rows(table.outcomes.copy), _resume=resume)
+
+
+def _result_of_plan(table: Table, planned: Planned, ran: Ran, *, weights: bool) -> Replay:
+    learners, summary = ran.learners, summarise(ran.learners)
+    summary.open_rounds = ran.open_rounds
+    summary.horizons = named_horizons(planned.horizons.column.unique(maintain_order=True))
+    summary.unmatched = int(np.count_nonzero(ran.statuses == status.UNMATCHED))
+    summary.notices = _notices(planned.table, planned.schedule.rows, ran.statuses)
+    issued = issued_from(learners, ran.outputs, table.experts, table.rounds, weights=weights)
+    rows = Rows(partial(final_outcomes, table), table.series, table.horizons)
+    resume = partial(_resumed, table, learners.settings, learners.custom_loss, summary.loss)
+    return _result(learners, issued, summary, rows, resume, planned.key_names())
+
+
+def _notices(table: Table, rows: Sequence[int] | Ints, statuses: Bytes) -> list[Notice]:
+    """Of the outcomes of these rows, which met these fates."""
+    noticed, notices = np.flatnonzero(statuses), list[Notice]()
+    classes = table.labels if table.kind == "probabilities" else ()
+    for event in noticed[status.are_shown(statuses[noticed])].tolist():
+        outcome, series = float(table.outcomes[row := rows[event]]), table.series
+        value = classes[int(outcome)] if classes else outcome
+        text = encode(Outcome(table.rounds[row], value, series[row] if series else None))
+        notices = status.with_notice(notices, *status.describe(statuses[event], table.kind), text)
+    return notices
 
 
 def replay_matrices(
@@ -137,22 +190,23 @@ def replay_table(
     return replay_in(Ledger(settings, custom_loss), table, advance)
 
 
-def _needs_ledger(table: Table, settings: Settings) -> bool:
-    keyed = (table.series, table.horizons, table.issued_at, table.reports)
-    if table.kind == "actions" or table.labels or any(part is not None for part in keyed):
-        return True
-    if settings.experts or not 0 < len(table.experts) <= settings.max_experts:
-        return True
+def _is_matrix(table: Table) -> bool:
+    if table.kind == "actions" or table.labels or not (is_plain(table) and table.experts):
+        return False
     unknown, values = np.isnan(table.outcomes), table.predictions
-    waiting = int(unknown.sum())
-    if waiting > settings.max_open_rounds or not unknown[len(unknown) - waiting :].all():
-        return True
-    # Only the ledger accounts for a row that has no prediction, or one that cannot be used.
+    if not unknown[len(unknown) - int(unknown.sum()) :].all():
+        return False
+    # The array loop does not account for a row that has no prediction, or one that cannot be used.
     least, most = (0, 1) if table.kind == "probabilities" else (-limits.MAGNITUDE, limits.MAGNITUDE)
     empty = np.isnan(values[np.isnan(values[:, 0])]).all(axis=1)
     if empty.any() or (values < least).any() or (values > most).any():
-        return True
-    return count_distinct(Texts.of(table.rounds).column.to_frame()) < len(table.rounds)
+        return False
+    return combined([codes_of(table.rounds)]).size == len(table.rounds)
+
+
+def _has_room(table: Table, settings: Settings) -> bool:
+    fits = np.count_nonzero(np.isnan(table.outcomes)) <= settings.max_open_rounds
+    return bool(fits and not settings.experts and len(table.experts) <= settings.max_experts)
 
 
 def replay_in(

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.jit import across, add_into, copy, entry, fill, inlined, kernel, sum_of
 from hedgerow.learning.learners import Learners
@@ -36,7 +38,7 @@ def run_arrays(
     """
     rule, learning = learners.rule, learners.learning
     built_in = rule if rule.light and _is_usual(learning, outputs) else None
-    _loop(built_in)(learning, *map(_read_only, (numbers, context, outcomes)), outputs, outliers)
+    _loop(built_in)(learning, *map(read_only, (numbers, context, outcomes)), outputs, outliers)
 
 
 @cache
@@ -60,8 +62,7 @@ def _loop(rule: Rule | None) -> Callable[..., None]:
         round = round_at(spare, 0)
         loss, summed, last_step = learning.setup.loss, RoundSums(0, 0.0, 0.0, 0, 0, 0.0), 0
         for row in range(len(outcomes)):
-            if not ((loss.point or loss.given) and _take_numbers(numbers[row], round)):
-                _take_validated(learning, numbers[row], round)
+            take_predictions(learning, numbers[row], round)
             if len(context):
                 copy(context[row], round.context)
             count, outcome = issue_with(predict, learning, FIRST_KEY, spare, 0), outcomes[row]
@@ -105,7 +106,7 @@ def _is_usual(learning: Learning, outputs: Floats) -> bool:
     return single and is_square_error(learning.setup.loss) and not special
 
 
-def _read_only(array: Floats) -> Floats:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """One kernel then serves writable and read-only input alike."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
@@ -148,6 +149,14 @@ def _record(
     )
     record_presence(learning, FIRST_KEY, now, presence, count)
     record_bound(learning, step)
+
+
+@inlined
+def take_predictions(learning: Learning, given: Floats, round: Round) -> None:
+    """`given` has each expert's components in turn."""
+    loss = learning.setup.loss
+    if not ((loss.point or loss.given) and _take_numbers(given, round)):
+        _take_validated(learning, given, round)
 
 
 @inlined

@@ -244,5 +244,6 @@ class Learners:
             revealed=revealed,
             their_losses=their_losses,
             costs=costs,
+            touched=np.zeros(1),
             summed_losses=summed_losses,
         )

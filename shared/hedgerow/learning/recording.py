@@ -7,8 +7,8 @@ from hedgerow.learning.metrics.bound import learnt_bound
 from hedgerow.learning.metrics.key_sums import add_to_key
 from hedgerow.learning.metrics.scores import SET_ASIDE, RoundSums, add_rounds, period_of
 from hedgerow.learning.metrics.timeline import add_losses, note_bound
-from hedgerow.learning.state import UNUSABLE, Learning, learner_of
-from hedgerow.learning.validation import NOT_FINITE, VALID
+from hedgerow.learning.state import IN_TIME, UNUSABLE, Learning, learner_of
+from hedgerow.learning.validation import NOT_FINITE, VALID, usable
 from hedgerow.rules.interface import Round
 from hedgerow.schema.arrays import Floats
 
@@ -66,9 +66,15 @@ def record_offer(learning: Learning, key: int, round: Round) -> None:
 
 
 @inlined
+def record_heard(learning: Learning, expert: int, value: float, turn: int) -> None:
+    counts = learning.expert_counts
+    counts.last_turn[expert], counts.heard_step[expert] = turn, learning.scores.clock.step
+    counts.last_answer[expert] = IN_TIME if usable(value) else UNUSABLE
+
+
+@inlined
 def record_fault(learning: Learning, expert: int, fault: int) -> None:
     learning.expert_counts.unusable[expert] += 1
-    learning.expert_counts.last_answer[expert] = UNUSABLE
     learning.expert_counts.last_fault[expert] = fault if fault != VALID else NOT_FINITE
 
 

@@ -26,7 +26,8 @@ LONG_AGO: Final = -1
 BACKFILL: Final = -2
 ONLY_SCORED: Final = -3  # For a round that is not to be learnt from.
 
-# What the rule set aside in a round. These are two of the ledger's stored statuses.
+# What became of an outcome. These are three of the ledger's stored statuses.
+UNMATCHED: Final = 4
 OUTLYING_PREDICTION: Final = 5
 OUTLYING_OUTCOME: Final = 6
 
@@ -105,6 +106,7 @@ class Learning(Struct):
     revealed: Floats  # For actions, the losses that the next `settle` scores. NaN was not given.
     their_losses: Floats
     costs: Floats
+    touched: Floats  # See `touching`.
     summed_losses: Floats  # Of the rounds that the array loop has yet to add to the scores.
 
 

@@ -211,11 +211,7 @@ class Ledger:
         given = batch.statuses.ravel()
         if given.max() < status.LATE:
             return
-        # Every rejection is kept, but only the last few of the other kinds are shown.
-        shown = given >= status.CONFLICT
-        for noticed in range(status.LATE, status.CONFLICT):
-            shown[np.flatnonzero(given == noticed)[-status.NOTICES_OF_A_KIND :]] = True
-        for index in np.flatnonzero(shown).tolist():
+        for index in np.flatnonzero(status.are_shown(given)).tolist():
             kind, reason = status.describe(int(given[index]), self.store.settings.kind)
             text = encode(event_at(index // 2, SETTLE if index % 2 else PREDICT))
             if kind == "rejected":

@@ -2,17 +2,20 @@
 
 from typing import Any, Final
 
+import numpy as np
+
 from hedgerow.learning.state import OUTLYING_OUTCOME as OUTLYING_OUTCOME
 from hedgerow.learning.state import OUTLYING_PREDICTION as OUTLYING_PREDICTION
+from hedgerow.learning.state import UNMATCHED as UNMATCHED
 from hedgerow.schema import limits
+from hedgerow.schema.arrays import Bytes, Flags
 from hedgerow.schema.summary import Notice
 
 NOTHING: Final = 0
 APPLIED: Final = 1
 REPEAT: Final = 2
 LATE: Final = 3  # This one and those after it are shown to the user.
-UNMATCHED: Final = 4
-# Then come OUTLYING_PREDICTION and OUTLYING_OUTCOME: applied, but the rule set a value aside.
+# Then come UNMATCHED, and OUTLYING_PREDICTION and OUTLYING_OUTCOME, which were applied.
 CONFLICT: Final = 7  # This one and the next two are rejections.
 NOTHING_TO_VOID: Final = 8
 BAD_OUTCOME: Final = 9
@@ -73,6 +76,14 @@ def describe(status: int, task_kind: str) -> tuple[Any, str]:
     """The kind of notice or note that a status is, and its reason in a task of this kind."""
     kind, reason = _WORDS[status]
     return kind, _BAD_OUTCOMES.get(task_kind, reason) if status == BAD_OUTCOME else reason
+
+
+def are_shown(statuses: Bytes) -> Flags:
+    """Every rejection, but only the last few of the other kinds."""
+    shown = statuses >= CONFLICT
+    for noticed in range(LATE, CONFLICT):
+        shown[np.flatnonzero(statuses == noticed)[-NOTICES_OF_A_KIND:]] = True
+    return shown
 
 
 def with_notice(notices: list[Notice], kind: str, reason: str, event: bytes) -> list[Notice]:

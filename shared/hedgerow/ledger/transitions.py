@@ -10,10 +10,10 @@ import numpy as np
 from hedgerow.jit import fill, inlined, kernel
 from hedgerow.learning.bandit import mark_draw
 from hedgerow.learning.outputs import write_output, write_weights
-from hedgerow.learning.recording import record_fault
+from hedgerow.learning.recording import record_fault, record_heard
 from hedgerow.learning.roles import BACKTEST, PAUSED, PINNED, ROLE, give_roles, role_of
 from hedgerow.learning.rounds import Rounds, clear_predictions, round_at
-from hedgerow.learning.state import IN_TIME, TOO_LATE
+from hedgerow.learning.state import TOO_LATE
 from hedgerow.learning.steps import issue, settle
 from hedgerow.learning.validation import usable, usable_outcome
 from hedgerow.ledger import annotations, event_values, losses, settlement
@@ -389,14 +389,14 @@ def _late(state: LedgerState, given: EventValues) -> int:
 @kernel
 def _count_experts(state: LedgerState, given: EventValues, late: bool) -> None:
     learning, now_ms, turn = state.learning, state.counts.now_ms, state.counts.turn
-    counts, step = learning.expert_counts, learning.scores.clock.step
+    counts = learning.expert_counts
     for index in range(len(given.columns)):
         expert, value = given.columns[index], given.values[index, 0]
         if not math.isnan(value):
             counts.last_seen_ms[expert] = now_ms
-            counts.last_turn[expert], counts.heard_step[expert] = turn, step
-            counts.last_answer[expert] = TOO_LATE if late else IN_TIME
+            record_heard(learning, expert, value, turn)
             if late:
+                counts.last_answer[expert] = TOO_LATE
                 counts.late[expert] += 1
             elif not usable(value):
                 record_fault(learning, expert, state.faults[expert])

@@ -39,7 +39,7 @@ def read(
             context = [name for name in symbols.context if name in list(given.columns)]
     found = read_input(given, None, options, how, context)
     if series := found.source.table.series:
-        names = Texts.of(series).column.unique().to_list()
+        names = Texts.of(series).unique().to_list()
         check_new_names(found.source.origins[0].name, "series", names, symbols.series_numbers)
     return found
 

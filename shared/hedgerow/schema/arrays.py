@@ -67,3 +67,10 @@ def as_records(array: Floats, fields: np.dtype[Any]) -> Records:
 def size_of(fields: np.dtype[Any]) -> int:
     """The count of 64-bit numbers in a record."""
     return fields.itemsize // 8
+
+
+def as_slice(rows: Ints) -> slice | Ints:
+    """Consecutive rows as a slice, which selects them without a copy."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows

@@ -1,26 +1,35 @@
 """Orders a table's predictions and outcomes as events, the same for a replay and a feed."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count as count_from
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.schema.arrays import Bytes, Flags, Floats, Ints
+from hedgerow.schema.arrays import Bytes, Flags, Floats, Ints, as_slice
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE, Block, has_line
+from hedgerow.schema.codes import Codes, by_appearance, combined, greatest, ranks_of, sorted_rows
 from hedgerow.schema.context_columns import some_rows
 from hedgerow.schema.ids import join_ids
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, grouped, joined
+from hedgerow.schema.texts import Texts, codes_of, grouped, joined
 
 # At most a megabyte of numbers, and within the entry limit however long the names are.
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**17
 
 
+class Schedule(NamedTuple):
+    """The rows in event order, each once to be forecast and again if it has an outcome."""
+
+    rows: Ints
+    steps: Bytes
+
+
 def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
     """The table as blocks, each with the table's rows that it forecasts."""
-    table = _with_reports_as_rows(table)
+    table = with_reports_as_rows(table)
     cells = max(1, len(table.experts)) * max(1, len(table.labels))
     for rows, steps in _pieces(table, max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // cells))):
         if not table.experts:
@@ -31,13 +40,13 @@ def in_blocks(table: Table) -> Iterator[tuple[Block, Ints]]:
         if not len(rows):
             continue
         forecast_rows = rows[steps & PREDICT != 0]
-        lines = _compact(rows[has_line(table.kind, steps)])
+        lines = as_slice(rows[has_line(table.kind, steps)])
         block = Block(
             experts=table.experts,
             ids=join_ids(_pick(table.rounds, rows)),
             steps=steps,
             predictions=table.predictions[lines],
-            outcomes=table.outcomes[_compact(rows)],
+            outcomes=table.outcomes[as_slice(rows)],
             series=_listed(table.series, rows),
             horizons=_listed(table.horizons, rows),
             kind=table.kind,
@@ -56,19 +65,19 @@ def prediction_blocks(table: Table) -> Iterator[Block]:
 
 def final_outcomes(table: Table) -> Floats:
     """For each row, the outcome that its round ends with, after any revisions."""
-    whole = _with_reports_as_rows(table)
+    whole = with_reports_as_rows(table)
     return np.append(whole.outcomes, np.nan)[final_outcome_rows(whole)[: len(table.rounds)]]
 
 
 def final_outcome_rows(table: Table) -> Ints:
     """For each row, the row that gives its round's final outcome, or -1."""
-    keys, known = _outcome_keys(table), np.flatnonzero(_any_given(_observed(table)))
-    if table.known_at is not None:
-        known = known[np.argsort(table.known_at[known], kind="stable")]
-    settled, last = np.unique(keys[known[::-1]], return_index=True)
-    by_key = np.full(len(keys), -1)
-    by_key[settled] = known[::-1][last]
-    return by_key[keys]
+    rounds, known = round_codes(table), _any_given(_observed(table))
+    if table.known_at is not None and rounds.size < len(known):
+        times = np.where(known, np.nan_to_num(table.known_at, nan=np.inf), np.nan)
+        known &= times == greatest(rounds, times)[rounds.numbers]
+    rows, last = np.flatnonzero(known), np.full(rounds.size, -1)
+    np.maximum.at(last, rounds.numbers[as_slice(rows)], rows)
+    return last[rounds.numbers]
 
 
 def issued_rows(table: Table) -> tuple[Ints, Ints]:
@@ -76,15 +85,24 @@ def issued_rows(table: Table) -> tuple[Ints, Ints]:
 
     A row with no predictions is left out, as is one that repeats an earlier row's keys.
     """
-    rows = np.concatenate([np.empty(0, np.int64), *(rows for _, rows in in_blocks(table))])
+    rows, steps = schedule_of(with_reports_as_rows(table))
+    rows = rows[steps & PREDICT != 0]
     rows = rows[_any_given(table.predictions)[rows]]
-    keys = _factorize(table.series or [""] * len(table.rounds), table.horizons)
-    row_ids = keys * len(keys) + _factorize(table.rounds)
-    rows = rows[np.sort(np.unique(row_ids[rows], return_index=True)[1])]
+    keys = np.zeros(len(table.rounds), np.int64)
+    if parts := [part for part in (table.series, table.horizons) if part]:
+        keys = grouped(*parts)[0]
+    ids = combined([codes_of(table.rounds), Codes(keys, int(keys.max(initial=0)) + 1)])
+    if ids.size < len(keys):
+        rows = rows[by_appearance(Codes(ids.numbers[rows], ids.size))[1]]
     return rows, keys[rows]
 
 
-def _with_reports_as_rows(table: Table) -> Table:
+def round_codes(table: Table) -> Codes:
+    """They are the same for the rows that one outcome settles."""
+    return combined(codes_of(part) for part in (table.series, table.rounds) if part is not None)
+
+
+def with_reports_as_rows(table: Table) -> Table:
     """Each report becomes a row after those that have predictions."""
     if (reports := table.reports) is None:
         return table
@@ -100,51 +118,66 @@ def _with_reports_as_rows(table: Table) -> Table:
     )
 
 
-def _pieces(table: Table, size: int) -> Iterator[tuple[Ints, Bytes]]:
-    if all(part is None for part in (table.series, table.horizons, table.issued_at, table.reports)):
-        known = _any_given(_observed(table))
-        for start in range(0, len(table.rounds), size):
-            steps = np.where(known[start : start + size], PREDICT | SETTLE, PREDICT)
-            yield start + np.arange(len(steps)), steps.astype(np.uint8)
-    else:
-        rows, steps = _schedule(table)
-        for start in range(0, len(rows), size):
-            yield rows[start : start + size], steps[start : start + size]
-
-
-def _schedule(table: Table) -> tuple[Ints, Bytes]:
-    """The rows in event order, each once to be forecast and again if it has an outcome."""
-    count, known = len(table.predictions), np.flatnonzero(_any_given(_observed(table)))
+def schedule_of(table: Table) -> Schedule:
+    """The table's reports must have become rows."""
+    is_known, count = _any_given(_observed(table)), len(table.predictions)
+    if is_plain(table):
+        return Schedule(np.arange(count), PREDICT + SETTLE * is_known.view(np.uint8))
+    known = np.flatnonzero(is_known)
     may_revise = any(part is not None for part in (table.horizons, table.known_at, table.reports))
-    keys = _outcome_keys(table) if may_revise else np.empty(0, np.int64)
-    if table.issued_at is None or table.known_at is None:
-        known_at = last_issue = _factorize(table.rounds).astype(np.float64)
-        issued_at = known_at[:count]
+    rounds = round_codes(table) if may_revise else None
+    if rounds is None or table.issued_at is None or table.known_at is None:
+        ranks = grouped(table.rounds)[0]
+        times, known_at, size = ranks[:count], ranks[known], len(ranks)
+        due, waits = known_at, np.ones(len(known), np.bool_)
     else:
-        issued_at, known_at = table.issued_at, table.known_at
-        last_issue = _latest(issued_at, keys)
+        ranks, size = ranks_of(np.append(table.issued_at, table.known_at[as_slice(known)]))
+        times, known_at, last_issue = ranks[:count], ranks[count:], np.full(rounds.size, -1)
+        np.maximum.at(last_issue, rounds.numbers[:count], times)
+        due = last_issue[rounds.numbers[as_slice(known)]]
+        waits = known_at <= due
+        np.maximum(due, known_at, out=due)
     # Ties go: outcomes, then predictions, then outcomes that had to wait for their own round.
-    time = np.concatenate([issued_at, np.maximum(known_at, last_issue)[known]])
-    phase = np.concatenate([np.ones(count), np.where(known_at > last_issue, 0, 2)[known]])
-    order = np.lexsort((np.concatenate([issued_at, known_at[known]]), phase, time))
-    rows = np.concatenate([np.arange(count), known])[order]
-    steps = np.where(order < count, PREDICT, SETTLE).astype(np.uint8)
-    if may_revise:
-        _mark_revisions(table, keys, rows, steps, known_at)
-    return rows[steps != 0], steps[steps != 0]
+    turns = Codes(np.append(3 * times + 1, 3 * due + 2 * waits), 3 * size)
+    if (known_at < due).any():
+        turns = combined([turns, Codes(np.append(times, known_at), size)])
+    order = sorted_rows(turns)
+    rows = order if len(known) == 0 else np.append(np.arange(count), known)[order]
+    steps = np.where(order < count, np.uint8(PREDICT), np.uint8(SETTLE))
+    if rounds is None or rounds.size == len(is_known):
+        return Schedule(rows, steps)
+    by_row = np.zeros(len(is_known), np.int64)
+    by_row[known] = known_at
+    _mark_revisions(table, rounds, Schedule(rows, steps), by_row)
+    return Schedule(rows[steps != 0], steps[steps != 0])
 
 
-def _mark_revisions(table: Table, keys: Ints, rows: Ints, steps: Bytes, known_at: Floats) -> None:
+def is_plain(table: Table) -> bool:
+    """Whether each row is simply forecast and then settled."""
+    keyed = table.series, table.horizons, table.issued_at, table.reports
+    return all(part is None for part in keyed)
+
+
+def _pieces(table: Table, size: int) -> Iterator[tuple[Ints, Bytes]]:
+    rows, steps = schedule_of(table)
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size], steps[start : start + size]
+
+
+def _mark_revisions(table: Table, rounds: Codes, schedule: Schedule, known_at: Ints) -> None:
     """Drop an outcome that only repeats the one before, and flag one known later as a revision."""
+    rows, steps = schedule
     places = np.flatnonzero(steps == SETTLE)
-    places = places[np.argsort(keys[rows[places]], kind="stable")]
-    earlier, later = rows[places[:-1]], rows[places[1:]]
-    same_round = keys[earlier] == keys[later]
-    places, earlier, later = places[1:][same_round], earlier[same_round], later[same_round]
+    keys = rounds.numbers[rows[places]]
+    shared = np.bincount(keys, minlength=rounds.size)[keys] > 1
+    # Sorting these pairs is far quicker than a stable sort of the keys.
+    keys, places = np.divmod(np.sort(keys[shared] * len(rows) + places[shared]), len(rows))
+    same_round = keys[:-1] == keys[1:]
+    earlier, places = rows[places[:-1][same_round]], places[1:][same_round]
+    later, stated = rows[places], _observed(table)
     steps[places[known_at[later] > known_at[earlier]]] |= REVISE
-    stated = _observed(table)
-    same = np.isclose(stated[later], stated[earlier], rtol=0, atol=0, equal_nan=True)
-    steps[places[same.all(axis=1)]] = 0
+    new, old = stated[later], stated[earlier]
+    steps[places[((new == old) | (np.isnan(new) & np.isnan(old))).all(axis=1)]] = 0
 
 
 def _observed(table: Table) -> Floats:
@@ -154,41 +187,18 @@ def _observed(table: Table) -> Floats:
 
 def _any_given(values: Floats) -> Flags:
     """Whether each row has a number in it."""
-    return np.asarray(~np.isnan(values).all(axis=tuple(range(1, values.ndim))))
-
-
-def _outcome_keys(table: Table) -> Ints:
-    return _factorize(table.rounds, table.series)
-
-
-def _factorize(keys: Sequence[str], more: Sequence[str] | None = None) -> Ints:
-    """Integer codes for the keys, or for pairs of keys, in order of first appearance."""
-    if isinstance(keys, Texts):
-        frame = keys.column.to_frame("key")
-        return grouped(frame.with_columns(more=Texts.of(more).column) if more else frame)[0]
-    pairs: Sequence[Hashable] = list(zip(keys, more, strict=True)) if more else keys
-    ranks = dict(zip(dict.fromkeys(pairs), count_from()))
-    return np.fromiter(map(ranks.__getitem__, pairs), np.int64, len(pairs))
-
-
-def _latest(times: Floats, groups: Ints) -> Floats:
-    """For each member, its group's latest time. Only the leading members have times."""
-    latest = np.full(len(groups), -np.inf)
-    np.maximum.at(latest, groups[: len(times)], times)
-    return latest[groups]
-
-
-def _compact(rows: Ints) -> slice | Ints:
-    """Consecutive rows as a slice, which selects them without a copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
+    values = values.reshape(len(values), math.prod(values.shape[1:]))
+    given = ~np.isnan(values[:, 0]) if values.size else np.zeros(len(values), np.bool_)
+    rest = np.flatnonzero(~given)  # The first column settles it for most.
+    given[rest] = ~np.isnan(values[rest]).all(axis=1)
+    return np.asarray(given)
 
 
 def _pick(items: Sequence[str], rows: Ints) -> Sequence[str]:
-    chosen = _compact(rows)
-    if isinstance(chosen, slice):
-        return items[int(chosen.start) : int(chosen.stop)]
+    if isinstance(chosen := as_slice(rows), slice):
+        return items[chosen]
     if isinstance(items, Texts):
-        return Texts(items.column.gather(rows))
+        return items.gather(rows)
     return itemgetter(*rows.tolist())(items) if len(rows) else ()  # One row would be a slice.
 
 

@@ -1,19 +1,32 @@
 """String columns backed by polars, which is imported lazily since a client may not have it."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import count as count_from
+from typing import TYPE_CHECKING, NamedTuple, overload
 
 if TYPE_CHECKING:
     import polars as pl
 
     from hedgerow.schema.arrays import Ints
+    from hedgerow.schema.codes import Codes
+
+
+class Coded(NamedTuple):
+    """A column as places among its distinct values, one of which may be null or unused."""
+
+    places: "Ints"
+    distinct: "pl.Series"
 
 
 class Texts(Sequence[str]):
-    """A sequence of strings that stays in polars, as a million Python strings are slow to make."""
+    """A sequence of strings that stays in polars, as a million Python strings are slow to make.
 
-    def __init__(self, column: "pl.Series") -> None:
-        self.column = column
+    Keys repeat, so it works on the distinct ones where it can. It makes each form when first asked.
+    """
+
+    def __init__(self, given: "pl.Series | Coded") -> None:
+        self._given = given
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Texts":
@@ -23,12 +36,58 @@ class Texts(Sequence[str]):
 
     @staticmethod
     def counting(count: int) -> "Texts":
+        import numpy as np
         import polars as pl
 
-        return Texts(pl.int_range(count, eager=True).cast(pl.String))
+        return Texts(Coded(np.arange(count), pl.int_range(count, eager=True).cast(pl.String)))
+
+    @staticmethod
+    def alike(text: str, count: int) -> "Texts":
+        import numpy as np
+        import polars as pl
+
+        return Texts(Coded(np.zeros(count, np.int64), pl.Series([text])))
+
+    @cached_property
+    def column(self) -> "pl.Series":
+        given = self._given
+        return given.distinct.gather(given.places) if isinstance(given, Coded) else given
+
+    @property
+    def coded(self) -> Coded:
+        if not isinstance(self._given, Coded):
+            self._given = coded(self.column)
+        return self._given
+
+    def unique(self) -> "pl.Series":
+        """In no particular order."""
+        import numpy as np
+
+        places, distinct = self.coded
+        return distinct.filter(np.bincount(places, minlength=len(distinct)) > 0)
+
+    def map(self, function: "Callable[[pl.Series], pl.Series]") -> "pl.Series":
+        """For a function that treats each cell by itself."""
+        return function(self.coded.distinct).gather(self.coded.places)
+
+    def respelt(self, function: "Callable[[pl.Series], pl.Series]") -> "Texts":
+        """`map`, for a function that gives text."""
+        places, before = self.coded
+        if (after := function(before)).equals(before, check_dtypes=True):
+            return self
+        merged, distinct = coded(after)
+        return Texts(Coded(places if len(distinct) == len(after) else merged[places], distinct))
+
+    def gather(self, rows: "Ints | slice") -> "Texts":
+        given = self._given
+        if isinstance(given, Coded) and len(places := given.places[rows]) >= len(given.distinct):
+            return Texts(Coded(places, given.distinct))
+        if isinstance(given, Coded):
+            return Texts(given.distinct.gather(places))
+        return Texts(given[rows] if isinstance(rows, slice) else given.gather(rows))
 
     def __len__(self) -> int:
-        return len(self.column)
+        return len(self._given.places if isinstance(self._given, Coded) else self._given)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.column)
@@ -38,9 +97,7 @@ class Texts(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> "Texts": ...
     def __getitem__(self, index: int | slice) -> "str | Texts":
-        if isinstance(index, slice):
-            return Texts(self.column[index])
-        return str(self.column[int(index)])
+        return self.gather(index) if isinstance(index, slice) else str(self.column[int(index)])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | Texts) and list(self) == list(other)
@@ -49,32 +106,58 @@ class Texts(Sequence[str]):
         return f"Texts({self.column.head(12).to_list()}, of {len(self)})"
 
 
-def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
-    """The two concatenated. Two lists give a list, without importing polars."""
-    if isinstance(first, Texts) or isinstance(second, Texts):
-        return Texts(Texts.of(first).column.clone().append(Texts.of(second).column).rechunk())
-    return [*first, *second]
-
-
-def count_distinct(keys: "pl.DataFrame") -> int:
-    """Of the lines' hashes, which are quicker to sort than the lines are to group."""
-    import numpy as np
-
-    hashes = np.sort(keys.hash_rows().to_numpy())
-    return len(hashes) - int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-
-
-def grouped(keys: "pl.DataFrame") -> "tuple[Ints, Ints]":
-    """Each line's group, numbered by first appearance, and each group's first line."""
+def coded(column: "pl.Series") -> Coded:
+    """Of any type but a nested one. The distinct values are in order of appearance."""
     import numpy as np
     import polars as pl
 
-    changes = keys.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
-    # Lines with equal keys tend to be neighbours, so only the first of each run is looked up.
-    starts = np.flatnonzero(changes.to_numpy() | (np.arange(len(keys)) == 0))
-    runs = (keys if len(starts) == len(keys) else keys[starts]).lazy().with_row_index("\0run")
-    earliest = runs.select(pl.col("\0run").min().over(keys.columns)).collect(engine="streaming")
-    first = earliest.to_series().to_numpy()
-    opens = first == np.arange(len(first))
-    groups = (np.cumsum(opens) - 1)[first]
-    return np.repeat(groups, np.diff(starts, append=len(keys))), starts[opens]
+    from hedgerow.schema.codes import by_appearance, ranks_of
+
+    if (numbers := column.to_physical()).dtype.is_numeric() and not column.has_nulls():
+        places, firsts = by_appearance(ranks_of(numbers.to_numpy()))
+        return Coded(places, column.gather(firsts))
+    distinct = column.unique(maintain_order=True)
+    if len(distinct) in (1, len(column)):
+        return Coded(np.arange(len(column)) * (len(distinct) > 1), distinct)
+    given = distinct.drop_nulls()
+    if column.dtype == pl.String:
+        found = pl.first().cast(pl.Enum(given)).to_physical().cast(pl.Int64)
+    else:
+        found = pl.first().to_physical()
+        found = found.replace_strict(given.to_physical(), np.arange(len(given)), default=None)
+    if distinct.has_nulls():
+        null = distinct.is_null().arg_true()[0]
+        found = (found + (found >= null)).fill_null(null)
+    return Coded(column.to_frame().lazy().select(found).collect().to_series().to_numpy(), distinct)
+
+
+def codes_of(keys: "Sequence[str] | pl.Series") -> "Codes":
+    """A list needs no polars."""
+    import numpy as np
+
+    from hedgerow.schema.codes import Codes
+
+    if isinstance(keys, list | tuple):
+        ranks = dict(zip(dict.fromkeys(keys), count_from()))
+        return Codes(np.fromiter(map(ranks.__getitem__, keys), np.int64, len(keys)), len(ranks))
+    places, distinct = Texts.of(keys).coded if isinstance(keys, Sequence) else coded(keys)
+    return Codes(places, len(distinct))
+
+
+def grouped(*keys: "Sequence[str] | pl.Series") -> "tuple[Ints, Ints]":
+    """Each line's group, numbered by first appearance, and each group's first line."""
+    from hedgerow.schema.codes import by_appearance, combined
+
+    return by_appearance(combined(map(codes_of, keys)))
+
+
+def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
+    """The two concatenated. Two lists give a list, without importing polars."""
+    if not (isinstance(first, Texts) or isinstance(second, Texts)):
+        return [*first, *second]
+    import numpy as np
+    import polars as pl
+
+    one, other = Texts.of(first).coded, Texts.of(second).coded
+    merged, distinct = coded(pl.concat([one.distinct, other.distinct], rechunk=True))
+    return Texts(Coded(np.append(one.places, merged[len(one.distinct) :][other.places]), distinct))

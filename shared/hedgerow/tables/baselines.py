@@ -120,7 +120,7 @@ class Baselines:
         both = pl.concat([self._past, new])
         # One moment is one round, however it is spelt.
         text = pl.when(pl.col("instant").is_null()).then("round")
-        groups, firsts = grouped(both.select("series", "instant", text))
+        groups, firsts = grouped(*both.select("series", "instant", text))
         rows = both.with_row_index("arrival")
         if len(firsts) < len(both):
             came = pl.when(~pl.col("guessed")).then("arrival")

@@ -201,4 +201,5 @@ def _from_pandas(column: Any) -> pl.Series:
         width = np.float32 if column.dtype.itemsize == 4 else np.float64
         return pl.Series(column.to_numpy(width, na_value=np.nan), nan_to_null=True)
     codes, distinct = column.factorize()  # A missing value's code is -1.
-    return pl.Series(list(map(key_text, [*distinct.array, None])), dtype=pl.String).gather(codes)
+    texts = pl.Series(list(map(key_text, [*distinct.array, None])), dtype=pl.String)
+    return texts.cast(pl.Enum(texts.drop_nulls().unique())).gather(codes)

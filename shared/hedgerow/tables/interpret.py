@@ -55,7 +55,7 @@ def interpret(
         if empty := [cells.origins[number].name for number in np.flatnonzero(counts == 0)]:
             given[0] = cells.with_warning(f"These have no rows: {first_few(empty)}.")
     if cells.whole:  # A piece may lack the columns of another file.
-        experts = cells.frame["expert"].unique() if is_long(cells) else ()
+        experts = cells.texts("expert").unique() if is_long(cells) else ()
         # A frame's context may come from outside it, and `read_context` misses none.
         check_flagged(origins, replace(read_options, context=()), experts)
 
@@ -233,7 +233,7 @@ def _check_has_outcomes(cells: Cells, known: Known | None, read_options: ReadOpt
 
 
 def _unmatched(table: Table, reports: Reports) -> list[str]:
-    one, other = (set(Texts.of(s or []).column.unique()) for s in (table.series, reports.series))
+    one, other = (set(Texts.of(s or []).unique()) for s in (table.series, reports.series))
     if lone := one ^ other:
         listed = ", ".join(map(repr, sorted(lone)[:12]))
         return [f"These series have only predictions or only outcomes: {listed}."]
@@ -249,13 +249,12 @@ def _missing_horizons(table: Table) -> list[str]:
     given = ~np.isnan(np.atleast_3d(table.predictions)[:, :, 0])
     if given.all():
         return []
-    horizons = Texts.of(table.horizons or []).column
-    numbers, firsts = grouped(horizons.to_frame())
+    numbers, firsts = grouped(horizons := Texts.of(table.horizons or []))
     found = []
     for expert, own in zip(table.experts, given.T, strict=True):
         never = np.bincount(numbers[own], minlength=len(firsts)) == 0
         if never.any() and own.any():
-            found.append(f"{expert} ({first_few(horizons.gather(firsts[never]).to_list(), 3)})")
+            found.append(f"{expert} ({first_few(list(horizons.gather(firsts[never])), 3)})")
     return [f"These experts never give some horizons: {first_few(found)}."] if found else []
 
 

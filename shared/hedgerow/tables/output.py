@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from hedgerow.schema.arrays import Floats, Ints
+from hedgerow.schema.arrays import Floats, Ints, as_slice
 from hedgerow.schema.forecasts import WEIGHT
 from hedgerow.schema.issued import Issued
 from hedgerow.schema.texts import Texts
@@ -66,9 +66,10 @@ def with_made_keys(keys: Frame, source: TableFile, roles: list[str]) -> Frame:
 
 
 def take_rows(frame: Frame, rows: Ints) -> Frame:
+    chosen = as_slice(rows)
     if isinstance(frame, pl.DataFrame):
-        return pl.DataFrame([column.gather(rows) for column in frame])
-    return frame.iloc[rows].reset_index(drop=True)
+        return pl.DataFrame([column[chosen] for column in frame])
+    return frame.iloc[chosen].reset_index(drop=True)
 
 
 def _forecast_columns(
@@ -82,7 +83,7 @@ def _forecast_columns(
             "expected_loss": issued.expected_losses,
         }
 
-    rows = np.repeat(np.arange(count), len(labels) or 1)
+    rows = np.arange(count).repeat(len(labels)) if labels else np.arange(count)
     columns: dict[str, Column] = {}
     if kind == "quantiles":
         columns["quantile"] = np.tile(np.array(labels, np.float64), count)

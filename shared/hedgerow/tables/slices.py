@@ -97,4 +97,4 @@ def part_of(block: Block, start: int, stop: int) -> Block:
 
 
 def _some(items: Sequence[str], rows: Ints) -> Texts:
-    return Texts(Texts.of(items).column.gather(rows))
+    return Texts.of(items).gather(rows)

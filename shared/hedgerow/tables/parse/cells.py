@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.texts import Texts
 from hedgerow.tables.parse.columns import as_text, text_or_numbers
 
 # Whether an outcome is a number or a class depends on the predictions, so text is kept as both.
@@ -80,6 +81,7 @@ class Cells:
     whole: bool = False  # Whether these are all the lines that there are.
     open_ended: bool = False  # Whether later lines may bring more columns.
     warnings: list[str] = field(default_factory=list)
+    coded: dict[str, Texts] = field(default_factory=dict)  # What `texts` has given.
 
     def __contains__(self, name: object) -> bool:
         return name in self.frame.columns
@@ -112,6 +114,7 @@ class Cells:
             ordinals=self.ordinals[lines],
             bad_rows=None if self.bad_rows is None else self.bad_rows[lines],
             line_ids=None if self.line_ids is None else self.line_ids[lines],
+            coded={name: texts.gather(lines) for name, texts in self.coded.items()},
         )
 
     @staticmethod
@@ -163,11 +166,17 @@ class Cells:
         bad[bad] = [not row.is_kept for row in self.bad_rows[bad]]
         return bad
 
-    def with_columns(self, *columns: pl.Series) -> Self:
-        return replace(self, frame=self.frame.with_columns(columns))
+    def with_columns(self, *columns: pl.Series, **keys: Texts) -> Self:
+        columns += tuple(texts.column.alias(name) for name, texts in keys.items())
+        coded = self._coded_but([column.name for column in columns]) | keys
+        return replace(self, frame=self.frame.with_columns(columns), coded=coded)
 
     def drop(self, *names: str) -> Self:
-        return replace(self, frame=self.frame.drop(names, strict=False))
+        frame = self.frame.drop(names, strict=False)
+        return replace(self, frame=frame, coded=self._coded_but(names))
+
+    def _coded_but(self, names: Sequence[str]) -> dict[str, Texts]:
+        return {name: texts for name, texts in self.coded.items() if name not in names}
 
     def with_warning(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])
@@ -179,23 +188,27 @@ class Cells:
     def have(self, *roles: str) -> Flags:
         """Whether each line's own source has a column in any of these roles."""
         found = [not set(roles).isdisjoint(origin.roles.values()) for origin in self.origins]
-        return np.array(found)[self.origin_of]
+        return np.array(found)[self.origin_of] if len(found) > 1 else np.full(len(self), found[0])
 
     def numbers(self, name: str) -> Floats:
         return self.frame[name].cast(pl.Float64).to_numpy()
 
-    def names(self, name: str, *, optional: bool = False) -> pl.Series:
+    def texts(self, name: str) -> Texts:
+        """A column of text, whose distinct values are then found only once."""
+        if name not in self.coded:
+            self.coded[name] = Texts(self.frame[name])
+        return self.coded[name]
+
+    def names(self, name: str, *, optional: bool = False) -> Texts:
         if not self.frame[name].has_nulls():
-            return self.frame[name]
+            return self.texts(name)
         if not optional:
             self.refuse(name, self.frame[name].is_null(), "is empty")
-        return self.frame[name].fill_null("")
+        return self.texts(name).respelt(lambda some: some.fill_null(""))
 
-    def keys(self, *names: str) -> pl.DataFrame:
+    def keys(self, *names: str) -> dict[str, Texts]:
         """Those of these key columns that there are."""
-        return pl.DataFrame(
-            [self.names(name, optional=name != "round") for name in names if name in self]
-        )
+        return {name: self.names(name, optional=name != "round") for name in names if name in self}
 
     def times(self, name: str, needed: Flags | None = None) -> Floats:
         times = self.numbers(name)

@@ -3,7 +3,9 @@
 import polars as pl
 
 from hedgerow.schema.events import key_text
-from hedgerow.schema.texts import grouped
+from hedgerow.schema.texts import Texts, coded
+
+_SAMPLE = 2000
 
 
 def text_or_numbers(column: pl.Series) -> pl.Series:
@@ -13,21 +15,22 @@ def text_or_numbers(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         cells = [None if one is None else str(one) for one in column.to_list()]
         return pl.Series(cells, dtype=pl.String)
-    if isinstance(column.dtype, pl.Datetime):
-        return _as_iso(column, zoned=column.dtype.time_zone is not None)
+    if isinstance(column.dtype, pl.Datetime):  # As `datetime.isoformat` spells them.
+        spelling = "%Y-%m-%dT%H:%M:%S%.6f" + "%:z" * (column.dtype.time_zone is not None)
+        return column.dt.to_string(spelling).str.replace(".000000", "", literal=True)
     if column.dtype.is_temporal() and column.dtype != pl.Date:
-        codes, firsts = grouped(column.to_frame())
-        texts = pl.Series(list(map(key_text, column.gather(firsts))), dtype=pl.String)
-        column = texts.gather(codes)
+        column = pl.Series(list(map(key_text, column)), dtype=pl.String)
     column = column.cast(pl.String).str.strip_chars()
     return null_where(column, column == "")
 
 
-def _as_iso(times: pl.Series, *, zoned: bool) -> pl.Series:
-    """As `datetime.isoformat` spells them."""
-    codes, firsts = grouped(times.to_frame())
-    texts = times.gather(firsts).dt.to_string("%Y-%m-%dT%H:%M:%S%.6f" + "%:z" * zoned)
-    return texts.str.replace(".000000", "", literal=True).gather(codes)
+def repeating_texts(column: pl.Series) -> Texts | None:
+    """`text_or_numbers` by distinct value, for a column that is likely to be a key."""
+    head = column.head(_SAMPLE)
+    repeats = column.dtype == pl.String and 2 * head.n_unique() < len(head)
+    if repeats or column.dtype.is_temporal() or column.dtype in (pl.Categorical, pl.Enum):
+        return Texts(coded(column)).respelt(text_or_numbers)
+    return None
 
 
 def as_text(column: pl.Series) -> pl.Series:

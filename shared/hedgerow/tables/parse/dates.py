@@ -26,7 +26,6 @@ _TIGHT_SPAN = rf"(?i)^((?:{_DATE}) +(\d\d):(\d\d))-(\d\d):(\d\d)$"
 # The ids that `ledger.round_time` takes for moments.
 _EXACT = r"^\d{4}-\d\d-\d\d($|T| \d\d:\d\d($|[^-]))"
 _LEADING = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?"
-_SAMPLE = 2000
 _QUICK_FORMATS = (
     "%Y-%m-%d",
     *(f"%Y-%m-%d{mark}%H:%M{seconds}" for seconds in (":%S%.f", "") for mark in "T "),
@@ -100,11 +99,6 @@ def in_iso(texts: pl.Series, day_first: bool | None) -> pl.Series:
 
 def iso_seconds(texts: pl.Series) -> pl.Series:
     """Seconds since 1970, in UTC unless the text says otherwise, or null."""
-    if len(texts) > _SAMPLE and 2 * texts.head(_SAMPLE).n_unique() < _SAMPLE:  # Series share times.
-        distinct = texts.drop_nulls().unique()
-        return texts.replace_strict(
-            distinct, iso_seconds(distinct), default=None, return_dtype=pl.Float64
-        )
     seconds = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True).alias(texts.name)
     left = texts.str.contains(r"^\d{4}-").arg_true()
     for spelling in _QUICK_FORMATS:

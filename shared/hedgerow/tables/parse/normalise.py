@@ -10,7 +10,7 @@ import polars as pl
 from hedgerow.errors import InputError
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags
-from hedgerow.schema.texts import grouped
+from hedgerow.schema.texts import Texts, coded, grouped
 from hedgerow.tables.options import ReaderState, ReadOptions
 from hedgerow.tables.parse import dates, header, numbers, zones
 from hedgerow.tables.parse.cells import (
@@ -24,7 +24,14 @@ from hedgerow.tables.parse.cells import (
     Origin,
     quoted,
 )
-from hedgerow.tables.parse.columns import any_has, as_text, nfc, null_where, text_or_numbers
+from hedgerow.tables.parse.columns import (
+    any_has,
+    as_text,
+    nfc,
+    null_where,
+    repeating_texts,
+    text_or_numbers,
+)
 from hedgerow.tables.parse.header import CONTEXT, IGNORED, NUMERIC, PREDICTIONS, ROLES, TIMES, plain
 from hedgerow.tables.parse.roles import assign_roles, context_columns
 from hedgerow.tables.sources.raw import RawRows, column_names, errors_from
@@ -46,7 +53,13 @@ class _Normaliser:
         self.raw, self.state, self.options = raw, state, options
         names = column_names(raw.header)
         self.written = dict(zip(names, raw.columns, strict=True))
-        self.columns = {name: text_or_numbers(column) for name, column in self.written.items()}
+        self.columns: dict[str, pl.Series] = {}
+        self.coded: dict[str, Texts] = {}  # Each holds while its column stays the same object.
+        self.keys: dict[str, Texts] = {}  # By role.
+        for name, column in self.written.items():
+            if (texts := repeating_texts(column)) is not None:
+                self.coded[name] = texts
+            self.columns[name] = text_or_numbers(column) if texts is None else texts.column
         self.problems = {row: ("", problem) for row, problem in raw.unreadable.items()}
         self.count = len(raw.line_numbers)
         self.sources = raw.source, *raw.more_sources
@@ -108,6 +121,7 @@ class _Normaliser:
             numeric_times=state.numeric_times,
             counted=counted,
             open_ended=state.form == "json",
+            coded={role: keys for role, keys in self.keys.items() if keys.column is made[role]},
         ).filter(used)
         state.rows += len(cells)
         return cells
@@ -203,7 +217,7 @@ class _Normaliser:
             state.day_first = self.options.day_first
         if state.day_first is not None:
             return
-        texts = self._texts(names).items()
+        texts = ((name, self._as_texts(name).coded.distinct) for name in self._texts(names))
         found = {name: dates.day_or_month(one) for name, one in texts if any_has(one, "[-/]")}
         for name, unclear in found.items():
             if len(unclear):
@@ -243,7 +257,8 @@ class _Normaliser:
             elif role in TIMES:
                 made[role] = self._times(parts, role)
             else:
-                made[role] = self._names(parts, role)
+                self.keys[role] = self._names(parts, role)
+                made[role] = self.keys[role].column
         for role, given in self.options.columns:  # The round may be one of the times too.
             parts = [
                 name for name in roles if plain(name) == plain(given) and roles[name] == "round"
@@ -319,50 +334,62 @@ class _Normaliser:
         self._flag(source, texts.str.len_chars() > limits.NAME_CHARACTERS, "is too long")
         return {CONTEXT_NUMBERS + name: values, CONTEXT_TEXTS + name: texts}
 
-    def _joined(self, parts: list[str], separator: str) -> pl.Series:
+    def _as_texts(self, name: str) -> Texts:
+        column = self.columns[name]
+        if column.dtype != pl.String:
+            return Texts(coded(column)).respelt(as_text)
+        if name not in self.coded or self.coded[name].column is not column:
+            self.coded[name] = Texts(column)
+        return self.coded[name]
+
+    def _joined(self, parts: list[str], separator: str) -> Texts:
         if len(parts) == 1:
-            return as_text(self.columns[parts[0]])
+            return self._as_texts(parts[0])
         flagged = [plain(name) for _, name in self.options.columns]
         order = [*flagged, "date", "time", *header.CALENDAR, *header.TEAMS]
         parts = sorted(parts, key=lambda name: [*order, plain(name)].index(plain(name)))
         texts = [pl.lit(as_text(self.columns[name])) for name in parts]
         joined = pl.select(pl.concat_str(texts, separator=separator, ignore_nulls=True))
-        return joined.to_series().replace("", None)
+        return Texts(joined.to_series().replace("", None))
 
-    def _names(self, parts: list[str], role: str) -> pl.Series:
+    def _names(self, parts: list[str], role: str) -> Texts:
         teams = [name for name in parts if plain(name) in header.TEAMS and self.state.guessed_keys]
         texts = self._joined(
             [n for n in parts if n not in teams] or parts, " " if role == "round" else "/"
         )
         if self.state.convention == "hub" and role in ("round", "horizon"):
-            texts = numbers.without_markers(texts, ())
-        if any_has(texts, r"[^0-9A-Za-z_:]"):
-            texts = dates.in_iso(texts, self.state.day_first) if role == "round" else texts
+            texts = texts.respelt(lambda some: numbers.without_markers(some, ()))
+        if any_has(texts.coded.distinct, r"[^0-9A-Za-z_:]"):
+            if role == "round":
+                texts = texts.respelt(lambda some: dates.in_iso(some, self.state.day_first))
             if teams and role == "round":
-                texts += " " + self._joined(teams, " v ")
-            texts = nfc(texts)
-            nul = texts.str.contains("\0", literal=True)
-            self._flag(parts[0], nul, "contains a NUL character")
-        self._flag(parts[0], texts.str.len_chars() > limits.NAME_CHARACTERS, "is too long")
+                texts = Texts(texts.column + " " + self._joined(teams, " v ").column)
+            texts = texts.respelt(nfc)
+            nul = texts.coded.distinct.str.contains("\0", literal=True)
+            self._flag_distinct(parts[0], texts, nul, "contains a NUL character")
+        long = texts.coded.distinct.str.len_chars() > limits.NAME_CHARACTERS
+        self._flag_distinct(parts[0], texts, long, "is too long")
         return texts
 
     def _times(self, parts: list[str], role: str) -> pl.Series:
-        state, column = self.state, self.columns[parts[0]]
-        if column.dtype == pl.String or len(parts) > 1:
-            column = numbers.without_markers(self._joined(parts, " "), self.options.missing)
+        state, column, texts = self.state, self.columns[parts[0]], None
+        if column.dtype == pl.String or len(parts) > 1 or state.numeric_times is False:
+            texts = self._joined(parts, " ")
+            column = numbers.without_markers(texts.coded.distinct, self.options.missing)
         if state.numeric_times is None and column.count():
             plain_numbers = self._numbers(column.drop_nulls().head(9))[0]
             state.numeric_times = 2 * plain_numbers.count() > len(plain_numbers)
         if state.numeric_times:
             read, problem = self._numbers(column)[0], "is not a number, as the first time is"
         else:
-            texts = dates.in_iso(as_text(column), state.day_first)
+            spelt = dates.in_iso(as_text(column), state.day_first)
             if self.options.timezone:  # In the repeated hour, neither reading may bring news early.
-                texts = zones.in_zone(texts, self.options.timezone)[role == "known_at"]
-            read = dates.iso_seconds(texts)
+                spelt = zones.in_zone(spelt, self.options.timezone)[role == "known_at"]
+            read = dates.iso_seconds(spelt)
             problem = "is not a time such as 2024-01-31 or 2024-01-31 18:00"
-        self._flag(parts[0], column.is_not_null() & ~read.is_finite().fill_null(False), problem)
-        return read
+        bad = column.is_not_null() & ~read.is_finite().fill_null(False)
+        self._flag_distinct(parts[0], texts, bad, problem)
+        return read if texts is None else read.gather(texts.coded.places)
 
     def _issue_times(self, made: dict[str, pl.Series], used: Flags) -> bool:
         """Make up issued_at for a table with a --delay but no times. True if it counts rounds."""
@@ -373,13 +400,17 @@ class _Normaliser:
         if "round" not in made and (delay.in_seconds or "expert" in made):
             raise InputError("this --delay needs a round column, or issued_at")
         if delay.in_seconds:
-            made["issued_at"] = dates.round_seconds(made["round"])
+            made["issued_at"] = Texts(made["round"]).map(dates.round_seconds)
             name = self._round_column()
             problem = "is not a date; give --delay as a number of rounds"
             self._flag(name, made["issued_at"].is_null() & made["round"].is_not_null(), problem)
             return False
         made["issued_at"] = _round_numbers(made.get("round"), used, state)
         return True
+
+    def _flag_distinct(self, name: str, texts: Texts | None, bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            self._flag(name, bad if texts is None else bad.gather(texts.coded.places), problem)
 
     def _flag(self, name: str, bad: pl.Series | None, problem: str) -> None:
         if bad is not None and bad.any():
@@ -403,7 +434,7 @@ def _round_numbers(rounds: pl.Series | None, used: Flags, state: ReaderState) ->
     ranks = np.cumsum(used) - 1 + state.rows
     if rounds is not None and len(given := rounds.drop_nulls()):
         rounds = rounds.fill_null(strategy="forward").fill_null(given[0])
-        ranks, firsts = grouped(rounds.to_frame())
+        ranks, firsts = grouped(rounds)
         ranks += state.rounds - (given[0] == state.last_round)
         state.rounds, state.last_round = int(ranks.max()) + 1, rounds[int(firsts[-1])]
     return pl.Series(ranks, dtype=pl.Float64)

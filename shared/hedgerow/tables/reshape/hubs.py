@@ -50,13 +50,12 @@ def from_hub(
         outcomes = _by_week(outcomes)
     if "round" not in cells:
         cells = _dated(_with_target_dates(cells, outcomes, target))
-    labels = cells.frame["output_type_id"]
     if chosen == "quantile":
-        levels = labels.cast(pl.Float64, strict=False)
+        levels = cells.texts("output_type_id").map(lambda some: some.cast(float, strict=False))
         cells.refuse("output_type_id", levels.is_null(), "is not a level from 0 to 1")
         cells = cells.with_columns(levels.alias("quantile"))
     elif chosen == "pmf":
-        cells = cells.with_columns(labels.alias("class"))
+        cells = cells.with_columns(cells.frame["output_type_id"].alias("class"))
     return cells.drop(*HUB), outcomes
 
 
@@ -167,7 +166,7 @@ def _days_apart(outcomes: Cells) -> float | None:
 
 
 def _distinct(cells: Cells, name: str) -> list[str]:
-    return sorted(cells.frame[name].drop_nulls().unique()) if name in cells else []
+    return sorted(cells.texts(name).unique().drop_nulls()) if name in cells else []
 
 
 def _only(cells: Cells, name: str, value: str) -> Cells:

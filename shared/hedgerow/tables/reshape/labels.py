@@ -15,7 +15,7 @@ OTHER_LEVEL = -1
 
 def read_classes(cells: Cells, declared: Sequence[str]) -> tuple[list[str], Ints]:
     """The declared classes, or else the table's in order of appearance."""
-    names = cells.names("class")
+    names = cells.names("class").column
     classes = list(declared) or names.unique(maintain_order=True).to_list()
     if len(classes) == 1:
         cells.fail(f"{classes[0]!r} is its only class; for one event's chance, drop the column")

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.codes import Codes, greatest
 from hedgerow.schema.context_columns import ContextColumns, stored_column
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, grouped
+from hedgerow.schema.texts import grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import KEYS, LABELS
@@ -19,7 +20,6 @@ from hedgerow.tables.reshape.labels import OTHER_LEVEL, choose_levels, read_clas
 from hedgerow.tables.reshape.outcomes import (
     clock_change,
     first_known,
-    key_column,
     only_outcomes,
     read_reports,
 )
@@ -59,12 +59,12 @@ def from_long(
         cells = outcome_cells = cells.with_columns(rounds)
 
     keys = cells.keys(*KEYS)
-    row_of, firsts = grouped(keys)
-    keys = keys[firsts]
-    expert_of, expert_firsts = grouped(names.to_frame())
+    row_of, firsts = grouped(*keys.values())
+    keys, count = {name: texts.gather(firsts) for name, texts in keys.items()}, len(firsts)
+    expert_of, expert_firsts = grouped(names)
     refuse_misspellings(cells, "expert", expert_of, expert_firsts, row_of)
     if "class" in cells and not declared.classes:
-        refuse_misspellings(cells, "class", *grouped(cells.keys("class")), row_of)
+        refuse_misspellings(cells, "class", *grouped(cells.names("class")), row_of)
     if levels is not None:
         sets = row_of * len(expert_firsts) + expert_of
         labels, label_of = choose_levels(cells, levels, sets, ~np.isnan(values), declared.levels)
@@ -79,29 +79,29 @@ def from_long(
     if timed:
         times = cells.times("issued_at")
         if reports is None:
-            known_at = _latest(row_of, cells.times("known_at"), len(keys))
+            known_at = greatest(Codes(row_of, count), cells.times("known_at"))
         elif (late := _late_lines(row_of, times, first_known(keys, reports))).any():
             warnings.append(
                 "Left out the lines issued once their outcome was known:"
                 f" {late.sum():,}, from {cells.place(int(late.argmax()))} on."
             )
             values, times = np.where(late, np.nan, values), np.where(late, np.nan, times)
-        issued_at = _latest(row_of, times, len(keys))
+        issued_at = greatest(Codes(row_of, count), times)
         latest = np.flatnonzero(times == issued_at[row_of])[::-1]
         firsts[row_of[latest]] = latest  # So that the output has the time that counted.
 
-    shape = len(keys), len(expert_firsts), len(labels) or 1
+    shape = count, len(expert_firsts), len(labels) or 1
     predictions = _pivot(cells, values, (row_of, expert_of, label_of), shape, times)
-    context = _context_by_row(cells, read_context(cells, options.context), row_of, len(keys), times)
+    context = _context_by_row(cells, read_context(cells, options.context), row_of, count, times)
     if options.odds and labels:  # Removes the bookmaker's margin. Lacking a class gives NaN.
         predictions /= predictions.sum(axis=2, keepdims=True)
     table = Table(
-        names.gather(expert_firsts).to_list(),
-        Texts(keys["round"]),
+        list(names.gather(expert_firsts)),
+        keys["round"],
         predictions if labels else predictions[:, :, 0],
-        np.zeros(len(keys)),
-        key_column(keys, "series"),
-        key_column(keys, "horizon"),
+        np.zeros(count),
+        keys.get("series"),
+        keys.get("horizon"),
         issued_at,
         known_at,
         kind=declared.kind,
@@ -124,8 +124,8 @@ def synthetic_rounds(cells: Cells) -> tuple[pl.Series, bool]:
     counts = cells.frame.select(
         *shared, turn=pl.int_range(pl.len()).over(own), turns=pl.len().over(own)
     )
-    rows, firsts = grouped(counts.drop("turns"))
-    turns, experts = counts["turns"].to_numpy(), cells.names("expert", optional=True)
+    rows, firsts = grouped(*counts.drop("turns"))
+    turns, experts = counts["turns"].to_numpy(), cells.names("expert", optional=True).column
     salts = experts.replace_strict({name: int(salt(name)) for name in experts.unique()})
     sums = np.zeros(len(firsts), np.uint64)
     np.add.at(sums, rows, digests(cells.numbers("value"), salts.to_numpy().astype(np.uint64)))
@@ -146,13 +146,6 @@ def _late_lines(rows: Ints, issued_at: Floats, known_at: Floats) -> Flags:
     """Lines issued once their outcome was known, in a row that also has earlier ones."""
     after = issued_at >= known_at[rows]
     return after & (np.bincount(rows, ~after) > 0)[rows]
-
-
-def _latest(rows: Ints, times: Floats, count: int) -> Floats:
-    """The latest of each row's times."""
-    by_row = np.full(count, np.nan)
-    np.fmax.at(by_row, rows, times)
-    return by_row
 
 
 def _pivot(

@@ -65,7 +65,7 @@ def _spread(outcomes: Floats, series: Sequence[str] | None, rows: Ints) -> float
     """The mean error of the laziest forecast: each series' own mean."""
     groups = np.zeros(len(rows), np.int64)
     if series:
-        groups = grouped(Texts.of(series).column.gather(rows).to_frame())[0]
+        groups = grouped(Texts.of(series).gather(rows))[0]
     counts = np.bincount(groups)
     errors = np.abs(outcomes - (np.bincount(groups, outcomes) / counts)[groups])
     return float(errors.sum() / max(1, np.count_nonzero(counts[groups] > 1)))

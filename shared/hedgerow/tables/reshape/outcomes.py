@@ -1,15 +1,17 @@
 """Reads outcomes, from a column or a separate table, and matches their keys to the predictions."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags, Floats
+from hedgerow.schema.codes import by_appearance, combined, greatest, ranks_of
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Reports, Table
-from hedgerow.schema.texts import Texts, grouped
+from hedgerow.schema.texts import Texts, codes_of, joined
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.dates import iso_seconds
 from hedgerow.tables.parse.numbers import without_markers
@@ -75,9 +77,9 @@ def read_reports(cells: Cells, kind: str, labels: list[str], *, timed: bool) -> 
     outcomes = read_outcomes(cells, kind, labels)
     cells, outcomes = cells.filter(~np.isnan(outcomes)), outcomes[~np.isnan(outcomes)]
     keys = cells.keys("round", "series")
-    if timed:
-        keys = keys.with_columns(known_at=cells.times("known_at") if len(cells) else np.empty(0))
-    reports, firsts = grouped(keys)
+    times = (cells.times("known_at") if len(cells) else np.empty(0)) if timed else None
+    parts = [*map(codes_of, keys.values()), *([] if times is None else [ranks_of(times)])]
+    reports, firsts = by_appearance(combined(parts))
     if len(lines := np.flatnonzero(outcomes != outcomes[firsts][reports])):
         horizons = ", or if they are by horizon, make that part of the series" * (
             "horizon" in cells
@@ -88,23 +90,17 @@ def read_reports(cells: Cells, kind: str, labels: list[str], *, timed: bool) -> 
             for line in firsts[reports[lines]]
         ]
         cells.refuse_lines("outcome", lines, problems)
-    keys = keys[firsts]
-    known_at = keys["known_at"].to_numpy() if timed else None
-    return Reports(Texts(keys["round"]), outcomes[firsts], key_column(keys, "series"), known_at)
+    keys = {name: texts.gather(firsts) for name, texts in keys.items()}
+    known_at = None if times is None else times[firsts]
+    return Reports(keys["round"], outcomes[firsts], keys.get("series"), known_at)
 
 
-def key_column(keys: pl.DataFrame, name: str) -> Texts | None:
-    return Texts(keys[name]) if name in keys else None
-
-
-def first_known(keys: pl.DataFrame, reports: Reports) -> Floats:
+def first_known(keys: Mapping[str, Texts], reports: Reports) -> Floats:
     """When the outcome of each of these rounds was first known, or NaN."""
-    on = [name for name in ("round", "series") if name in keys]
     given = {"round": reports.rounds, "series": reports.series or []}
-    known = pl.DataFrame({name: Texts.of(given[name]).column for name in on})
-    known = known.with_columns(known_at=pl.Series(reports.known_at, dtype=pl.Float64))
-    earliest = known.group_by(on).agg(pl.col("known_at").min())
-    return keys.join(earliest, on=on, how="left", maintain_order="left")["known_at"].to_numpy()
+    rounds = combined(codes_of(joined(given[name], keys[name])) for name in given if name in keys)
+    earliest = -greatest(rounds, -np.asarray(reports.known_at))
+    return earliest[rounds.numbers[len(reports.rounds) :]]
 
 
 def by_horizon(cells: Cells, outcomes: Cells) -> tuple[Cells, Cells]:
@@ -124,7 +120,7 @@ def by_horizon(cells: Cells, outcomes: Cells) -> tuple[Cells, Cells]:
         return cells, outcomes.drop("horizon")
 
     def split(own: Cells) -> Cells:
-        parts = own.keys("series", "horizon")
+        parts = pl.DataFrame({n: keys.column for n, keys in own.keys("series", "horizon").items()})
         return own.with_columns(
             parts.select(series=pl.concat_str(pl.all(), separator="/"))["series"]
         )
@@ -140,7 +136,7 @@ def only_outcomes(cells: Cells, declared: Settings, *, timed: bool) -> TableFile
         cells.fail("outcomes alone need a round column, to be matched with their forecasts")
     labels, keys = list(declared.labels), tuple(key for key in ("round", "series") if key in cells)
     rounds = cells.frame["round"]
-    times = iso_seconds(rounds).fill_null(rounds.cast(pl.Float64, strict=False))
+    times = cells.texts("round").map(iso_seconds).fill_null(rounds.cast(pl.Float64, strict=False))
     if not times.has_nulls():
         cells = cells.gather(np.argsort(times.to_numpy(), kind="stable"))
     reports = read_reports(cells, declared.kind, labels, timed=timed)

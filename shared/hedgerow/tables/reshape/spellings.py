@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
-from hedgerow.schema.texts import grouped
+from hedgerow.schema.codes import first_rows
+from hedgerow.schema.texts import Texts, codes_of, grouped
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import moments
 from hedgerow.tables.parse.header import PREDICTIONS
@@ -23,14 +25,13 @@ def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | Non
     for name in ("round", "series"):
         if name not in cells:
             continue
-        if len(cells.origins) > 1 or (name == "round" and _has_varied_times(cells.frame[name])):
-            cells = cells.with_columns(_respelt(cells.frame[name], cells.frame[name]))
+        if len(cells.origins) > 1 or (name == "round" and _has_varied_times(cells.texts(name))):
+            texts = cells.texts(name)
+            cells = cells.with_columns(**{name: texts.respelt(partial(_respelt, _in_use(texts)))})
         if outcomes is not None and name in outcomes:
-            given = outcomes.frame[name]
-            found = given.is_in(cells.frame[name].implode()).fill_null(True)
-            if not found.all():
-                respelt = _respelt(given, pl.concat([cells.frame[name], given]))
-                outcomes = outcomes.with_columns(given.zip_with(found, respelt))
+            usual, given = _in_use(cells.texts(name)), outcomes.texts(name)
+            respelt = given.respelt(partial(_as_among, usual, _in_use(given)))
+            outcomes = outcomes.with_columns(**{name: respelt})
     return cells, outcomes
 
 
@@ -41,8 +42,8 @@ def check_series(cells: Cells, outcomes: Cells | None) -> None:
     for own in filter(None, (cells, outcomes)):
         if "series" in own and "round" in own:
             predicts = own.have(PREDICTIONS, "value")
-            rounds = grouped(own.frame.select("round").with_columns(predicts=predicts))[0]
-            refuse_misspellings(own, "series", *grouped(own.frame.select("series")), rounds)
+            rounds = 2 * own.texts("round").coded.places + predicts
+            refuse_misspellings(own, "series", *grouped(own.texts("series")), rounds)
     if outcomes is not None and "series" in outcomes:
         names, given = cells.frame["series"].drop_nulls().unique(), outcomes.frame["series"]
         usual = dict(zip(_folded(names), names, strict=True))
@@ -97,7 +98,7 @@ def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows
 
 
 def _has_lookalikes(cells: Cells, outcomes: Cells | None) -> bool:
-    columns = (own.frame["series"] for own in filter(None, (cells, outcomes)) if "series" in own)
+    columns = (own.texts("series") for own in filter(None, (cells, outcomes)) if "series" in own)
     names = pl.concat(column.unique() for column in columns).unique()
     return _folded(names).n_unique() < len(names)
 
@@ -107,9 +108,9 @@ def _folded(names: pl.Series) -> pl.Series:
     return lower.str.replace_all(r"\s+", " ").str.strip_chars_end(".")
 
 
-def _has_varied_times(rounds: pl.Series) -> bool:
+def _has_varied_times(texts: Texts) -> bool:
     """A quick test: times of one length, one separator and one offset are all distinct moments."""
-    sizes = rounds.str.len_bytes()
+    sizes = (rounds := texts.coded.distinct).str.len_bytes()
     if not (sizes > 10).any() or not rounds.head(100).str.contains(r"^\d{4}-\d\d-").any():
         return False
     parts = [sizes, rounds.str.slice(10, 1)]
@@ -118,7 +119,18 @@ def _has_varied_times(rounds: pl.Series) -> bool:
     return any((part != part.drop_nulls()[0]).any() for part in parts)
 
 
-def _respelt(texts: pl.Series, examples: pl.Series) -> pl.Series:
+def _in_use(texts: Texts) -> pl.Series:
+    """The distinct ones, in order of appearance."""
+    firsts = np.sort(first_rows(codes_of(texts)))
+    return texts.gather(firsts[firsts < len(texts)]).column
+
+
+def _as_among(usual: pl.Series, own: pl.Series, texts: pl.Series) -> pl.Series:
+    found = texts.is_in(usual.implode()).fill_null(True)
+    return texts if found.all() else texts.zip_with(found, _respelt(pl.concat([usual, own]), texts))
+
+
+def _respelt(examples: pl.Series, texts: pl.Series) -> pl.Series:
     examples = examples.drop_nulls().unique(maintain_order=True)
     whole = examples.str.replace(r"^(-?(0|[1-9]\d*))\.0$", "$1")
     pairs = pl.DataFrame({"text": examples, "meaning": ("\0" + moments(examples)).fill_null(whole)})

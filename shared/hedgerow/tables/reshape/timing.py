@@ -6,7 +6,9 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
+from hedgerow.schema.codes import combined, greatest
 from hedgerow.schema.phrases import UNTIMED
+from hedgerow.schema.texts import codes_of, joined
 from hedgerow.tables.options import Delay, ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import iso_seconds, round_seconds
@@ -25,7 +27,7 @@ def round_times(cells: Cells, like: Cells | None = None) -> pl.Series:
     like = like or cells
     if like.numeric_times:
         return cells.frame["round"].cast(pl.Float64, strict=False)
-    return round_seconds(cells.frame["round"])
+    return cells.texts("round").map(round_seconds)
 
 
 def with_times(
@@ -86,7 +88,7 @@ def with_times(
 
 
 def _is_dated(cells: Cells, timed: Cells) -> bool:
-    dated = "round" in cells and not round_seconds(cells.frame["round"]).has_nulls()
+    dated = "round" in cells and not round_seconds(cells.texts("round").unique()).has_nulls()
     return dated and not timed.numeric_times
 
 
@@ -98,29 +100,31 @@ def _known_at(cells: Cells, separate: Cells | None, delay: Delay) -> pl.Series:
             if cells.numeric_times
             else "its times are dates, so give --delay with a unit, as in 2h or 1d"
         )
-    start = cells.frame["issued_at"]
+    start = cells.numbers("issued_at")
     if "round" in cells:
         outcomes = cells if separate is None else separate
-        on = [name for name in ("round", "series") if name in cells]
-        issued = cells.frame.group_by(on).agg(pl.col("issued_at").max())
-        found = outcomes.frame.select(on).join(
-            issued, on=on, how="left", nulls_equal=True, maintain_order="left"
+        on = [name for name in ("series", "round") if name in cells]
+        keys = (
+            cells.texts(n) if separate is None else joined(cells.texts(n), separate.texts(n))
+            for n in on
         )
+        rounds = combined(map(codes_of, keys))
+        start = greatest(rounds, start)[rounds.numbers[len(rounds.numbers) - len(outcomes) :]]
         if not cells.numeric_times or cells.convention == "nixtla":
-            found = found.with_columns(at=round_times(outcomes, cells))
-        start = found.select(pl.max_horizontal(pl.exclude(on))).to_series()
-        start = start.fill_null(cells.frame["issued_at"].max() or 0.0)  # It has no predictions.
-    return (start + delay.amount).alias("known_at")
+            start = np.fmax(start, round_times(outcomes, cells).to_numpy())
+        latest = np.nan_to_num(np.fmax.reduce(cells.numbers("issued_at")))
+        start[np.isnan(start)] = latest  # It has no predictions.
+    return pl.Series("known_at", start + delay.amount, nan_to_null=True)
 
 
 def _check_leads(cells: Cells) -> None:
     """With no issued_at, a row may learn from the one before. Refuse if it was forecast earlier."""
-    if "horizon" in cells and not cells.frame["horizon"].is_in(["0", "1"]).all():
+    if "horizon" in cells and not cells.texts("horizon").unique().is_in(["0", "1"]).all():
         cells.fail(
             "it has horizons but no times, so a forecast could learn from outcomes that came after"
             " it; add issued_at and known_at, or give the longest horizon as --delay"
         )
-    names = cells.frame["expert"].drop_nulls().unique() if is_long(cells) else expert_columns(cells)
+    names = cells.texts("expert").unique().drop_nulls() if is_long(cells) else expert_columns(cells)
     for name, lead in ((name, lead) for name in names if (lead := lead_of(name))):
         step = _spacing(cells) if lead.in_seconds else 1
         if step and step < _SHORTER * lead.amount:

@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 
 from hedgerow.schema.arrays import Floats
+from hedgerow.schema.codes import combined, greatest
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
-from hedgerow.schema.texts import Texts, count_distinct, grouped
+from hedgerow.schema.texts import Texts, codes_of, grouped
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.header import IGNORED, KEYS, PREDICTIONS, RESERVED, TIMES
 from hedgerow.tables.reshape import TableFile, written_keys
 from hedgerow.tables.reshape.context import read_context
-from hedgerow.tables.reshape.outcomes import clock_change, key_column, read_outcomes, read_reports
+from hedgerow.tables.reshape.outcomes import clock_change, read_outcomes, read_reports
 from hedgerow.tables.reshape.row_ids import digests, salt, synthetic_ids
 
 
@@ -42,7 +43,7 @@ def from_wide(
             sums += digests(outcomes, salt("outcome"))
         for name in experts:
             sums += digests(cells.numbers(name), salt(name))
-        rounds = synthetic_ids(cells.ordinals, sums)
+        rounds = Texts(synthetic_ids(cells.ordinals, sums))
     issued_at = known_at = None
     if timed:
         issued_at = cells.times("issued_at")
@@ -52,20 +53,18 @@ def from_wide(
     reports = None if separate is None else read_reports(separate, declared.kind, [], timed=timed)
     table = Table(
         experts,
-        Texts(rounds),
+        rounds,
         predictions,
         outcomes,
-        key_column(keys, "series"),
-        key_column(keys, "horizon"),
+        keys.get("series"),
+        keys.get("horizon"),
         issued_at,
         known_at,
         kind=declared.kind,
         reports=reports,
         context=read_context(cells, options.context),
     )
-    return TableFile(
-        table, tuple(keys.columns), cells.line_numbers, [], written_keys(cells, slice(None))
-    )
+    return TableFile(table, tuple(keys), cells.line_numbers, [], written_keys(cells, slice(None)))
 
 
 def expert_columns(cells: Cells) -> list[str]:
@@ -81,11 +80,10 @@ def _matrix(cells: Cells, experts: list[str]) -> Floats:
 
 def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
     """Rows with the same keys but different values mean that a key column was missed."""
-    keys = cells.frame.select(name for name in KEYS + TIMES if name in cells)
-    if count_distinct(keys) == len(keys):
+    if combined(map(codes_of, cells.keys(*KEYS).values())).size == len(cells):
         return
     lines = np.flatnonzero(~np.isnan(values).all(axis=1))
-    groups, firsts = grouped(keys[lines])
+    groups, firsts = grouped(*cells.frame.select(n for n in KEYS + TIMES if n in cells)[lines])
     earlier = lines[firsts][groups]
     differs = ~np.isclose(values[lines], values[earlier], 0, 0, equal_nan=True).all(axis=1)
     if differs.any():
@@ -100,10 +98,9 @@ def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
 
 def _refuse_second_outcomes(cells: Cells, kind: str) -> None:
     """The ledger would too, but could not name the line."""
-    names = [name for name in ("round", "series", "known_at", "outcome") if name in cells]
-    stated = cells.frame.select(names).drop_nulls("outcome")
-    rounds = count_distinct(stated.drop("outcome"))
-    if rounds < len(stated) and rounds < count_distinct(stated):
+    rounds = combined(map(codes_of, cells.keys("series", "round").values()))
+    outcomes = cells.numbers("outcome")
+    if rounds.size < len(cells) and (outcomes < greatest(rounds, outcomes)[rounds.numbers]).any():
         read_reports(cells, kind, [], timed="known_at" in cells)
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.schema.codes import Codes, combined, greatest, ranks_of
 from hedgerow.schema.phrases import first_few
+from hedgerow.schema.texts import Coded, Texts, codes_of
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import OUTCOME_TEXT, Cells
 from hedgerow.tables.parse.dates import round_seconds
@@ -68,7 +70,7 @@ def _outcomes_apart(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells 
     if outcomes is not None:
         check_pair(cells.drop("outcome", "known_at"), outcomes)
     names = ("round", "series", "outcome", OUTCOME_TEXT, "known_at")
-    own = replace(cells, frame=cells.frame.select(n for n in names if n in cells), warnings=[])
+    own = replace(cells.drop(*set(cells.frame.columns).difference(names)), warnings=[])
     joined = own if outcomes is None else replace(Cells.concat([own, outcomes]), whole=own.whole)
     joined.refuse("round", _times(joined).is_null(), _NO_TIME)
     return cells.keeping(predicts).drop(*names[2:]), joined
@@ -78,15 +80,20 @@ def _ranked(cells: Cells) -> Cells:
     """Where a source has no horizon, that is a line's place in time within its window."""
     if (given := cells.have("horizon")).all():
         return cells
-    times = _times(cells)
-    cells.refuse("round", times.is_null() & pl.Series(~given), _NO_TIME)
-    windows = _windows(cells)
-    ranks = pl.col("at").rank("dense").over(windows.columns).cast(pl.String)
-    horizons = windows.with_columns(at=times).select(horizon=ranks).to_series()
+    places, rounds = cells.texts("round").coded
+    times = _times_of(cells, rounds)
+    if times.has_nulls():
+        cells.refuse("round", times.is_null().to_numpy()[places] & ~given, _NO_TIME)
+    windows, ranks = _windows(cells), ranks_of(times.to_numpy())
+    in_time = combined([windows, Codes(ranks.numbers[places], ranks.size)]).numbers
+    firsts = np.full(windows.size, len(cells))
+    np.minimum.at(firsts, windows.numbers, in_time)
+    ahead = in_time - firsts[windows.numbers]
+    horizons = Texts(Coded(ahead, pl.int_range(1, ahead.max() + 2, eager=True).cast(pl.String)))
     if given.any():
         _check_counted(cells, cells.frame["horizon"].filter(given).unique().sort().to_list())
-        horizons = cells.frame["horizon"].zip_with(pl.Series(given), horizons)
-    return cells.with_columns(horizons)
+        horizons = Texts(cells.frame["horizon"].zip_with(pl.Series(given), horizons.column))
+    return cells.with_columns(horizon=horizons)
 
 
 def _issued(cells: Cells, outcomes: Cells | None, options: ReadOptions) -> Cells:
@@ -94,38 +101,43 @@ def _issued(cells: Cells, outcomes: Cells | None, options: ReadOptions) -> Cells
     settled = cells if outcomes is None else outcomes
     settled = settled.keeping(has_outcome(settled))
     new, delay = ~cells.have("issued_at"), options.parsed_delay()
-    past = _series(settled).with_columns(last=_times(settled))
+    past = pl.DataFrame({"series": _series(settled).column, "last": _times(settled)})
     known_at = settled.frame.get_column("known_at", default=past["last"] + (delay or [0])[0])
     latest = pl.concat([cells.frame["issued_at"].filter(~new), known_at]).max()
 
-    windows = _windows(cells)
-    lines = windows.with_columns(at=_times(cells))
-    lines = lines.with_columns(pl.col("at").min().over(windows.columns))
-    lines = lines.join(past.group_by("series").max(), "series", "left", maintain_order="left")
-    first, last = lines["at"].to_numpy(), lines["last"].to_numpy()
+    windows, series = _windows(cells), _series(cells).column.to_frame("series")
+    first = -greatest(windows, -_times(cells).to_numpy())[windows.numbers]
+    lines = series.join(past.group_by("series").max(), "series", "left", maintain_order="left")
+    last = lines["last"].to_numpy()
     issued_at = np.where(last >= first, np.nextafter(first, -np.inf), np.array(latest, np.float64))
     times = np.where(new, issued_at, cells.numbers("issued_at"))
     return cells.with_columns(pl.Series("issued_at", times, nan_to_null=True))
 
 
-def _windows(cells: Cells) -> pl.DataFrame:
-    """Keys that are the same for the lines of one window."""
-    timed = cells.have("issued_at")
-    cutoffs = np.where(timed, cells.numbers("issued_at") if timed.any() else 0.0, cells.origin_of)
-    return _series(cells).with_columns(timed=timed, cutoff=cutoffs)
+def _windows(cells: Cells) -> Codes:
+    """They are the same for the lines of one window."""
+    parts, timed = [codes_of(_series(cells))], cells.have("issued_at")
+    if timed.any():
+        parts.append(ranks_of(cells.numbers("issued_at")))
+    if not timed.all():
+        parts.append(Codes(np.where(timed, 0, 1 + cells.origin_of), 1 + len(cells.origins)))
+    return combined(parts)
 
 
-def _series(cells: Cells) -> pl.DataFrame:
-    if "series" in cells:
-        return cells.keys("series")
-    return pl.repeat("", len(cells), dtype=pl.String, eager=True).to_frame("series")
+def _series(cells: Cells) -> Texts:
+    return (
+        cells.names("series", optional=True) if "series" in cells else Texts.alike("", len(cells))
+    )
 
 
 def _times(cells: Cells) -> pl.Series:
-    """Each round as a time, of the kind that issued_at is if there is one."""
-    rounds = cells.frame["round"]
+    return cells.texts("round").map(lambda rounds: _times_of(cells, rounds))
+
+
+def _times_of(cells: Cells, rounds: pl.Series) -> pl.Series:
+    """Some of its rounds as times, of the kind that issued_at is if there is one."""
     if cells.numeric_times is False or (
-        not cells.numeric_times and round_seconds(rounds[:1]).count()
+        not cells.numeric_times and round_seconds(cells.frame["round"][:1]).count()
     ):
         return round_seconds(rounds)
     return rounds.cast(pl.Float64, strict=False)
