@@ -5,32 +5,23 @@ python benchmarks/control.py [SERIES]
 The task has 10 experts under `auto`, 4 horizons, 25 settled days and one that is provisional.
 """
 
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 
 import numpy as np
 import polars as pl
 
-from harness import HEDGEROW, fresh_redis, make_data, ready_worker
+from harness import HEDGEROW, fresh_archive, fresh_redis, make_data, ready_worker, seconds
 from hedgerow.schema.settings import make_settings
 from hedgerow_console.local.processes import child
 from hedgerow_producer import Producer
-from hedgerow_producer.archive import ARCHIVE_VARIABLE
 from hedgerow_producer.jobs import start_task_job
 from hedgerow_producer.jobs.waiting import finished, require_job_worker
 from hedgerow_producer.transport.connection import connect
 
 DAYS, HORIZONS = 25, 4
-
-
-def seconds(call, *arguments, **options):
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return time.perf_counter() - start
 
 
 def days(first, count, series):
@@ -80,8 +71,7 @@ def measure(url, producer, series):
 def main(series="1000"):
     columns = []
     for size in (int(series), 10 * int(series)):
-        with tempfile.TemporaryDirectory() as archive, fresh_redis(durable=False) as url:
-            os.environ[ARCHIVE_VARIABLE] = archive
+        with fresh_archive(), fresh_redis(durable=False) as url:
             with (
                 ready_worker(url, "t", make_settings()),
                 child([*HEDGEROW, "jobs", "--redis", url], stderr=subprocess.DEVNULL),

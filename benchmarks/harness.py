@@ -1,5 +1,6 @@
 """What the benchmarks share: data, a Redis of their own, and the table of results."""
 
+import multiprocessing
 import os
 import re
 import statistics
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import numpy as np
 from hedgerow_console.local.processes import check_running, child
 from hedgerow_console.local.redis_server import INSTALL_HINT, find_server, real_server
 from hedgerow_producer.admin.status import read_status
+from hedgerow_producer.archive import ARCHIVE_VARIABLE
 from hedgerow_producer.tasks import create_task
 from hedgerow_producer.transport.connection import connect, socket_url
 
@@ -70,6 +73,31 @@ def ready_worker(url, task, settings):
         worker_peaks.append(peak_mib(worker.pid))
 
 
+@contextmanager
+def fresh_archive():
+    """Workers that are started meanwhile use it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ[ARCHIVE_VARIABLE] = folder
+        try:
+            yield
+        finally:
+            del os.environ[ARCHIVE_VARIABLE]
+
+
+def seconds(call, *arguments, **options):
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def in_new_process(call, *arguments):
+    """What it returns, and the process's peak memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(call, *arguments).result(), peak_mib(
+            process.submit(os.getpid).result()
+        )
+
+
 def memory_bytes(pid, measure="VmRSS"):
     status = Path(f"/proc/{pid}/status").read_text()
     return 1024 * int(re.search(rf"{measure}:\s*(\d+)", status)[1])
@@ -99,3 +127,20 @@ def print_rates(title, rates, yardstick, targets=None):
         if target := (targets or {}).get(name):
             line += f"  target {target}x {'met' if median >= target * base else 'MISSED'}"
         print(line, flush=True)
+
+
+def show_row(work, figure, target, met, peak=None):
+    cells = [work, figure, target, "met" if met else "**missed**", f"{peak:,.0f}" if peak else ""]
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def show_ratio(work, figure, ratio, yardstick, target, peak=None, *, at_most=False):
+    met = ratio <= target if at_most else ratio >= target
+    figure = f"{figure}, {ratio:.3g}x {yardstick}"
+    show_row(work, figure, f"{'at most ' * at_most}{target}x", met, peak)
+
+
+def show_rates(work, ours, theirs, yardstick, target, peak=None):
+    ours, theirs = statistics.median(ours), statistics.median(theirs)
+    figure = f"{float(f'{ours:.3g}'):,.0f} rounds/s"
+    show_ratio(work, figure, ours / theirs, yardstick, target, peak)

@@ -27,3 +27,9 @@ def by_hand(panel):
     both = panel.join(trust, window, suffix="_w", maintain_order="left")
     weighted = pl.sum_horizontal(pl.col(name) * pl.col(f"{name}_w") for name in names)
     return both.select(*panel.columns[:4], forecast=weighted / pl.sum_horizontal("^.*_w$"))
+
+
+def in_pandas(panel):
+    import pandas as pd
+
+    return pd.DataFrame({column.name: column.to_numpy() for column in panel})

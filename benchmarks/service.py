@@ -8,6 +8,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 import baseline_worker
 from harness import ETA, as_dicts, ready_worker
 from hedgerow import replay
@@ -61,6 +63,18 @@ def time_blocks(url, names, predictions, outcomes, options=EWA):
         producer.send_block(rounds, names, predictions, outcomes)
         producer.forecast(rounds[-1], timeout=600)
         return time.perf_counter() - start
+
+
+def time_series_blocks(url, names, predictions, outcomes, series=100_000):
+    rounds, keys = np.divmod(np.arange(len(outcomes)), series)
+    rounds, keys = [f"r{number}" for number in rounds], [f"s{number}" for number in keys]
+    with ready_worker(url, "bench", make_settings(**EWA)), Producer("bench", url) as producer:
+        start = time.perf_counter()
+        producer.send_block(rounds, names, predictions, outcomes, series=keys)
+        assert producer.wait(600)
+        taken = time.perf_counter() - start
+    assert read_status(connect(url), "bench").rounds == len(outcomes)
+    return taken
 
 
 def time_entries(url, names, predictions, outcomes):

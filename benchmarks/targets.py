@@ -4,36 +4,31 @@ The work and its yardstick take turns, each with new data. Memory is read as Lin
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import everyday
 import latency
 import service
 from command_line import write
-from harness import fresh_redis, make_data, peak_mib, server_version, worker_peaks
+from harness import (
+    fresh_redis,
+    in_new_process,
+    make_data,
+    server_version,
+    show_rates,
+    show_ratio,
+    worker_peaks,
+)
 from hedgerow import Mixture, replay
 from start_up import time_command
 
 EWA, MLPOL, AUTO = service.EWA, {"rule": "mlpol"}, {}
 median = statistics.median
-
-
-def show(work, figure, ratio, yardstick, target, peak, *, at_most=False):
-    met = ratio <= target if at_most else ratio >= target
-    cells = [work, figure, f"{ratio:.3g}x {yardstick}", f"{'at most ' * at_most}{target}x"]
-    cells += ["met" if met else "**missed**", f"{peak:,.0f}"]
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def show_rates(work, ours, theirs, yardstick, target, peak):
-    rate = float(f"{median(ours):.3g}")
-    show(work, f"{rate:,.0f} rounds/s", median(ours) / median(theirs), yardstick, target, peak)
 
 
 def library_rates(interface, experts, options, runs):
@@ -48,7 +43,7 @@ def library_rates(interface, experts, options, runs):
     for seed in range(runs):
         rates[0].append(rounds / ours(*make_data(rounds, experts, seed), **options))
         rates[1].append(its_rounds / yardstick(*make_data(its_rounds, experts, seed)))
-    return *rates, peak_mib(os.getpid())
+    return rates
 
 
 def library_rows(options):
@@ -64,34 +59,47 @@ def library_rows(options):
         ("Mixture", 100, EWA, 10),
     ):
         replay(*make_data(1, experts)[1:], **rule)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as new_process:
-            task = new_process.submit(library_rates, interface, experts, rule, 3 * options.runs)
-            ours, theirs, peak = task.result()
+        (ours, theirs), peak = in_new_process(
+            library_rates, interface, experts, rule, 3 * options.runs
+        )
         work = f"`{interface}`, `{rule.get('rule', 'auto')}`, {experts:,} experts"
         yardstick = "the numpy loop" if interface == "replay" else "River"
         show_rates(work, ours, theirs, yardstick, target, peak)
 
 
-def service_rate(run, rounds, seed, options):
-    with fresh_redis(options.durable) as url:
+def service_rate(run, rounds, seed, durable=False):
+    with fresh_redis(durable) as url:
         return rounds / run(url, *make_data(rounds, 10, seed))
 
 
 def service_rows(options):
     sent, drained = service.time_baseline, partial(service.time_baseline, waiting=True)
-    for work, run, rounds, yardstick, target in (
-        ("Service, calls, `ewa`", service.time_calls, 300_000, sent, 4),
-        ("Service, calls, `auto`", partial(service.time_calls, options=AUTO), 300_000, sent, 2),
-        ("Service, `send_block`, 1 million rounds", service.time_blocks, 10**6, sent, 50),
-        ("Service, `send_block`, 10 million rounds", service.time_blocks, 10**7, sent, 50),
-        ("Worker draining one-event entries", service.time_entries, 150_000, drained, 2),
+    calls, blocks = service.time_calls, service.time_blocks
+    for work, run, rounds, yardstick, target, durable in (
+        ("Service, calls", calls, 300_000, sent, 4, False),
+        ("The same, syncing every write", calls, 300_000, sent, 5, True),
+        ("Service, calls, `auto`", partial(calls, options=AUTO), 300_000, sent, 2, False),
+        ("Service, `send_block`, 1 million rounds", blocks, 10**6, sent, 50, False),
+        ("The same, syncing every write", blocks, 10**6, sent, 50, True),
+        ("Service, `send_block`, 10 million rounds", blocks, 10**7, sent, 50, False),
+        ("Worker draining one-event entries", service.time_entries, 150_000, drained, 2, False),
     ):
         ours, theirs = [], []
         worker_peaks.clear()
         for seed in range(options.runs):
-            ours.append(service_rate(run, rounds, seed, options))
-            theirs.append(service_rate(yardstick, 40_000, seed, options))
+            ours.append(service_rate(run, rounds, seed, durable))
+            theirs.append(service_rate(yardstick, 40_000, seed, durable))
         show_rates(work, ours, theirs, "the baseline worker", target, max(worker_peaks))
+
+
+def series_rows(options):
+    ours, theirs = [], []
+    for seed in range(options.runs):
+        theirs.append(service_rate(service.time_blocks, 2 * 10**6, seed))
+        ours.append(service_rate(service.time_series_blocks, 2 * 10**6, seed))
+    show_rates(
+        "`send_block` over 100,000 series", ours, theirs, "one series", 0.5, worker_peaks[-1]
+    )
 
 
 def latency_rows(options):
@@ -101,14 +109,14 @@ def latency_rows(options):
     ):
         ours, bare, peaks = [], [], []
         for seed in range(options.runs):
-            load = share and share * service_rate(service.time_calls, 300_000, seed, options)
-            with fresh_redis(options.durable) as url:
+            load = share and share * service_rate(service.time_calls, 300_000, seed)
+            with fresh_redis(durable=False) as url:
                 bare += latency.bare_round_trips(url, 200)
                 ours += latency.round_trips(url, 200, EWA, load)
             peaks.append(worker_peaks[-1])
         seconds = statistics.quantiles(ours, n=100)[percentile - 1]
         figure, ratio = f"{1000 * seconds:.2f} ms", seconds / median(bare)
-        show(work, figure, ratio, "the bare round trip", target, max(peaks), at_most=True)
+        show_ratio(work, figure, ratio, "the bare round trip", target, max(peaks), at_most=True)
 
 
 def start_up_rows(options):
@@ -131,25 +139,32 @@ def start_up_rows(options):
                 ours.append(seconds)
                 theirs.append(time_command(*python, f"import {modules}")[0])
             figure, ratio = f"{median(ours):.2f} s", median(ours) / median(theirs)
-            show(work, figure, ratio, f"`import {modules}`", 2, peak, at_most=True)
+            show_ratio(work, figure, ratio, f"`import {modules}`", 2, peak, at_most=True)
+
+
+PARTS = {
+    "panel": everyday.panel_rows,
+    "hub": everyday.hub_rows,
+    "compare": everyday.compare_rows,
+    "library": library_rows,
+    "service": service_rows,
+    "series": series_rows,
+    "latency": latency_rows,
+    "growth": everyday.growth_rows,
+    "start-up": start_up_rows,
+    "first-run": everyday.first_run_rows,
+}
 
 
 def main():
-    parts = ["library", "service", "start-up"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--durable", action="store_true", help="sync every write, as `up` does")
     options = parser.parse_args()
     print(f"Python {sys.version.split()[0]}, {server_version()}, {os.cpu_count()} cores\n")
-    print("| Work | Measured | Ratio | Target | | Peak MiB |\n" + "| --- " * 6 + "|")
-    if "library" in options.only:
-        library_rows(options)
-    if "service" in options.only:
-        service_rows(options)
-        latency_rows(options)
-    if "start-up" in options.only:
-        start_up_rows(options)
+    print("| Work | Measured | Target | | Peak MiB |\n" + "| --- " * 5 + "|")
+    for part in options.only:
+        PARTS[part](options)
 
 
 if __name__ == "__main__":

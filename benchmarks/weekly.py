@@ -12,25 +12,20 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from harness import HEDGEROW, fresh_redis, make_data, ready_worker
+from harness import HEDGEROW, fresh_redis, ready_worker
 from hedgerow import Mixture, replay
 from hedgerow.schema.settings import make_settings
-
-HORIZONS, WINDOWS = 12, 20
+from panel import WINDOWS, make_panel
 
 
 def frames(series):
     """The backtest, the next window's forecasts, and their actuals."""
-    own, window, ahead = np.indices((series, WINDOWS + 1, HORIZONS)).reshape(3, -1)
-    names, predictions, outcomes = make_data(len(own), 6)
-    cutoff = np.datetime64("2020-01-01") + HORIZONS * window
-    keys = {"unique_id": own, "ds": cutoff + ahead + 1, "cutoff": cutoff, "y": outcomes}
-    panel = pl.DataFrame(keys | dict(zip(names, predictions.T, strict=True)))
-    last = panel.filter(window == WINDOWS).drop("cutoff")
-    return panel.filter(window < WINDOWS), last.drop("y"), last.drop(names)
+    panel = make_panel(series, windows=WINDOWS + 1)
+    is_last = pl.col("cutoff") == pl.col("cutoff").max()
+    last = panel.filter(is_last).drop("cutoff")
+    return panel.filter(~is_last), last.drop("y"), last.select("unique_id", "ds", "y")
 
 
 def by_hand(backtest, future):

@@ -223,7 +223,7 @@ def test_a_table_longer_than_the_history_is_still_recognised(url, client, worker
         (lambda p: p.predict("r", "a", object()), "not a number"),
         (lambda p: p.predictions("r", {}), "values"),
         (lambda p: p.predictions("r", [1.0, 2.0]), "by name"),
-        (lambda p: p.predictions("r", {"a": "1"}), "values"),
+        (lambda p: p.predictions("r", {"a": [1]}), "values"),
         (lambda p: p.predictions("r" * 257, BOTH), "256"),
         (lambda p: p.predictions("r", BOTH, series="s" * 257), "256"),
         (lambda p: p.send_block(["r"], "ab", [[1]], [1]), "1 columns"),
