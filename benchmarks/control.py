@@ -71,13 +71,14 @@ def measure(url, producer, series):
 def main(series="1000"):
     columns = []
     for size in (int(series), 10 * int(series)):
-        with fresh_archive(), fresh_redis(durable=False) as url:
-            with (
-                ready_worker(url, "t", make_settings()),
-                child([*HEDGEROW, "jobs", "--redis", url], stderr=subprocess.DEVNULL),
-                Producer("t", url) as producer,
-            ):
-                columns.append({"series": size, **dict(measure(url, producer, size))})
+        with (
+            fresh_archive(),
+            fresh_redis(durable=False) as url,
+            ready_worker(url, "t", make_settings()),
+            child([*HEDGEROW, "jobs", "--redis", url], stderr=subprocess.DEVNULL),
+            Producer("t", url) as producer,
+        ):
+            columns.append({"series": size, **dict(measure(url, producer, size))})
     for name in columns[0]:
         print(f"{name:<32}" + "".join(f"{column[name]:>12,.1f}" for column in columns))
 

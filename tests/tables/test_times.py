@@ -127,7 +127,7 @@ def test_the_hour_that_comes_twice(shape, tmp_path):
         Cells.concat(list(read_pieces(tmp_path / "t.csv", ReadOptions(**PARIS), size)))
         for size in (2**20, 1)
     )
-    assert pieces.frame["round"].equals(whole.frame["round"])
+    assert pieces["round"].equals(whole["round"])
 
 
 def test_the_repeated_hour_of_a_table_that_runs_backwards(tmp_path):

@@ -53,7 +53,7 @@ class BlockBuffer:
             source = interpret(cells, None, options, read_options)
             options = knowing(options, source.table.experts)
             origins |= {origin.name: origin for origin in source.origins}
-            named.update(cells.frame["expert"].unique() if is_long(cells) else ())
+            named.update(cells["expert"].unique() if is_long(cells) else ())
             if source.table.rounds:
                 outcomes_only &= is_bare(source.table)
                 self._add(source.table, cells)

@@ -127,11 +127,11 @@ class UrlFeed:
 
     def _with_rounds(self, cells: Cells) -> Cells:
         if "round" in cells:
-            backwards = runs_backwards(Texts(cells.frame["round"].drop_nulls()))
+            backwards = runs_backwards(Texts(cells["round"].drop_nulls()))
             return cells.gather(np.arange(len(cells))[::-1]) if backwards else cells
         # Made-up ids count rows, so a reply that shifts would be learnt twice.
         keys = [n for n in ("series", "horizon", "expert", "quantile", "class") if n in cells]
-        if len(cells) > 1 and (not keys or cells.frame.select(keys).is_duplicated().any()):
+        if len(cells) > 1 and (not keys or cells.select(keys).is_duplicated().any()):
             rows = "lines" if is_long(cells) else "rows"
             cells.fail(f"its {rows} need ids; name their column with --column round=NAME")
         now = datetime.fromtimestamp(time.time() // self._every * self._every, UTC)

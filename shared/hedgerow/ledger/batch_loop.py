@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from hedgerow.jit import entry, inlined, kernel
+from hedgerow.learning.touching import FEW_KEYS, touch_key, touch_round
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.open_rounds import FREE, NO_ROW, next_of_id, take_id
@@ -10,6 +13,7 @@ from hedgerow.ledger.recalling import NOT_LOOKED_UP, copy_back, find_recalled
 from hedgerow.ledger.round_id import read_id, respell
 from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, ROOM, SEALING, LedgerState
 from hedgerow.ledger.transitions import apply_event, review, time_out
+from hedgerow.schema.blocks import PREDICT
 
 
 @entry
@@ -84,7 +88,28 @@ def _look_ahead(state: LedgerState, batch: EventBatch) -> None:
     for index in range(first, min(first + log.LOOK_AHEAD, len(batch.events))):
         text = read_id(state.round_id, batch.events[index].series, batch.ids, text)
         state.history.upcoming[index - first] = state.round_id.info.hash
+    if len(state.learning.keys) > FEW_KEYS:
+        _touch_rounds(state, batch, min(log.LOOK_AHEAD, len(batch.events) - first))
     log.touch_upcoming(state.history)
+
+
+@kernel
+def _touch_rounds(state: LedgerState, batch: EventBatch, count: int) -> None:
+    """Each pass reads what the one before has found."""
+    open, hashes, events = state.open, state.history.upcoming, batch.events[state.cursor.event :]
+    summed, mask = 0.0, len(open.buckets) - 1
+    for index in range(count):
+        summed += open.buckets[hashes[index] & mask] + state.series[events[index].series].last_turn
+    for index in range(count):
+        row = max(open.buckets[hashes[index] & mask], 0)
+        summed += open.rows[row].key + open.ids[row, 0] + open.links[row].next
+    for index in range(count):
+        row, key = open.buckets[hashes[index] & mask], int(np.int64(events[index].key))
+        if row != NO_ROW and not events[index].step & PREDICT:
+            key = int(np.int64(open.rows[row].key))
+            summed += touch_round(open.rounds, row)
+        summed += touch_key(state.learning, key)
+    state.learning.touched[0] = summed
 
 
 @kernel

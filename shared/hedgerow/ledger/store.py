@@ -125,7 +125,8 @@ class Store:
         return series
 
     def seal(self) -> None:
-        self.sealed.seal(self.symbols.names, int(self.counts["now_ms"]))
+        hashes = self.series.columns["series"]["hash"]
+        self.sealed.seal(self.symbols.names, hashes, int(self.counts["now_ms"]))
         self._recalled = _NOTHING_RECALLED
         self.rebind()
 

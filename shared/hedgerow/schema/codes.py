@@ -24,7 +24,7 @@ def ranks_of(values: NDArray[Any]) -> Codes:
         least = values.min()
         if (size := int(values.max()) - int(least) + 1) <= _SPARSEST * len(values):
             return _dense(np.subtract(values, least, dtype=np.int64), size)
-    starts = _run_starts(values)
+    starts = run_starts(values)
     some = values if 2 * len(starts) > len(values) else values[starts]
     places = np.searchsorted(distinct := np.unique(some), some)
     lengths = None if some is values else np.diff(starts, append=len(values))
@@ -72,7 +72,7 @@ def greatest(codes: Codes, values: Floats) -> Floats:
     return found
 
 
-def _run_starts(values: NDArray[Any]) -> Ints:
+def run_starts(values: NDArray[Any]) -> Ints:
     return np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
 
 

@@ -1,7 +1,6 @@
 """String columns backed by polars, which is imported lazily since a client may not have it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import count as count_from
 from typing import TYPE_CHECKING, NamedTuple, overload
 
@@ -15,14 +14,14 @@ if TYPE_CHECKING:
 class Coded(NamedTuple):
     """A column as places among its distinct values, one of which may be null or unused."""
 
-    places: "Ints"
+    places: "Ints"  # They may be of any width, so do sums on `codes_of`.
     distinct: "pl.Series"
 
 
 class Texts(Sequence[str]):
     """A sequence of strings that stays in polars, as a million Python strings are slow to make.
 
-    Keys repeat, so it works on the distinct ones where it can. It makes each form when first asked.
+    Keys repeat, so it works on the distinct ones where it can.
     """
 
     def __init__(self, given: "pl.Series | Coded") -> None:
@@ -42,13 +41,13 @@ class Texts(Sequence[str]):
         return Texts(Coded(np.arange(count), pl.int_range(count, eager=True).cast(pl.String)))
 
     @staticmethod
-    def alike(text: str, count: int) -> "Texts":
+    def alike(text: str | None, count: int) -> "Texts":
         import numpy as np
         import polars as pl
 
-        return Texts(Coded(np.zeros(count, np.int64), pl.Series([text])))
+        return Texts(Coded(np.zeros(count, np.uint8), pl.Series([text], dtype=pl.String)))
 
-    @cached_property
+    @property
     def column(self) -> "pl.Series":
         given = self._given
         return given.distinct.gather(given.places) if isinstance(given, Coded) else given
@@ -56,7 +55,7 @@ class Texts(Sequence[str]):
     @property
     def coded(self) -> Coded:
         if not isinstance(self._given, Coded):
-            self._given = coded(self.column)
+            self._given = coded(self._given)
         return self._given
 
     def unique(self) -> "pl.Series":
@@ -64,7 +63,15 @@ class Texts(Sequence[str]):
         import numpy as np
 
         places, distinct = self.coded
-        return distinct.filter(np.bincount(places, minlength=len(distinct)) > 0)
+        used = np.zeros(len(distinct), np.bool_)
+        used[places] = True
+        return distinct.filter(used)
+
+    def null_count(self) -> int:
+        given = self._given
+        if not isinstance(given, Coded):
+            return given.null_count()
+        return sum(int((given.places == at).sum()) for at in given.distinct.is_null().arg_true())
 
     def map(self, function: "Callable[[pl.Series], pl.Series]") -> "pl.Series":
         """For a function that treats each cell by itself."""
@@ -97,7 +104,12 @@ class Texts(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> "Texts": ...
     def __getitem__(self, index: int | slice) -> "str | Texts":
-        return self.gather(index) if isinstance(index, slice) else str(self.column[int(index)])
+        if isinstance(index, slice):
+            return self.gather(index)
+        given, row = self._given, int(index)
+        return str(
+            given.distinct[int(given.places[row])] if isinstance(given, Coded) else given[row]
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | Texts) and list(self) == list(other)
@@ -115,19 +127,21 @@ def coded(column: "pl.Series") -> Coded:
 
     if (numbers := column.to_physical()).dtype.is_numeric() and not column.has_nulls():
         places, firsts = by_appearance(ranks_of(numbers.to_numpy()))
-        return Coded(places, column.gather(firsts))
+        return Coded(places.astype(np.min_scalar_type(len(firsts))), column.gather(firsts))
     distinct = column.unique(maintain_order=True)
-    if len(distinct) in (1, len(column)):
-        return Coded(np.arange(len(column)) * (len(distinct) > 1), distinct)
+    if len(distinct) == 1:
+        return Coded(np.zeros(len(column), np.uint8), distinct)
+    if len(distinct) == len(column):
+        return Coded(np.arange(len(column), dtype=np.min_scalar_type(len(column))), distinct)
     given = distinct.drop_nulls()
     if column.dtype == pl.String:
-        found = pl.first().cast(pl.Enum(given)).to_physical().cast(pl.Int64)
+        found = pl.first().cast(pl.Enum(given)).to_physical()
     else:
         found = pl.first().to_physical()
         found = found.replace_strict(given.to_physical(), np.arange(len(given)), default=None)
     if distinct.has_nulls():
         null = distinct.is_null().arg_true()[0]
-        found = (found + (found >= null)).fill_null(null)
+        found = (found.cast(pl.Int64) + (found >= null)).fill_null(null)
     return Coded(column.to_frame().lazy().select(found).collect().to_series().to_numpy(), distinct)
 
 
@@ -141,7 +155,7 @@ def codes_of(keys: "Sequence[str] | pl.Series") -> "Codes":
         ranks = dict(zip(dict.fromkeys(keys), count_from()))
         return Codes(np.fromiter(map(ranks.__getitem__, keys), np.int64, len(keys)), len(ranks))
     places, distinct = Texts.of(keys).coded if isinstance(keys, Sequence) else coded(keys)
-    return Codes(places, len(distinct))
+    return Codes(places.astype(np.int64, copy=False), len(distinct))
 
 
 def grouped(*keys: "Sequence[str] | pl.Series") -> "tuple[Ints, Ints]":
@@ -153,11 +167,18 @@ def grouped(*keys: "Sequence[str] | pl.Series") -> "tuple[Ints, Ints]":
 
 def joined(first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
     """The two concatenated. Two lists give a list, without importing polars."""
-    if not (isinstance(first, Texts) or isinstance(second, Texts)):
-        return [*first, *second]
+    if isinstance(first, Texts) or isinstance(second, Texts):
+        return concatenated([Texts.of(first), Texts.of(second)])
+    return [*first, *second]
+
+
+def concatenated(parts: Sequence[Texts]) -> Texts:
     import numpy as np
     import polars as pl
 
-    one, other = Texts.of(first).coded, Texts.of(second).coded
-    merged, distinct = coded(pl.concat([one.distinct, other.distinct], rechunk=True))
-    return Texts(Coded(np.append(one.places, merged[len(one.distinct) :][other.places]), distinct))
+    each = [part.coded for part in parts]
+    merged, distinct = coded(pl.concat([one.distinct for one in each], rechunk=True))
+    ends = np.cumsum([len(one.distinct) for one in each])
+    renumberings = np.split(merged.astype(np.min_scalar_type(len(distinct))), ends[:-1])
+    places = [new[one.places] for new, one in zip(renumberings, each, strict=True)]
+    return Texts(Coded(np.concatenate(places), distinct))

@@ -1,5 +1,6 @@
 """Tables that remember which rows changed, so that saving one follows the batch, not the table."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ from hedgerow.storage.packed_array import PackedArray
 
 # Old copies of rows are swept up once they outnumber the rows by this much.
 _STALE_RATIO = 3
+_FEW = 64  # Numbers, which Python counts sooner than numpy has begun.
 _SEGMENT_BYTES = 2**26  # A larger one is split, since Redis limits the size of a value.
 
 
@@ -52,6 +54,12 @@ def _runs_in(packed: bytes) -> list[tuple[int, int]]:
     ids = np.frombuffer(packed, np.int64)
     firsts, lasts = ids[np.diff(ids, prepend=-2) > 1], ids[np.diff(ids, append=2**62) > 1]
     return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
+
+
+def _counted(numbers: Ints) -> Iterable[tuple[int, int]]:
+    if len(numbers) < _FEW:
+        return Counter(numbers.tolist()).items()
+    return zip(*(each.tolist() for each in np.unique(numbers, return_counts=True)), strict=True)
 
 
 class RowTable:
@@ -127,13 +135,15 @@ class RowTable:
             rows = np.union1d(rows, swept[self._home[swept] > 0])
         if self._vacant is None:
             return self._save(rows, self.columns)
-        vacant = self._vacant(next(iter(self.columns.values()))[rows])
+        vacant = self._vacant(next(iter(self.columns.values())).take(rows, 0))
         in_use = self._save(rows[~vacant], self.columns)
         return in_use | self._save(rows[vacant], list(self.columns)[:1])
 
     def pack(self, rows: Ints, names: Iterable[str] | None = None) -> bytes:
         """These rows as a segment, with these columns or all."""
-        columns = {name: PackedArray.of(self.columns[name][rows]) for name in names or self.columns}
+        columns = {
+            name: PackedArray.of(self.columns[name].take(rows, 0)) for name in names or self.columns
+        }
         return msgspec.msgpack.encode(_Segment(PackedArray.of(rows), columns, self._runs))
 
     def unpack(self, packed: bytes) -> tuple[Ints, dict[str, NDArray[Any]], Ints | None]:
@@ -171,7 +181,7 @@ class RowTable:
             )
 
     def take(self, rows: Ints) -> dict[str, NDArray[Any]]:
-        return {name: column[rows] for name, column in self.columns.items()}
+        return {name: column.take(rows, 0) for name, column in self.columns.items()}
 
     def saved_rows(self) -> Ints:
         return np.flatnonzero(self._home)
@@ -201,8 +211,7 @@ class RowTable:
     def _rehome(self, rows: Ints, number: int) -> list[int]:
         """Record that these rows are now in a new segment. Returns the segments left empty."""
         emptied = []
-        homes, counts = np.unique(self._home[rows], return_counts=True)
-        for old, moved in zip(homes.tolist(), counts.tolist(), strict=True):
+        for old, moved in _counted(self._home[rows]):
             if old:
                 self._live[old] -= moved
                 if not self._live[old]:

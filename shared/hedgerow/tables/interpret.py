@@ -86,12 +86,12 @@ def line_keys(cells: Cells) -> pl.DataFrame:
     A bad row takes the keys of the line before. With no round column, ids only tell rows apart.
     """
     if "round" in cells:
-        rounds = cells.frame["round"]
+        rounds = cells["round"]
     elif is_long(cells) and len(cells):
         rounds = long.synthetic_rounds(cells)[0]
     else:
         rounds = pl.Series(cells.ordinals + 1).cast(pl.String)
-    times = cells.frame["issued_at"] if "issued_at" in cells else pl.lit(None, pl.Float64)
+    times = cells["issued_at"] if "issued_at" in cells else pl.lit(None, pl.Float64)
     keys = rounds.to_frame("round").with_columns(issued_at=times)
     keys = keys.select(pl.when(pl.Series(~cells.is_bad())).then(pl.all()))
     return keys.fill_null(strategy="forward").fill_null(strategy="backward")
@@ -205,7 +205,7 @@ def _as_values(
     if not is_long(cells) and kind != "actions":
         cells = not_experts.without_bounds(cells, {*read_options.experts, *known.experts})
     for name in (["value"] if is_long(cells) else wide.expert_columns(cells)) * odds:
-        values = cells.frame[name]
+        values = cells[name]
         cells.refuse(
             name, (values < 1).fill_null(False), "is not decimal odds, which are at least 1"
         )

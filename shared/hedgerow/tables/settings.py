@@ -40,7 +40,7 @@ def declared_for(
         cells.fail("it has both a class and a quantile column")
     asked = {name: options.get(name) for name in SHAPING}
     if known := options.get("known_classes"):
-        own = cells.frame["class"].drop_nulls().unique(maintain_order=True) if implied else ()
+        own = cells["class"].drop_nulls().unique(maintain_order=True) if implied else ()
         asked["classes"] = list(dict.fromkeys([*known, *own]))
     for kind in implied:
         if asked["kind"] not in (None, kind):

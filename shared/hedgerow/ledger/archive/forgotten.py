@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.ledger.archive.index import Run
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.codes import run_starts
 
 # In place of an outcome.
 UNSETTLED: Final = math.nan
@@ -35,10 +36,12 @@ class Forgotten:
             del self.runs[max(self.runs)]
             hashes, values = np.append(last.hashes, hashes), np.append(last.values, values)
         # Pieces are not always forgotten in order, and an outcome says more than none.
-        order = np.argsort(np.isnan(values.view(np.float64))[::-1], kind="stable")
-        hashes, values = hashes[::-1][order], values[::-1][order]
-        hashes, firsts = np.unique(hashes, return_index=True)
-        self.runs[number] = Run(hashes, values[firsts])
+        worth = np.arange(len(values)) + len(values) * ~np.isnan(values.view(np.float64))
+        run = Run(hashes, worth)
+        starts = run_starts(run.hashes)
+        kept = np.maximum.reduceat(run.values, starts) % max(1, len(values))
+        run.hashes, run.values = run.hashes[starts], values[kept]
+        self.runs[number] = run
 
     def find(self, wanted: Ints) -> tuple[Flags, Floats]:
         """Whether each was forgotten, and its outcome."""

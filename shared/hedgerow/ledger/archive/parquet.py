@@ -22,13 +22,12 @@ _STORED = pl.exclude("action")  # That one is only for queries.
 
 
 def encode_file(
-    file: File, stretches: Sequence[Stretch], seed: int, renames: Sequence[Renamed]
+    file: File, pieces: Sequence[tuple[Stretch, Ints]], seed: int, renames: Sequence[Renamed]
 ) -> dict[str, bytes]:
-    """Each of the file's paths, with its content."""
+    """Each of the file's paths, with its content. A piece comes with its records' hashes."""
     rounds, notes = list[pl.DataFrame](), list[pl.DataFrame]()
     of_rounds, of_notes = list[Ints](), list[Ints]()
-    for stretch in stretches:
-        hashes = stretch.identify(stretch.headers(stretch.records))[0]
+    for stretch, hashes in pieces:
         for start in range(0, len(stretch.records), _RECORDS_AT_ONCE):
             records = stretch.records[start : start + _RECORDS_AT_ONCE]
             rounds.append(_with_actions(round_rows(stretch, records), stretch, seed, renames))
@@ -36,7 +35,7 @@ def encode_file(
             for rows, index in ((rounds[-1], of_rounds), (notes[-1], of_notes)):
                 places = rows["position"].to_numpy() - stretch.start
                 index.append(hashes[stretch.records.searchsorted(places)])
-    series = {name for stretch in stretches for name in _series_of(stretch)}
+    series = {name for stretch, _ in pieces for name in _series_of(stretch)}
     contents = {
         ROUND_INDEX: b"".join(each.tobytes() for each in of_rounds + of_notes),
         SERIES_INDEX: name_hashes(sorted(series)).tobytes(),

@@ -20,7 +20,7 @@ from hedgerow.ledger.archive.manifest import ROUND_INDEX, SERIES_INDEX, File, Sp
 from hedgerow.ledger.archive.sieve import MOST_WORDS, ROUNDS_IN_WORD, add_hashes, new_sieve
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.history.segments import HistoryBuffer, join_chunks
-from hedgerow.ledger.history.stretch import NO_SERIES, Names, Stretch
+from hedgerow.ledger.history.stretch import NO_SERIES, Headers, Names, Parts, Stretch
 from hedgerow.schema.arrays import Flags, Floats, Ints, new_record
 from hedgerow.schema.changes import Renamed
 from hedgerow.schema.settings import Settings
@@ -48,9 +48,17 @@ class Piece:
         self.span, self.stretch = span, Stretch(words, span.start, names)
 
     @cached_property
+    def hashes(self) -> Ints:
+        return self.stretch.identify(self.stretch.headers(self.stretch.records))[0]
+
+    @cached_property
+    def outcomes(self) -> tuple[Ints, Floats]:
+        headers = self.stretch.headers(self.stretch.records)
+        return _outcomes(self.stretch, headers, self.stretch.parts(headers))
+
+    @cached_property
     def index(self) -> Run:
-        stretch = self.stretch
-        return Run(stretch.identify(stretch.headers(stretch.records))[0], stretch.records)
+        return Run(self.hashes, self.stretch.records)
 
 
 class Matches(NamedTuple):
@@ -94,15 +102,15 @@ class Sealed:
         allowed = self.settings.history_bytes // 8 + int(self.numbers["extra_words"])
         return _words_in(self.pieces) + self.piece_words > allowed
 
-    def seal(self, names: Names, now_ms: int) -> None:
+    def seal(self, names: Names, series_hashes: Ints, now_ms: int) -> None:
         """Take all of the history, and then see to what is held."""
         start, began_ms = int(self._history.log["base"]), int(self._history.log["began_ms"])
         if len(words := self._history.seal()):
-            span, hashes = _describe(Stretch(words, start, names), began_ms)
-            self.pieces.append(Piece(span, words, names.kind))
-            self._unsaved[f"piece:{start}"] = span
-            self._count_in(span)
-            add_hashes(self.sieve, hashes)
+            piece = _new_piece(Stretch(words, start, names), series_hashes, began_ms)
+            self.pieces.append(piece)
+            self._unsaved[f"piece:{start}"] = piece.span
+            self._count_in(piece.span)
+            add_hashes(self.sieve, piece.hashes)
         self.tidy(now_ms)
 
     def tidy(self, now_ms: int) -> None:
@@ -195,7 +203,7 @@ class Sealed:
 
     def _all_hashes(self) -> Iterator[Ints]:
         yield from (self._hashes_of(ROUND_INDEX, file) for file in range(len(self.files)))
-        yield from (piece.index.hashes for piece in self.pieces)
+        yield from (piece.hashes for piece in self.pieces)
         yield from (run.hashes for run in self.forgotten.runs.values())
 
     def _hashes_of(self, kind: str, file: int) -> Ints:
@@ -224,8 +232,8 @@ class Sealed:
     def _maker(self, file: File) -> "partial[dict[str, bytes]]":
         from hedgerow.ledger.archive.parquet import encode_file  # Loads polars.
 
-        stretches = [piece.stretch for piece in self._pieces_of(file)]
-        return partial(encode_file, file, stretches, self.settings.seed or 0, self.renames[:])
+        pieces = [(piece.stretch, piece.hashes) for piece in self._pieces_of(file)]
+        return partial(encode_file, file, pieces, self.settings.seed or 0, self.renames[:])
 
     def _stored(self, file: File) -> None:
         self._due.remove(file)
@@ -241,13 +249,10 @@ class Sealed:
         return done[0] if 4 * _words_in(done) > _words_in(self.pieces) else self.pieces[0]
 
     def _forget(self, piece: Piece) -> None:
-        stretch, span = piece.stretch, piece.span
+        span = piece.span
         if self._remembers:
-            headers = stretch.headers(stretch.records)
-            parts = stretch.parts(headers)
-            outcomes = stretch.outcomes(headers.records)[parts.owners]
-            outcomes[np.isnan(outcomes) & (parts.heads["settled"] != log.NEVER)] = WITHDRAWN
-            self.forgotten.add(stretch.identify(headers)[0][parts.owners], outcomes, span.highest)
+            owners, outcomes = piece.outcomes
+            self.forgotten.add(piece.hashes[owners], outcomes, span.highest)
         self.numbers["forgotten"] += span.forecasts
         self.numbers["forgotten_to"] = max(self.numbers["forgotten_to"], span.stop)
         self._rounds -= 0 if self._remembers else span.rows + span.notes
@@ -265,15 +270,27 @@ def _words_in(pieces: list[Piece]) -> int:
     return sum(len(piece.stretch.words) for piece in pieces)
 
 
-def _describe(stretch: Stretch, began_ms: int) -> tuple[_StoredPiece, Ints]:
-    """A piece with only the names that it uses, and its records' hashes."""
+def _outcomes(stretch: Stretch, headers: Headers, parts: Parts) -> tuple[Ints, Floats]:
+    """Each part's place among the records, and its outcome as `Forgotten` keeps it."""
+    outcomes = stretch.outcomes(headers.records)[parts.owners]
+    outcomes[np.isnan(outcomes) & (parts.heads["settled"] != log.NEVER)] = WITHDRAWN
+    return parts.owners, outcomes
+
+
+def _distinct(numbers: Ints) -> list[int]:
+    least = int(numbers.min()) if len(numbers) else 0
+    return (np.flatnonzero(np.bincount(numbers - least)) + least).tolist()
+
+
+def _new_piece(stretch: Stretch, series_hashes: Ints, began_ms: int) -> Piece:
+    """It has only the names that it uses, and keeps what had to be worked out anyway."""
     headers, names = stretch.headers(stretch.records), stretch.names
-    (hashes, ranks), parts = stretch.identify(headers), stretch.parts(headers)
+    (hashes, ranks), parts = stretch.identify(headers, series_hashes), stretch.parts(headers)
     heads, filed = parts.heads, parts.heads["change"] != log.CARRIED
     markers = headers.are_markers
     bare = np.count_nonzero(~markers & (headers.ends == headers.bodies))
-    series = np.setdiff1d(headers.series, [NO_SERIES]).tolist()
-    keys = np.union1d(parts.heads["key"], stretch.noted_keys(headers)).tolist()
+    series = _distinct(headers.series[headers.series != NO_SERIES])
+    keys = _distinct(np.append(parts.heads["key"], stretch.noted_keys(headers)))
     span = _StoredPiece(
         start=stretch.start,
         stop=stretch.start + len(stretch.words),
@@ -291,4 +308,7 @@ def _describe(stretch: Stretch, began_ms: int) -> tuple[_StoredPiece, Ints]:
         series={number: names.series[number] for number in series},
         keys={key: names.keys[key] for key in keys},
     )
-    return span, hashes
+    piece = Piece(span, stretch.words, names.kind)
+    piece.stretch.records, piece.hashes = stretch.records, hashes
+    piece.outcomes = _outcomes(stretch, headers, parts)
+    return piece

@@ -138,12 +138,14 @@ class Stretch:
         text = self.words[body + log.BODY_WORDS : end].tobytes()
         return msgspec.json.decode(text, type=list[str])
 
-    def identify(self, headers: Headers) -> tuple[Ints, Floats]:
-        """Each record's hash and rank."""
-        used = np.unique(headers.series)
-        places = used.searchsorted(headers.series)
-        named = (self.names.series[each] if each != NO_SERIES else "" for each in used.tolist())
-        hashes, ranks = name_hashes(named)[places], np.empty(len(places))
+    def identify(self, headers: Headers, of_series: Ints | None = None) -> tuple[Ints, Floats]:
+        """Each record's hash and rank. It is quicker given the hashes of the series' names."""
+        places = headers.series
+        if of_series is None:
+            places = (used := np.unique(places)).searchsorted(places)
+            names = (self.names.series[one] if one != NO_SERIES else "" for one in used.tolist())
+            of_series = name_hashes(names)
+        hashes, ranks = of_series.take(places, mode="clip"), np.empty(len(places))
         _identify(self.words, headers.records, headers.bodies, hashes, ranks)
         if len(refused := np.flatnonzero(headers.series == NO_SERIES)):
             texts = map(self.refusal, headers.bodies[refused], headers.ends[refused])

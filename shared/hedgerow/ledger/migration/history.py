@@ -14,6 +14,7 @@ from hedgerow.ledger.history.segments import join_chunks
 from hedgerow.ledger.history.stretch import empty_rounds, part_words
 from hedgerow.ledger.latest import at_position, at_row
 from hedgerow.ledger.migration import format_1 as old
+from hedgerow.ledger.round_hash import name_hashes
 from hedgerow.ledger.round_time import times_of
 from hedgerow.ledger.store import Store
 from hedgerow.schema.arrays import Flags, Ints, Records, size_of
@@ -128,9 +129,10 @@ def _store(store: Store, base: int, words: Ints, starts: Ints) -> None:
         store.history.log["began_ms"] = store.counts["now_ms"]
         return
     cuts = np.unique(starts[starts.searchsorted([*range(0, len(words), step), len(words)])])
+    hashes = name_hashes(store.symbols.series)
     for start, stop in pairwise(cuts.tolist()):
         store.history.load(base + start, words[start:stop])
-        sealed.seal(store.symbols.names, 0)
+        sealed.seal(store.symbols.names, hashes, 0)
 
 
 def _records_of(words: Ints, components: int, keeps_weights: bool) -> _Records:

@@ -1,6 +1,5 @@
 """`Cells`: a table's parsed columns, named by role, which know each line's place for errors."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn, Self
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Flags, Floats, Ints
-from hedgerow.schema.texts import Texts
+from hedgerow.schema.texts import Texts, concatenated
 from hedgerow.tables.parse.columns import as_text, text_or_numbers
 
 # Whether an outcome is a number or a class depends on the predictions, so text is kept as both.
@@ -65,7 +64,7 @@ class BadRowsError(InputError):
 class Cells:
     """Keys as text, and values and times as numbers, with null for an empty cell."""
 
-    frame: pl.DataFrame
+    columns: dict[str, pl.Series | Texts]  # A key takes far less room as `Texts`.
     origins: tuple[Origin, ...]
     # For each line:
     origin_of: Ints
@@ -81,10 +80,20 @@ class Cells:
     whole: bool = False  # Whether these are all the lines that there are.
     open_ended: bool = False  # Whether later lines may bring more columns.
     warnings: list[str] = field(default_factory=list)
-    coded: dict[str, Texts] = field(default_factory=dict)  # What `texts` has given.
 
     def __contains__(self, name: object) -> bool:
-        return name in self.frame.columns
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> pl.Series:
+        column = self.columns[name]
+        return (column.column if isinstance(column, Texts) else column).alias(name)
+
+    def get(self, name: str) -> pl.Series | None:
+        return self[name] if name in self.columns else None
+
+    def select(self, names: Iterable[str]) -> pl.DataFrame:
+        """Those of these columns that there are."""
+        return pl.DataFrame([self[name] for name in names if name in self])
 
     def __len__(self) -> int:
         return len(self.line_numbers)
@@ -108,13 +117,12 @@ class Cells:
     def gather(self, lines: Ints) -> Self:
         return replace(
             self,
-            frame=self.frame[lines] if self.frame.width else self.frame,
+            columns={name: column.gather(lines) for name, column in self.columns.items()},
             origin_of=self.origin_of[lines],
             line_numbers=self.line_numbers[lines],
             ordinals=self.ordinals[lines],
             bad_rows=None if self.bad_rows is None else self.bad_rows[lines],
             line_ids=None if self.line_ids is None else self.line_ids[lines],
-            coded={name: texts.gather(lines) for name, texts in self.coded.items()},
         )
 
     @staticmethod
@@ -141,10 +149,13 @@ class Cells:
             )
         ids = [piece.line_ids for piece in pieces if piece.line_ids is not None]
         return Cells(
-            _stacked([piece.frame for piece in pieces]),
+            _stacked(pieces),
             tuple(origins.values()),
             np.concatenate(
-                [np.array([numbers[o.name] for o in one.origins])[one.origin_of] for one in pieces]
+                [
+                    np.array([numbers[o.name] for o in one.origins], np.int32)[one.origin_of]
+                    for one in pieces
+                ]
             ),
             np.concatenate([piece.line_numbers for piece in pieces]),
             np.concatenate([piece.ordinals for piece in pieces]),
@@ -167,23 +178,17 @@ class Cells:
         return bad
 
     def with_columns(self, *columns: pl.Series, **keys: Texts) -> Self:
-        columns += tuple(texts.column.alias(name) for name, texts in keys.items())
-        coded = self._coded_but([column.name for column in columns]) | keys
-        return replace(self, frame=self.frame.with_columns(columns), coded=coded)
+        return replace(self, columns=self.columns | {one.name: one for one in columns} | keys)
 
     def drop(self, *names: str) -> Self:
-        frame = self.frame.drop(names, strict=False)
-        return replace(self, frame=frame, coded=self._coded_but(names))
-
-    def _coded_but(self, names: Sequence[str]) -> dict[str, Texts]:
-        return {name: texts for name, texts in self.coded.items() if name not in names}
+        return replace(self, columns={n: one for n, one in self.columns.items() if n not in names})
 
     def with_warning(self, warning: str) -> Self:
         return replace(self, warnings=[*self.warnings, warning])
 
     def filled(self, name: str) -> bool:
         """Whether there is such a column, with anything in it."""
-        return name in self and self.frame[name].null_count() < len(self)
+        return name in self and self.columns[name].null_count() < len(self)
 
     def have(self, *roles: str) -> Flags:
         """Whether each line's own source has a column in any of these roles."""
@@ -191,19 +196,19 @@ class Cells:
         return np.array(found)[self.origin_of] if len(found) > 1 else np.full(len(self), found[0])
 
     def numbers(self, name: str) -> Floats:
-        return self.frame[name].cast(pl.Float64).to_numpy()
+        return self[name].cast(pl.Float64).to_numpy()
 
     def texts(self, name: str) -> Texts:
         """A column of text, whose distinct values are then found only once."""
-        if name not in self.coded:
-            self.coded[name] = Texts(self.frame[name])
-        return self.coded[name]
+        if not isinstance(column := self.columns[name], Texts):
+            column = self.columns[name] = Texts(column)
+        return column
 
     def names(self, name: str, *, optional: bool = False) -> Texts:
-        if not self.frame[name].has_nulls():
+        if not self.columns[name].null_count():
             return self.texts(name)
         if not optional:
-            self.refuse(name, self.frame[name].is_null(), "is empty")
+            self.refuse(name, self[name].is_null(), "is empty")
         return self.texts(name).respelt(lambda some: some.fill_null(""))
 
     def keys(self, *names: str) -> dict[str, Texts]:
@@ -228,7 +233,7 @@ class Cells:
 
     def refuse_lines(self, name: str, lines: Ints, problems: Sequence[str]) -> NoReturn:
         def bad_row(line: int, problem: str) -> BadRow:
-            row = self.frame.row(line, named=True)
+            row = self.gather(np.array([line])).select(self.columns).row(0, named=True)
             origin = self.origins[int(self.origin_of[line])]
             if (text := row.pop(OUTCOME_TEXT, None)) is not None:
                 row["outcome"] = text
@@ -252,16 +257,26 @@ class Cells:
         raise InputError(f"{self.source}: {problem}")
 
 
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def _stacked(pieces: Sequence[Cells]) -> dict[str, pl.Series | Texts]:
+    names = dict.fromkeys(name for piece in pieces for name in piece.columns)
+    keys = {n for piece in pieces for n, one in piece.columns.items() if isinstance(one, Texts)}
+    return {
+        name: concatenated(
+            [one.texts(name) if name in one else Texts.alike(None, len(one)) for one in pieces]
+        )
+        if name in keys
+        else _stacked_column(name, pieces)
+        for name in names
+    }
+
+
+def _stacked_column(name: str, pieces: Sequence[Cells]) -> pl.Series:
     """A key that is a date in one file and text in another becomes text."""
-    types = {pair for one in frames for pair in one.schema.items() if WRITTEN_KEY in pair[0]}
-    mixed = [name for name, count in Counter(name for name, _ in types).items() if count > 1]
-    if mixed:
-        frames = [
-            one.with_columns(as_text(text_or_numbers(one[name])) for name in mixed if name in one)
-            for one in frames
-        ]
-    return pl.concat(frames, how="diagonal_relaxed")
+    parts = [one[name] if name in one else pl.repeat(None, len(one), eager=True) for one in pieces]
+    if WRITTEN_KEY in name and len({part.dtype for part in parts} - {pl.Null}) > 1:
+        parts = [as_text(text_or_numbers(part)) for part in parts]
+    frames = (part.to_frame(name) for part in parts)
+    return pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()
 
 
 def quoted(cell: object) -> str:

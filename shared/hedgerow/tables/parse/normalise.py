@@ -54,12 +54,15 @@ class _Normaliser:
         names = column_names(raw.header)
         self.written = dict(zip(names, raw.columns, strict=True))
         self.columns: dict[str, pl.Series] = {}
-        self.coded: dict[str, Texts] = {}  # Each holds while its column stays the same object.
-        self.keys: dict[str, Texts] = {}  # By role.
+        # Each holds for as long as its column stays the same object.
+        self.coded: dict[str, tuple[pl.Series, Texts]] = {}
+        self.keys: dict[str, tuple[pl.Series, Texts]] = {}  # By role.
         for name, column in self.written.items():
-            if (texts := repeating_texts(column)) is not None:
-                self.coded[name] = texts
-            self.columns[name] = text_or_numbers(column) if texts is None else texts.column
+            if (texts := repeating_texts(column)) is None:
+                self.columns[name] = text_or_numbers(column)
+            else:
+                self.columns[name] = texts.column
+                self.coded[name] = self.columns[name], texts
         self.problems = {row: ("", problem) for row, problem in raw.unreadable.items()}
         self.count = len(raw.line_numbers)
         self.sources = raw.source, *raw.more_sources
@@ -110,7 +113,7 @@ class _Normaliser:
                 if row not in spoilt:
                     bad_rows[row] = self._blamed(bad_rows[row], row, made, roles)
         cells = Cells(
-            pl.DataFrame(made),
+            made | {role: keys for role, (seen, keys) in self.keys.items() if seen is made[role]},
             origins,
             self.source_of,
             self.raw.line_numbers,
@@ -121,7 +124,6 @@ class _Normaliser:
             numeric_times=state.numeric_times,
             counted=counted,
             open_ended=state.form == "json",
-            coded={role: keys for role, keys in self.keys.items() if keys.column is made[role]},
         ).filter(used)
         state.rows += len(cells)
         return cells
@@ -257,8 +259,8 @@ class _Normaliser:
             elif role in TIMES:
                 made[role] = self._times(parts, role)
             else:
-                self.keys[role] = self._names(parts, role)
-                made[role] = self.keys[role].column
+                made[role] = (keys := self._names(parts, role)).column
+                self.keys[role] = made[role], keys
         for role, given in self.options.columns:  # The round may be one of the times too.
             parts = [
                 name for name in roles if plain(name) == plain(given) and roles[name] == "round"
@@ -338,9 +340,9 @@ class _Normaliser:
         column = self.columns[name]
         if column.dtype != pl.String:
             return Texts(coded(column)).respelt(as_text)
-        if name not in self.coded or self.coded[name].column is not column:
-            self.coded[name] = Texts(column)
-        return self.coded[name]
+        if name not in self.coded or self.coded[name][0] is not column:
+            self.coded[name] = column, Texts(column)
+        return self.coded[name][1]
 
     def _joined(self, parts: list[str], separator: str) -> Texts:
         if len(parts) == 1:

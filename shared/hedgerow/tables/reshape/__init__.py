@@ -36,6 +36,6 @@ class TableFile:
 
 
 def written_keys(cells: Cells, lines: Ints | slice) -> pl.DataFrame:
-    names = {name: name.removeprefix(WRITTEN_KEY) for name in cells.frame.columns}
-    kept = cells.frame.select(pl.selectors.starts_with(WRITTEN_KEY))
-    return kept[lines].rename(names, strict=False) if kept.width else kept
+    written = (name for name in cells.columns if name.startswith(WRITTEN_KEY))
+    kept = [cells[name][lines].alias(name.removeprefix(WRITTEN_KEY)) for name in written]
+    return pl.DataFrame(kept)

@@ -19,7 +19,7 @@ def read_context(cells: Cells, names: Iterable[str]) -> ContextColumns:
                 cells.fail(f"no column is named {name!r}; the columns are {listed}")
             columns[name] = np.full(len(cells), np.nan)
         elif cells.filled(CONTEXT_TEXTS + name):
-            texts, numbers = (cells.frame[part + name] for part in (CONTEXT_TEXTS, CONTEXT_NUMBERS))
+            texts, numbers = (cells[part + name] for part in (CONTEXT_TEXTS, CONTEXT_NUMBERS))
             columns[name] = np.where(texts.is_null(), _objects(numbers), _objects(texts))
         else:
             columns[name] = cells.numbers(CONTEXT_NUMBERS + name)

@@ -55,13 +55,13 @@ def from_hub(
         cells.refuse("output_type_id", levels.is_null(), "is not a level from 0 to 1")
         cells = cells.with_columns(levels.alias("quantile"))
     elif chosen == "pmf":
-        cells = cells.with_columns(cells.frame["output_type_id"].alias("class"))
+        cells = cells.with_columns(**{"class": cells.texts("output_type_id")})
     return cells.drop(*HUB), outcomes
 
 
 def _output_type(cells: Cells, options: Mapping[str, Any], target: str | None) -> str:
     if target and (own := _alike(target, _distinct(cells, "target"))):
-        cells = cells.keeping(cells.frame["target"].is_in(own))
+        cells = cells.keeping(cells.texts("target").map(lambda some: some.is_in(own)))
     wanted = _OUTPUT_TYPES.get(asked_kind(options), ("quantile",))
     types = _distinct(cells, "output_type")
     if types and not set(types) & set(wanted):
@@ -83,15 +83,15 @@ def _with_horizons(cells: Cells, target: str | None) -> Cells:
     """The older layout has a target for each horizon, such as `2 wk ahead inc death`."""
     if target in _distinct(cells, "target"):
         cells = _only(cells, "target", str(target))
-    names = cells.frame["target"]
-    if "horizon" not in cells and (horizons := names.str.extract(_AHEAD)).count():
-        cells = cells.with_columns(horizons.alias("horizon"))
-    return cells.with_columns(names.str.replace(_AHEAD, "${2}"))
+    names = cells.texts("target")
+    if "horizon" not in cells and names.unique().str.contains(_AHEAD).any():
+        cells = cells.with_columns(horizon=names.respelt(lambda some: some.str.extract(_AHEAD)))
+    return cells.with_columns(target=names.respelt(lambda some: some.str.replace(_AHEAD, "${2}")))
 
 
 def _dated(cells: Cells) -> Cells:
-    if undated := cells.frame["round"].null_count():
-        cells = cells.keeping(cells.frame["round"].is_not_null())
+    if undated := cells.columns["round"].null_count():
+        cells = cells.keeping(cells["round"].is_not_null())
         cells = cells.with_warning(f"Left out the lines with no target date: {undated:,}.")
     return cells
 
@@ -117,9 +117,9 @@ def _of_type(outcomes: Cells, chosen: str) -> Cells:
     outcomes = _only(outcomes, "output_type", stated[0])
     if chosen != "pmf" or "outcome" not in outcomes:
         return outcomes
-    outcomes = outcomes.keeping(outcomes.frame["outcome"] == 1)
-    classes = outcomes.frame["output_type_id"].alias(OUTCOME_TEXT)
-    return outcomes.with_columns(classes, outcomes.frame["outcome"].clear(len(outcomes)))
+    outcomes = outcomes.keeping(outcomes["outcome"] == 1)
+    classes = outcomes["output_type_id"].alias(OUTCOME_TEXT)
+    return outcomes.with_columns(classes, outcomes["outcome"].clear(len(outcomes)))
 
 
 def _by_week(outcomes: Cells) -> Cells:
@@ -127,7 +127,9 @@ def _by_week(outcomes: Cells) -> Cells:
     if "outcome" not in outcomes or _days_apart(outcomes) != 1:
         return outcomes
     groups = [name for name in ("series", "known_at") if name in outcomes]
-    days = outcomes.frame.with_columns(day=iso_seconds(outcomes.frame["round"]).cast(pl.Int64))
+    days = outcomes.select([*groups, "outcome"]).with_columns(
+        day=outcomes.texts("round").map(iso_seconds).cast(pl.Int64)
+    )
     outcomes.refuse("round", days["day"].is_null(), "is not a date")
     week = pl.col("outcome").rolling_sum_by("day", f"{7 * 86400}i", min_samples=7)
     sums = days.select(week.over(groups) if groups else week).to_series()
@@ -150,9 +152,9 @@ def _with_target_dates(cells: Cells, outcomes: Cells | None, target: str | None)
             "it has no target_end_date, and neither hub-config, the target's name nor the dates of"
             " the outcomes say whether a horizon is a day, a week or a month"
         )
-    steps = (horizons := cells.frame["horizon"]).cast(pl.Int32, strict=False)
+    steps = (horizons := cells["horizon"]).cast(pl.Int32, strict=False)
     cells.refuse("horizon", steps.is_null() & horizons.is_not_null(), "is not a whole number")
-    origins = (cells.frame["issued_at"] // 86400).cast(pl.Int32).cast(pl.Date)
+    origins = (cells["issued_at"] // 86400).cast(pl.Int32).cast(pl.Date)
     rounds = origins.dt.offset_by(steps.cast(pl.String) + _UNITS[unit][0]).cast(pl.String)
     warning = f"Took the target date to be the origin plus the horizon, in {unit}s."
     return cells.with_columns(rounds.alias("round")).with_warning(warning)
@@ -161,7 +163,7 @@ def _with_target_dates(cells: Cells, outcomes: Cells | None, target: str | None)
 def _days_apart(outcomes: Cells) -> float | None:
     if "round" not in outcomes:
         return None
-    steps = iso_seconds(outcomes.frame["round"].unique()).drop_nulls().sort().diff().drop_nulls()
+    steps = iso_seconds(outcomes["round"].unique()).drop_nulls().sort().diff().drop_nulls()
     return float(steps.to_numpy().min()) / 86400 if len(steps) else None
 
 
@@ -172,5 +174,7 @@ def _distinct(cells: Cells, name: str) -> list[str]:
 def _only(cells: Cells, name: str, value: str) -> Cells:
     if others := [other for other in _distinct(cells, name) if other != value]:
         warning = f"Took the {name} {value}, and left out: {', '.join(others)}."
-        return cells.keeping(cells.frame[name] == value).with_warning(warning)
+        return cells.keeping(cells.texts(name).map(lambda some: some == value)).with_warning(
+            warning
+        )
     return cells

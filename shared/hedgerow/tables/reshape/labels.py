@@ -1,12 +1,14 @@
 """Reads a long table's classes or quantile levels, and each line's index among them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from hedgerow.schema import limits
 from hedgerow.schema.arrays import Flags, Floats, Ints
+from hedgerow.schema.codes import Codes, combined
 from hedgerow.schema.labels import level_text
 from hedgerow.tables.parse.cells import Cells
 
@@ -43,24 +45,32 @@ def not_a_class(classes: list[str]) -> str:
     return f"is not one of the classes ({', '.join(classes[:12])})"
 
 
-def read_levels(cells: Cells) -> Floats:
-    given = cells.frame["quantile"]
+class Levels(NamedTuple):
+    values: Floats  # The distinct ones, in order.
+    places: Ints  # Each line's among them.
+
+
+def read_levels(cells: Cells) -> Levels:
+    given = cells["quantile"]
     cells.refuse("quantile", ~given.is_between(0, 1).fill_null(False), "is not a level from 0 to 1")
-    levels = {level: float(level_text(level)) for level in given.unique()}
-    return given.replace_strict(levels).to_numpy()
+    distinct = given.unique().sort()
+    rounded = [float(level_text(level)) for level in distinct]
+    values, places = np.unique(rounded, return_inverse=True)
+    return Levels(values, places[np.searchsorted(distinct.to_numpy(), given.to_numpy())])
 
 
 def choose_levels(
-    cells: Cells, levels: Floats, sets: Ints, given: Flags, declared: Sequence[float]
+    cells: Cells, levels: Levels, sets: Codes, given: Flags, declared: Sequence[float]
 ) -> tuple[list[str], Ints]:
     """The declared levels, or else those that at least half of the experts' sets have."""
-    found = np.unique(levels)
-    places = np.searchsorted(found, levels)
-    # Sorting is far quicker than hashing, for integers that are nearly all distinct.
-    pairs = np.sort((sets * len(found) + places)[given])
-    set_of, level_of = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(found))
+    found, places = levels
+    lines = slice(None) if given.all() else given
+    sets, own = combined([Codes(sets.numbers[lines], sets.size)]), places[lines]
+    pairs = combined([sets, Codes(own, len(found))])
+    level_of = np.empty(pairs.size, np.int64)
+    level_of[pairs.numbers] = own
     counts = np.bincount(level_of, minlength=len(found))
-    usual = (counts > 0) & (2 * counts >= np.count_nonzero(np.diff(set_of, prepend=-1)))
+    usual = (counts > 0) & (2 * counts >= sets.size)
     chosen = list(declared) or found[usual].tolist()
     if not chosen:
         cells.fail("no level is given by half of the experts; choose some with the levels setting")

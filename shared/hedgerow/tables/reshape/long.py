@@ -41,7 +41,7 @@ def from_long(
     outcome_cells = cells if separate is None else separate
     # A line may bring only its round's outcome.
     if "round" in cells and "outcome" in cells and separate is None:
-        predicts = cells.frame["expert"].is_not_null() | cells.frame["value"].is_not_null()
+        predicts = cells["expert"].is_not_null() | cells["value"].is_not_null()
         cells = cells.filter(predicts.to_numpy())
     if not len(cells):
         return only_outcomes(outcome_cells, declared, timed=timed)
@@ -66,10 +66,12 @@ def from_long(
     if "class" in cells and not declared.classes:
         refuse_misspellings(cells, "class", *grouped(cells.names("class")), row_of)
     if levels is not None:
-        sets = row_of * len(expert_firsts) + expert_of
+        sets = Codes(row_of * len(expert_firsts) + expert_of, count * len(expert_firsts))
         labels, label_of = choose_levels(cells, levels, sets, ~np.isnan(values), declared.levels)
         if (other := label_of == OTHER_LEVEL).any():
-            listed = ", ".join(map(repr, np.unique(levels[other])[:24].tolist()))
+            listed = ", ".join(
+                map(repr, np.unique(levels.values[levels.places[other]])[:24].tolist())
+            )
             warnings.append(f"Left out the values at other levels: {listed}.")
             values, label_of = np.where(other, np.nan, values), label_of.clip(0)
 
@@ -121,7 +123,7 @@ def synthetic_rounds(cells: Cells) -> tuple[pl.Series, bool]:
     """
     shared = [name for name in ("series", "horizon", "issued_at") if name in cells]
     own = [*shared, "expert", *(name for name in LABELS if name in cells)]
-    counts = cells.frame.select(
+    counts = cells.select(own).select(
         *shared, turn=pl.int_range(pl.len()).over(own), turns=pl.len().over(own)
     )
     rows, firsts = grouped(*counts.drop("turns"))
@@ -135,7 +137,7 @@ def synthetic_rounds(cells: Cells) -> tuple[pl.Series, bool]:
 
 def chosen_experts(cells: Cells, options: ReadOptions) -> Cells:
     """The lines of the experts that --experts and --ignore leave in."""
-    experts = cells.frame["expert"]
+    experts = cells["expert"]
     left_out = experts.is_in(options.ignore)
     if options.experts:
         left_out |= ~experts.is_in(options.experts)

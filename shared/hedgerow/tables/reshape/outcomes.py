@@ -31,9 +31,9 @@ def has_outcome(cells: Cells) -> Flags:
     """Whether each line states one, as a number or as a class."""
     stated = np.zeros(len(cells), bool)
     if "outcome" in cells:
-        stated |= cells.frame["outcome"].is_not_null().to_numpy()
+        stated |= cells["outcome"].is_not_null().to_numpy()
     if OUTCOME_TEXT in cells and not stated.all():
-        stated |= without_markers(cells.frame[OUTCOME_TEXT], ()).is_not_null().to_numpy()
+        stated |= without_markers(cells[OUTCOME_TEXT], ()).is_not_null().to_numpy()
     return stated
 
 
@@ -56,9 +56,9 @@ def read_outcomes(cells: Cells, kind: str, labels: list[str]) -> Floats:
         return np.full(len(cells), np.nan)
     outcomes = cells.numbers("outcome")
     classes = kind == "probabilities" and bool(labels)
-    texts = cells.frame.get_column(OUTCOME_TEXT, default=None)
+    texts = cells.get(OUTCOME_TEXT)
     if classes:
-        numbered = cells.frame["outcome"].cast(pl.String).str.strip_suffix(".0")
+        numbered = cells["outcome"].cast(pl.String).str.strip_suffix(".0")
         texts = numbered if texts is None else texts.fill_null(numbered)
     if texts is not None:
         outcomes = class_places(texts, labels) if classes else outcomes
@@ -111,7 +111,7 @@ def by_horizon(cells: Cells, outcomes: Cells) -> tuple[Cells, Cells]:
     if "horizon" not in cells or not outcomes.filled("horizon"):
         return cells, outcomes.drop("horizon")
     keys = [name for name in ("round", "series", "known_at") if name in outcomes]
-    stated = outcomes.frame.drop_nulls("outcome").select(*keys, "horizon", "outcome")
+    stated = outcomes.select([*keys, "horizon", "outcome"]).drop_nulls("outcome")
     spread = stated.group_by(keys).agg(pl.col("horizon", "outcome").n_unique())
     if (
         "class" not in cells
@@ -135,7 +135,7 @@ def only_outcomes(cells: Cells, declared: Settings, *, timed: bool) -> TableFile
     if "round" not in cells:
         cells.fail("outcomes alone need a round column, to be matched with their forecasts")
     labels, keys = list(declared.labels), tuple(key for key in ("round", "series") if key in cells)
-    rounds = cells.frame["round"]
+    rounds = cells["round"]
     times = cells.texts("round").map(iso_seconds).fill_null(rounds.cast(pl.Float64, strict=False))
     if not times.has_nulls():
         cells = cells.gather(np.argsort(times.to_numpy(), kind="stable"))
@@ -158,5 +158,5 @@ def only_outcomes(cells: Cells, declared: Settings, *, timed: bool) -> TableFile
 
 def clock_change(cells: Cells, line: int) -> str:
     """More advice about a line that repeats a round, if that is an hour that can come twice."""
-    at_night = re.search(r"[T ](23|0[0-3]):\d\d(:\d\d)?$", cells.frame["round"][int(line)] or "")
+    at_night = re.search(r"[T ](23|0[0-3]):\d\d(:\d\d)?$", cells.texts("round")[line])
     return ", or if the clocks went back, give --timezone" if at_night else ""

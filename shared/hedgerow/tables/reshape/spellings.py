@@ -10,7 +10,6 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
-from hedgerow.schema.codes import first_rows
 from hedgerow.schema.texts import Texts, codes_of, grouped
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import moments
@@ -42,10 +41,10 @@ def check_series(cells: Cells, outcomes: Cells | None) -> None:
     for own in filter(None, (cells, outcomes)):
         if "series" in own and "round" in own:
             predicts = own.have(PREDICTIONS, "value")
-            rounds = 2 * own.texts("round").coded.places + predicts
+            rounds = 2 * codes_of(own.texts("round")).numbers + predicts
             refuse_misspellings(own, "series", *grouped(own.texts("series")), rounds)
     if outcomes is not None and "series" in outcomes:
-        names, given = cells.frame["series"].drop_nulls().unique(), outcomes.frame["series"]
+        names, given = cells["series"].drop_nulls().unique(), outcomes["series"]
         usual = dict(zip(_folded(names), names, strict=True))
         for stray in given.filter(~given.is_in(names.implode())).unique(maintain_order=True):
             if other := usual.get(_folded(pl.Series([stray]))[0]):
@@ -85,7 +84,7 @@ def _letters(name: str) -> str:
 
 def refuse_misspellings(cells: Cells, name: str, codes: Ints, firsts: Ints, rows: Ints) -> None:
     """Refuse two names that differ only in case, spacing or a full stop, and never share a row."""
-    names = cells.frame[name].gather(firsts)
+    names = cells.texts(name).gather(firsts).column
     folded = _folded(names)
     if folded.n_unique() == len(names):
         return
@@ -121,8 +120,7 @@ def _has_varied_times(texts: Texts) -> bool:
 
 def _in_use(texts: Texts) -> pl.Series:
     """The distinct ones, in order of appearance."""
-    firsts = np.sort(first_rows(codes_of(texts)))
-    return texts.gather(firsts[firsts < len(texts)]).column
+    return texts.coded.distinct.gather(pl.Series(texts.coded.places).unique(maintain_order=True))
 
 
 def _as_among(usual: pl.Series, own: pl.Series, texts: pl.Series) -> pl.Series:

@@ -26,7 +26,7 @@ def round_times(cells: Cells, like: Cells | None = None) -> pl.Series:
     """Each round as a time of the kind that issued_at is, or null."""
     like = like or cells
     if like.numeric_times:
-        return cells.frame["round"].cast(pl.Float64, strict=False)
+        return cells["round"].cast(pl.Float64, strict=False)
     return cells.texts("round").map(round_seconds)
 
 
@@ -62,7 +62,8 @@ def with_times(
             )
     if delay and "issued_at" in cells:
         if cells.counted and "round" in cells:  # Another file may have had the round first.
-            cells = cells.with_columns(*cells.frame.select(pl.col("issued_at").min().over("round")))
+            first = pl.col("issued_at").min().over("round")
+            cells = cells.with_columns(*cells.select(["issued_at", "round"]).select(first))
         outcomes = cells if separate is None else outcomes
         outcomes = outcomes.with_columns(_known_at(cells, separate, delay))
         outcomes = replace(outcomes, numeric_times=cells.numeric_times)
@@ -139,15 +140,15 @@ def _check_leads(cells: Cells) -> None:
 
 def _spacing(cells: Cells) -> float | None:
     """The usual seconds from one round to the next, if they are times."""
-    times = round_seconds(cells.frame["round"].unique()) if "round" in cells else pl.Series([0.0])
+    times = round_seconds(cells["round"].unique()) if "round" in cells else pl.Series([0.0])
     steps = np.diff(np.unique(times.drop_nulls().to_numpy()))
     return float(np.median(steps)) if len(steps) else None
 
 
 def _check_order(cells: Cells) -> None:
-    if not cells.guessed_keys or "round" not in cells or cells.frame["round"].is_sorted():
+    if not cells.guessed_keys or "round" not in cells or cells["round"].is_sorted():
         return
-    rounds = cells.frame["round"].unique(maintain_order=True)
+    rounds = cells["round"].unique(maintain_order=True)
     steps = iso_seconds(rounds).diff()
     # A few lines of a stream may be late ones, but not a whole run of them.
     backwards = len(rounds) > _LONGEST_LATE_RUN and steps.count() and (steps < 0).all()

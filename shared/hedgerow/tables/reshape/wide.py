@@ -69,13 +69,13 @@ def from_wide(
 
 def expert_columns(cells: Cells) -> list[str]:
     """Those that begin with a NUL hold context, keys or an outcome's text."""
-    return [name for name in cells.frame.columns if name not in RESERVED and name[:1] != "\0"]
+    return [name for name in cells.columns if name not in RESERVED and name[:1] != "\0"]
 
 
 def _matrix(cells: Cells, experts: list[str]) -> Floats:
     if not experts:
         return np.empty((len(cells), 0))
-    return cells.frame.select(pl.selectors.by_name(experts)).to_numpy(order="c", writable=True)
+    return cells.select(experts).to_numpy(order="c", writable=True)
 
 
 def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
@@ -83,7 +83,7 @@ def _refuse_repeated_keys(cells: Cells, values: Floats) -> None:
     if combined(map(codes_of, cells.keys(*KEYS).values())).size == len(cells):
         return
     lines = np.flatnonzero(~np.isnan(values).all(axis=1))
-    groups, firsts = grouped(*cells.frame.select(n for n in KEYS + TIMES if n in cells)[lines])
+    groups, firsts = grouped(*cells.select(KEYS + TIMES)[lines])
     earlier = lines[firsts][groups]
     differs = ~np.isclose(values[lines], values[earlier], 0, 0, equal_nan=True).all(axis=1)
     if differs.any():
@@ -112,7 +112,7 @@ def is_split_by_expert(cells: Cells) -> bool:
     }
     if len(experts) == 1 or "round" not in cells:
         return False
-    return cells.frame.select(name for name in KEYS if name in cells).n_unique() < len(cells)
+    return cells.select(KEYS).n_unique() < len(cells)
 
 
 def as_long(cells: Cells, meanings: pl.DataFrame | None = None) -> Cells:

@@ -26,7 +26,7 @@ def with_labels(
     declared = plain_options({"classes": options.get("classes") or options.get("known_classes")})
     seen = Counter(declared.get("classes", ())) or _outcome_classes(outcomes, numbered=bool(kind))
     long = _as_long(cells, "class", _classes(names, seen))
-    if long is not cells and not odds and (long.frame["value"] > 1).mean() == 1:
+    if long is not cells and not odds and (long["value"] > 1).mean() == 1:
         cells.fail("its values are all above 1; if they are decimal odds, give --odds")
     return long
 
@@ -44,8 +44,8 @@ def _outcome_classes(outcomes: Cells, *, numbered: bool) -> Counter[str]:
     if "outcome" not in outcomes:
         return Counter()
     numbers, texts = (
-        outcomes.frame["outcome"],
-        outcomes.frame.get_column(OUTCOME_TEXT, default=None),
+        outcomes["outcome"],
+        outcomes.get(OUTCOME_TEXT),
     )
     if texts is not None and 2 * numbers.count() < texts.count():
         return Counter(without_markers(texts, ()).drop_nulls())

@@ -70,7 +70,7 @@ def _outcomes_apart(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells 
     if outcomes is not None:
         check_pair(cells.drop("outcome", "known_at"), outcomes)
     names = ("round", "series", "outcome", OUTCOME_TEXT, "known_at")
-    own = replace(cells.drop(*set(cells.frame.columns).difference(names)), warnings=[])
+    own = replace(cells.drop(*set(cells.columns).difference(names)), warnings=[])
     joined = own if outcomes is None else replace(Cells.concat([own, outcomes]), whole=own.whole)
     joined.refuse("round", _times(joined).is_null(), _NO_TIME)
     return cells.keeping(predicts).drop(*names[2:]), joined
@@ -91,8 +91,8 @@ def _ranked(cells: Cells) -> Cells:
     ahead = in_time - firsts[windows.numbers]
     horizons = Texts(Coded(ahead, pl.int_range(1, ahead.max() + 2, eager=True).cast(pl.String)))
     if given.any():
-        _check_counted(cells, cells.frame["horizon"].filter(given).unique().sort().to_list())
-        horizons = Texts(cells.frame["horizon"].zip_with(pl.Series(given), horizons.column))
+        _check_counted(cells, cells["horizon"].filter(given).unique().sort().to_list())
+        horizons = Texts(cells["horizon"].zip_with(pl.Series(given), horizons.column))
     return cells.with_columns(horizon=horizons)
 
 
@@ -102,8 +102,8 @@ def _issued(cells: Cells, outcomes: Cells | None, options: ReadOptions) -> Cells
     settled = settled.keeping(has_outcome(settled))
     new, delay = ~cells.have("issued_at"), options.parsed_delay()
     past = pl.DataFrame({"series": _series(settled).column, "last": _times(settled)})
-    known_at = settled.frame.get_column("known_at", default=past["last"] + (delay or [0])[0])
-    latest = pl.concat([cells.frame["issued_at"].filter(~new), known_at]).max()
+    known_at = settled["known_at"] if "known_at" in settled else past["last"] + (delay or [0])[0]
+    latest = pl.concat([cells["issued_at"].filter(~new), known_at]).max()
 
     windows, series = _windows(cells), _series(cells).column.to_frame("series")
     first = -greatest(windows, -_times(cells).to_numpy())[windows.numbers]
@@ -120,7 +120,9 @@ def _windows(cells: Cells) -> Codes:
     if timed.any():
         parts.append(ranks_of(cells.numbers("issued_at")))
     if not timed.all():
-        parts.append(Codes(np.where(timed, 0, 1 + cells.origin_of), 1 + len(cells.origins)))
+        parts.append(
+            Codes(np.where(timed, 0, cells.origin_of.astype(np.int64) + 1), 1 + len(cells.origins))
+        )
     return combined(parts)
 
 
@@ -137,7 +139,7 @@ def _times(cells: Cells) -> pl.Series:
 def _times_of(cells: Cells, rounds: pl.Series) -> pl.Series:
     """Some of its rounds as times, of the kind that issued_at is if there is one."""
     if cells.numeric_times is False or (
-        not cells.numeric_times and round_seconds(cells.frame["round"][:1]).count()
+        not cells.numeric_times and round_seconds(cells.texts("round")[:1].column).count()
     ):
         return round_seconds(rounds)
     return rounds.cast(pl.Float64, strict=False)

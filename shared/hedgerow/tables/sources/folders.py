@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from hedgerow.errors import InputError
+from hedgerow.schema.texts import Coded, Texts, coded
 from hedgerow.tables.options import ReadOptions
 from hedgerow.tables.parse.cells import Cells
 
@@ -74,9 +75,8 @@ def with_models(cells: Cells, paths: Sequence[Path], options: ReadOptions) -> Ce
     """Names the expert after the file, as a hub does. `paths` has one for each origin."""
     if cells.convention != "hub" or "expert" in cells or options.of_outcomes:
         return cells
-    return cells.with_columns(
-        pl.Series("expert", list(map(_model_of, paths))).gather(cells.origin_of)
-    )
+    places, models = coded(pl.Series(list(map(_model_of, paths))))
+    return cells.with_columns(expert=Texts(Coded(places[cells.origin_of], models)))
 
 
 def _model_of(path: Path) -> str:
