@@ -14,7 +14,7 @@ USER hedgerow
 WORKDIR /home/hedgerow
 ENV PYTHONUNBUFFERED=1
 # Fills numba's cache, so that a container on the same kind of processor starts at once.
-RUN python -c "from hedgerow_worker.main import load_kernels; load_kernels()"
+RUN python -c "from hedgerow_worker.warm_up import load_kernels; load_kernels()"
 
 ENTRYPOINT ["hedgerow"]
 CMD ["--help"]

@@ -45,7 +45,7 @@ lint: .venv/.has-dev
 # Compiled once, so that each of pytest's processes need not. Two that fill quantecon's cache
 # together can leave it damaged.
 kernels: install
-	$(BIN)/python -c 'from hedgerow_worker.main import load_kernels; load_kernels()'
+	$(BIN)/python -c 'from hedgerow_worker.warm_up import load_kernels; load_kernels()'
 	$(BIN)/python -c 'from quantecon.game_theory import NormalFormGame, lemke_howson; \
 		lemke_howson(NormalFormGame([[0.0, 1.0], [1.0, 0.0]]), 0, max_iter=9, full_output=True)'
 

@@ -111,7 +111,7 @@ def compare_rows(options):
 
 
 def first_run_rows(options):
-    program = "from hedgerow_worker.main import load_kernels; load_kernels()"
+    program = "from hedgerow_worker.warm_up import load_kernels; load_kernels()"
     with tempfile.TemporaryDirectory() as empty:
         settings = {"env": os.environ | {"NUMBA_CACHE_DIR": empty}, "capture_output": True}
         taken = seconds(subprocess.run, [sys.executable, "-c", program], check=True, **settings)

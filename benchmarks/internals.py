@@ -73,7 +73,7 @@ def measure(case):
     from hedgerow.backtest.engine import replay_table
     from hedgerow.schema.settings import make_settings
     from hedgerow.schema.table import Table
-    from hedgerow_worker.main import load_kernels
+    from hedgerow_worker.warm_up import load_kernels
 
     def blocks(names, predictions, outcomes, **options):
         table = Table(names, list(map(str, range(len(outcomes)))), predictions, outcomes)

@@ -17,8 +17,8 @@ from hedgerow_console.local.fake_redis import embedded_server
 from hedgerow_console.local.redis_server import find_server, real_server
 from hedgerow_producer.archive import ARCHIVE_VARIABLE
 from hedgerow_producer.transport.connection import URL_VARIABLE, connect, socket_url
-from hedgerow_worker.main import load_kernels
 from hedgerow_worker.metrics.server import METRICS_TOKEN_VARIABLE
+from hedgerow_worker.warm_up import load_kernels
 from support.helpers import SHARED, working
 from support.s3 import s3_endpoint, s3_location  # noqa: F401
 from support.sources import prometheus, site  # noqa: F401

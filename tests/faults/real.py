@@ -25,7 +25,7 @@ from hedgerow_producer.jobs import job_counts, read_job, start_task_job
 from hedgerow_producer.tasks import delete_task, task_settings
 from hedgerow_producer.transport.keys import TaskKeys
 from hedgerow_worker.leases import LEASE_SECONDS
-from hedgerow_worker.main import load_kernels
+from hedgerow_worker.warm_up import load_kernels
 
 _LOW_HISTORY = 2**19  # With far less, a large batch is sealed event by event, which takes minutes.
 

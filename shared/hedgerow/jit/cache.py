@@ -25,16 +25,13 @@ def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -
     """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = compile.__module__, numba.__version__, sys.version, signature, pickle.dumps(captured)
-    kernel = f"{Path(function.__code__.co_filename).stem}.{function.__name__.strip('<>')}"
+    kernel, folder = _name(function), _folder(function)
+    if folder is None:
+        _say_once("compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
+        return compile(function, signature, cache=False)
     current = f"{kernel}-{_source_digest()}"
     prefix = f"{current}-{zlib.crc32(str(variant).encode()):08x}"
     function = _renamed(function, prefix.partition(".")[2])
-    try:
-        folder = Path(numba.njit(cache=True)(function).stats.cache_path)
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        _say_once("compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
-        return compile(function, signature, cache=False)
-
     checksum_file = folder / f"{prefix}.crc"
     if _read(checksum_file) == _checksum(folder.glob(f"{prefix}-*.nb[ci]")):
         return compile(function, signature, cache=True)
@@ -46,6 +43,23 @@ def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -
     with suppress(OSError):  # A full disk only costs another compilation.
         checksum_file.write_bytes(_checksum(folder.glob(f"{prefix}-*.nb[ci]")))
     return compiled
+
+
+def awaits_compiling(function: Any) -> bool:
+    """Whether the cache could hold this kernel, and does not."""
+    folder = _folder(function)
+    return bool(folder and not any(folder.glob(f"{_name(function)}-{_source_digest()}-*.crc")))
+
+
+def _name(function: Any) -> str:
+    return f"{Path(function.__code__.co_filename).stem}.{function.__name__.strip('<>')}"
+
+
+def _folder(function: Any) -> Path | None:
+    try:
+        return Path(numba.njit(cache=True)(function).stats.cache_path)
+    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+        return None
 
 
 @cache

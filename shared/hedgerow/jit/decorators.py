@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
-from hedgerow.jit.cache import compile_cached
+from hedgerow.jit.cache import awaits_compiling, compile_cached
 from hedgerow.jit.mode import compiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -78,6 +78,10 @@ class entry(Generic[_Arguments, _Result]):
 
     def __call__(self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         return self.bind(*arguments, **keywords)()
+
+    @property
+    def awaits_compiling(self) -> bool:
+        return not self._compiled and awaits_compiling(self._function)
 
     def bind(
         self, *arguments: _Arguments.args, **keywords: _Arguments.kwargs
