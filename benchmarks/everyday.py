@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +33,7 @@ from panel import HORIZONS, WINDOWS, by_hand, in_pandas, make_panel
 
 SERIES = 3000
 ROWS = SERIES * WINDOWS * HORIZONS
+_RESTING_SECONDS = 3  # For the last files to reach the archive.
 _LEVEL = 1.5  # What still counts as no slower, for timings that scatter as these do.
 
 
@@ -130,6 +132,7 @@ def read_times(rounds, series=1000, asked=200):
     ):
         producer.send_block(ids, names, predictions, outcomes, series=keys)
         producer.wait(600)
+        time.sleep(_RESTING_SECONDS)
         archived = read_status(connect(url), "t").archived // series
         assert archived > len(ids) // series // 2
         some = list(

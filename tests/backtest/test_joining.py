@@ -121,6 +121,11 @@ def test_what_it_cannot_take_goes_to_the_ledger(both, changes, options):
     assert both(small(**changes), **options)
 
 
+def test_repeats_that_come_last_do_not_leave_it_short_of_room(both):
+    rounds, outcomes = list("xabcdefxxxx"), np.array([1.0, *[np.nan] * 6, 1, 1, 1, 1])
+    assert both(Table(["a", "b"], rounds, np.ones((11, 2)), outcomes))
+
+
 @pytest.mark.parametrize(
     ("changes", "options", "cause"),
     [

@@ -1,13 +1,14 @@
 """Every rule on the same rounds, beside what hindsight could have done."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import msgspec
 
-from hedgerow.backtest.engine import Advance, replay_quickly
+from hedgerow.backtest.engine import Advance, Replayer
 from hedgerow.backtest.oracles import OracleData, hindsight
-from hedgerow.backtest.result import Replay
 from hedgerow.backtest.suspects import without_suspects
 from hedgerow.errors import InputError
 from hedgerow.rules.custom_loss import CustomLoss, LossOption, split_loss
@@ -21,8 +22,17 @@ from hedgerow.schema.summary import Summary
 from hedgerow.schema.table import Table
 from hedgerow.tables import inputs, settings_for
 from hedgerow.tables.settings import SHAPING
+from hedgerow.views.curves import Curves
 
 _RULES_SHARE = 0.7  # Of the time, roughly. The oracles take the rest.
+_MOST_THREADS = 4  # Each has its own forecasts.
+
+
+class _Scores(NamedTuple):
+    """All that is kept of a replay."""
+
+    summary: Summary
+    curves: Curves
 
 
 def compare(
@@ -74,27 +84,39 @@ def compare_table(
     def advance_rule(share: float) -> None:
         advance(share * _RULES_SHARE / len(by_rule))
 
-    def run(name: str) -> Replay | InputError:
+    def run(name: str) -> _Scores | InputError:
         try:
-            return replay_quickly(table, by_rule[name], custom_loss, advance_rule)
+            result = replayer.replay(by_rule[name], custom_loss, advance_rule)
+            return _Scores(result.summary, result.curves)
         except InputError as error:
             return error
 
     # `auto` has left its suspects out already. Run again without them, it might find others.
-    guarded = run("auto") if "auto" in by_rule else None
-    left_out = guarded.summary.left_out if isinstance(guarded, Replay) else 0
+    replayer = Replayer(table)
+    done = {"auto": run("auto")} if "auto" in by_rule else {}
+    left_out = sum(one.summary.left_out for one in done.values() if isinstance(one, _Scores))
     if left_out:
-        table = without_suspects(table, by_rule["auto"], custom_loss)
-    # What the mean refuses is the table's fault, and not a rule's.
-    of_mean = replay_quickly(table, settings, custom_loss, advance_rule)
-    mean, done = of_mean.summary, {"auto": guarded, "mean": of_mean}
-    past = OracleData(table, settings, custom_loss)
+        replayer = Replayer(table := without_suspects(table, by_rule["auto"], custom_loss))
+    if isinstance(of_mean := done.setdefault("mean", run("mean")), InputError):
+        raise of_mean  # What the mean refuses is the table's fault, and not a rule's.
+    mean, past = of_mean.summary, OracleData(table, settings, custom_loss)
+
+    twins = {THIS_TASK: own.rule} if own and by_rule.get(own.rule) == own else {}
+    others = [name for name in by_rule if name not in done and name not in twins]
+    # Kernels release the GIL, but a user's loss is Python, and notes its failure in one place.
+    pool = ThreadPoolExecutor(1 if custom_loss else min(_MOST_THREADS, os.cpu_count() or 1))
+    try:
+        best = pool.submit(hindsight, past, switches)
+        done.update(zip(others, pool.map(run, others), strict=True))
+        oracles = {
+            name: _standing(mean=mean, **one._asdict()) for name, one in best.result().items()
+        }
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
     rules, curves = {}, {}
-    if own and by_rule.get(own.rule) == own:
-        done[own.rule] = done[THIS_TASK] = done.get(own.rule) or run(own.rule)
     for name in by_rule:
-        if isinstance(result := done.pop(name, None) or run(name), InputError):
+        if isinstance(result := done[twins.get(name, name)], InputError):
             rules[name] = _standing(None, mean, reason=str(result))
         else:
             its = result.summary
@@ -104,10 +126,6 @@ def compare_table(
                 loss, mean, against_mean=its.against_mean, scale_free=its.scale_free
             )
             curves[name] = (drawn := result.curves).rounds, drawn.over_mean
-    oracles = {
-        name: _standing(mean=mean, **oracle._asdict())
-        for name, oracle in hindsight(past, switches).items()
-    }
     totals = mean.rounds, mean.mean_loss
     return Comparison(settings.kind, settings.loss, *totals, rules, oracles, left_out, curves)
 

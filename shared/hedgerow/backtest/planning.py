@@ -71,13 +71,26 @@ def plan_for(table: Table) -> Planned | None:
     keys = np.empty(count, np.int64)
     keys[in_order] = numbers + FIRST_KEY
     series, horizons = (part.gather(in_order[firsts]) for part in parts)
-    sizes = np.bincount(rounds.numbers[:count], minlength=rounds.size)
-    settling = np.flatnonzero(steps & SETTLE)
-    # The most are open just before an outcome, or at the end.
-    closed = np.cumsum(np.append(0, sizes[rounds.numbers[rows[settling]]]))
-    most_open = (np.append(np.cumsum(forecasts)[settling], count) - closed).max()
     of_keys = [0, *grouped(series)[0].tolist()]
-    return Planned(whole, schedule, rounds, keys, series, horizons, of_keys, int(most_open))
+    return Planned(
+        whole,
+        schedule,
+        rounds,
+        keys,
+        series,
+        horizons,
+        of_keys,
+        _most_open(schedule, rounds, count),
+    )
+
+
+def _most_open(schedule: Schedule, rounds: Codes, count: int) -> int:
+    """An outcome closes as many as its round has rows."""
+    sizes = np.bincount(rounds.numbers[:count], minlength=rounds.size).astype(np.int32)
+    rows, steps = schedule
+    changes = sizes[rounds.numbers][rows] * (steps & SETTLE != 0)
+    np.subtract(steps & PREDICT, changes, out=changes)
+    return int(changes.cumsum(out=changes).max()) + 1  # One may open and close in the same event.
 
 
 def run_planned(

@@ -7,6 +7,7 @@ kernel's files are named after all the source that kernels can reach, and have a
 import logging
 import pickle
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,11 +19,17 @@ from typing import Any
 import numba
 
 _log = logging.getLogger("hedgerow")
+_one_at_a_time = threading.RLock()  # Or a thread would delete the files that another is writing.
 _OUT_OF_REACH = ("tables", "views", "mixture")  # No kernel is there, or reads anything there.
 
 
 def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
     """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
+    with _one_at_a_time:
+        return _compile_cached(compile, function, signature)
+
+
+def _compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = compile.__module__, numba.__version__, sys.version, signature, pickle.dumps(captured)
     kernel, folder = _name(function), _folder(function)

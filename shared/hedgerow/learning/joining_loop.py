@@ -91,6 +91,8 @@ def _look_ahead(learning: Learning, plan: Plan, start: int, stop: int) -> None:
 def _forecast(learning: Learning, plan: Plan, row: int) -> bool:
     slots, key = plan.slots, plan.keys[row]
     slot, last = slots[0].next, plan.waiting[plan.rounds[row]]
+    if slot == _NONE:  # Only repeats can upset the count of the slots that are needed.
+        return False
     round = round_at(plan.open, slot)
     take_predictions(learning, plan.numbers[row], round)
     if not _hear(learning, round.predictions[0]):

@@ -24,11 +24,11 @@ def ranks_of(values: NDArray[Any]) -> Codes:
         least = values.min()
         if (size := int(values.max()) - int(least) + 1) <= _SPARSEST * len(values):
             return _dense(np.subtract(values, least, dtype=np.int64), size)
+    if 4 * np.count_nonzero(values[1:] != values[:-1]) >= len(values):
+        return Codes(np.searchsorted(distinct := np.unique(values), values), len(distinct))
     starts = run_starts(values)
-    some = values if 2 * len(starts) > len(values) else values[starts]
-    places = np.searchsorted(distinct := np.unique(some), some)
-    lengths = None if some is values else np.diff(starts, append=len(values))
-    return Codes(places if lengths is None else places.repeat(lengths), len(distinct))
+    distinct, places = np.unique(values[starts], return_inverse=True)
+    return Codes(places.repeat(np.diff(starts, append=len(values))), len(distinct))
 
 
 def combined(parts: Iterable[Codes]) -> Codes:

@@ -126,30 +126,38 @@ def schedule_of(table: Table) -> Schedule:
     known = np.flatnonzero(is_known)
     may_revise = any(part is not None for part in (table.horizons, table.known_at, table.reports))
     rounds = round_codes(table) if may_revise else None
-    if rounds is None or table.issued_at is None or table.known_at is None:
-        ranks = grouped(table.rounds)[0]
-        times, known_at, size = ranks[:count], ranks[known], len(ranks)
-        due, waits = known_at, np.ones(len(known), np.bool_)
-    else:
-        ranks, size = ranks_of(np.append(table.issued_at, table.known_at[as_slice(known)]))
-        times, known_at, last_issue = ranks[:count], ranks[count:], np.full(rounds.size, -1)
-        np.maximum.at(last_issue, rounds.numbers[:count], times)
-        due = last_issue[rounds.numbers[as_slice(known)]]
-        waits = known_at <= due
-        np.maximum(due, known_at, out=due)
-    # Ties go: outcomes, then predictions, then outcomes that had to wait for their own round.
-    turns = Codes(np.append(3 * times + 1, 3 * due + 2 * waits), 3 * size)
-    if (known_at < due).any():
-        turns = combined([turns, Codes(np.append(times, known_at), size)])
-    order = sorted_rows(turns)
-    rows = order if len(known) == 0 else np.append(np.arange(count), known)[order]
+    order, known_at = _order(table, rounds, known)
     steps = np.where(order < count, np.uint8(PREDICT), np.uint8(SETTLE))
+    rows = np.append(np.arange(count), known)[order]
     if rounds is None or rounds.size == len(is_known):
         return Schedule(rows, steps)
     by_row = np.zeros(len(is_known), np.int64)
     by_row[known] = known_at
     _mark_revisions(table, rounds, Schedule(rows, steps), by_row)
     return Schedule(rows[steps != 0], steps[steps != 0])
+
+
+def _order(table: Table, rounds: Codes | None, known: Ints) -> tuple[Ints, Ints]:
+    """Of the predictions and then the known outcomes. Also the rank of each outcome's time."""
+    count = len(table.predictions)
+    if rounds is None or table.issued_at is None or table.known_at is None:
+        ranks = grouped(table.rounds)[0]
+        ranks, size = np.append(ranks[:count], ranks[known]), len(ranks)
+        last_issue = ranks[count:]
+    else:
+        ranks, size = ranks_of(np.append(table.issued_at, table.known_at[as_slice(known)]))
+        last_issue = np.full(rounds.size, -1)
+        np.maximum.at(last_issue, rounds.numbers[:count], ranks[:count])
+        last_issue = last_issue[rounds.numbers[as_slice(known)]]
+    # Ties go: outcomes, then predictions, then outcomes that had to wait for their own round.
+    turns, known_at = 3 * ranks, ranks[count:]
+    turns[:count] += 1
+    waiting = np.flatnonzero(known_at <= last_issue)
+    turns[count + waiting] = 3 * last_issue[waiting] + 2
+    codes = Codes(turns, 3 * size)
+    if (known_at < last_issue).any():
+        codes = combined([codes, Codes(ranks, size)])
+    return sorted_rows(codes), known_at
 
 
 def is_plain(table: Table) -> bool:

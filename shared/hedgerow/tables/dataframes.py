@@ -189,7 +189,7 @@ def _cells(frame: Frame, source: str, read_options: ReadOptions) -> Cells:
 def _from_polars(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Boolean:
         return column.replace_strict({True: "True", False: "False"}, return_dtype=pl.String)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    return column.fill_nan(None) if column.dtype.is_float() and column.is_nan().any() else column
 
 
 def _from_pandas(column: Any) -> pl.Series:
