@@ -30,10 +30,14 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """Each test keeps different cases, so that together they still cover every rule and kind."""
-    stride, kept = config.getoption("--one-in"), []
-    for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
+    if (most := config.getoption("--one-in")) == 1:
+        return
+    kept, quick = [], (item for item in items if not item.get_closest_marker("thorough"))
+    for number, (_, group) in enumerate(groupby(quick, lambda item: item.nodeid.split("[")[0])):
         cases = list(group)
-        kept += cases[number % stride :: stride] if len(cases) > 11 else cases
+        # An odd stride takes some of both servers' cases.
+        stride = min(most, len(cases) // 2 | 1)
+        kept += cases[number % stride :: stride]
     items[:] = kept
 
 

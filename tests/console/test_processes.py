@@ -59,6 +59,7 @@ def serving(*arguments, **options):
             yield process, http, logged
 
 
+@pytest.mark.thorough
 def test_french_load_end_to_end(shared, url):
     path = shared / "data" / "french_load.csv"
     table = np.loadtxt(path, delimiter=",", skiprows=1)
@@ -255,6 +256,7 @@ def test_up_without_redis_gives_the_install_line_or_runs_in_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("server", ["embedded fakeredis", "temporary"])
+@pytest.mark.thorough
 def test_the_demos_weights_follow_the_best_expert(server, request, monkeypatch):
     if server == "temporary":
         request.getfixturevalue("server_program")

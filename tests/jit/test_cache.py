@@ -5,6 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
@@ -44,6 +45,14 @@ def test_a_read_only_install_compiles_once_and_says_so(tmp_path):
     blocked.touch()  # Unlike permissions, a file in the folder's place stops root too.
     assert "set NUMBA_CACHE_DIR" in run_summing(tmp_path, blocked)
     assert run_summing(tmp_path, tmp_path / "cache").count("compiling kernels") == 1
+    assert run_summing(tmp_path, tmp_path / "cache") == ""
+
+
+def test_processes_that_start_together_leave_one_whole_copy(tmp_path):
+    (tmp_path / "summing.py").write_text(SUMMING)
+    with ThreadPoolExecutor(3) as starts:
+        list(starts.map(run_summing, [tmp_path] * 3, [tmp_path / "cache"] * 3))
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
     assert run_summing(tmp_path, tmp_path / "cache") == ""
 
 

@@ -145,3 +145,13 @@ def test_replay_names_experts_and_skips_unknown_outcomes():
 def test_replay_explains_bad_arrays(predictions, outcomes, message):
     with pytest.raises(InputError, match=message):
         replay(predictions, outcomes)
+
+
+def test_a_round_that_has_left_the_history_is_not_learnt_again():
+    mix = Mixture("mlpol", history_bytes=2**16)
+    for round in [*range(2000), *range(5)]:
+        mix.predict({"a": 1.0, "b": 3.0}, round=round)
+        mix.update(1.5, round=round)
+    summary = mix.summary()
+    assert summary.forgotten > 1000
+    assert (summary.rounds, summary.repeats) == (2000, 10)

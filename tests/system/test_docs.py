@@ -11,6 +11,9 @@ import msgspec
 import polars as pl
 import pytest
 
+import hedgerow
+import hedgerow.games
+import hedgerow_producer
 from hedgerow import replay
 from hedgerow.schema.rule_catalog import KINDS, RULES, Listing
 from hedgerow.schema.settings import Settings
@@ -41,6 +44,34 @@ def test_the_readmes_commands_and_programs_work(url, worker, tmp_path, monkeypat
     assert [float(line) for line in capsys.readouterr().out.splitlines()[:2]] == pytest.approx(
         [41.4, 42.1], abs=0.05
     )
+
+
+@pytest.mark.parametrize("_server", ["real"], indirect=True)
+def test_the_tutorial_works_as_it_says(url, worker, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEDGEROW_REDIS_URL", url)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    steps = [*blocks("docs/tutorial.md", "sh"), "hedgerow status demand"]
+    _, replayed, fed, forecast, broken, listed, mended = (
+        subprocess.check_output(["sh", "-ec", step], cwd=tmp_path, text=True) for step in steps
+    )
+    assert "365 settled" in replayed
+    assert re.search(r"loss .*", replayed)[0].split() == re.search(r"loss .*", fed)[0].split()
+    value, lower, upper = map(float, forecast.split())
+    assert 95 < lower < value < upper < 115
+    assert "“weather” has gone silent" in broken
+    assert listed.count("2026-01-") == 6
+    assert "gone silent" not in mended
+
+
+def test_every_public_class_and_method_is_documented():
+    manual = page("docs/python.md") + page("docs/games.md")
+    for package in (hedgerow, hedgerow.games, hedgerow_producer):
+        for name in package.__all__:
+            assert re.search(rf"`(hedgerow\.)?{name}\b", manual), name
+    producers = hedgerow_producer.Producer, hedgerow_producer.AsyncProducer
+    for public in (hedgerow.Mixture, hedgerow.Replay, hedgerow.Game, *producers):
+        for name in {*dir(public), *getattr(public, "__dataclass_fields__", ())}:
+            assert name[0] == "_" or re.search(rf"[`.]{name}[`(]", manual), (public, name)
 
 
 def test_the_example_events_are_accepted():

@@ -167,6 +167,7 @@ def test_nothing_acknowledged_is_lost(servers, serve, how):
     assert traffic.consumed == final_forecasts(client, "t")[:-1]
 
 
+@pytest.mark.thorough
 def test_writes_go_on_without_one_replica_of_two(servers, monkeypatch):
     monkeypatch.setattr(replicas, "_FRESH_SECONDS", 1000)  # Only a failed write makes it ask.
     with Producer("t", servers.url) as producer:

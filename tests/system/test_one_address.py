@@ -210,6 +210,7 @@ def test_a_worker_does_not_commit_what_it_read_before_a_failover(pair):
     assert rounds_of(Producer("t", pair.url).forecasts()) == "akept"
 
 
+@pytest.mark.thorough
 def test_a_job_outlasts_the_silence_of_its_worker_and_the_loss_of_its_result(pair):
     learn(pair.primary, "a")
     client = connect(pair.url)

@@ -7,10 +7,9 @@ kernel's files are named after all the source that kernels can reach, and have a
 import logging
 import pickle
 import sys
-import threading
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -19,17 +18,12 @@ from typing import Any
 import numba
 
 _log = logging.getLogger("hedgerow")
-_one_at_a_time = threading.RLock()  # Or a thread would delete the files that another is writing.
+_LONGEST_WAIT_SECONDS = 120  # For another process that is compiling the same kernel.
 _OUT_OF_REACH = ("tables", "views", "mixture")  # No kernel is there, or reads anything there.
 
 
 def compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
     """`compile(function, signature, cache=...)`, from the cache if that is whole and up to date."""
-    with _one_at_a_time:
-        return _compile_cached(compile, function, signature)
-
-
-def _compile_cached(compile: Callable[..., Any], function: Any, signature: Any) -> Any:
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     variant = compile.__module__, numba.__version__, sys.version, signature, pickle.dumps(captured)
     kernel, folder = _name(function), _folder(function)
@@ -40,15 +34,27 @@ def _compile_cached(compile: Callable[..., Any], function: Any, signature: Any) 
     prefix = f"{current}-{zlib.crc32(str(variant).encode()):08x}"
     function = _renamed(function, prefix.partition(".")[2])
     checksum_file = folder / f"{prefix}.crc"
-    if _read(checksum_file) == _checksum(folder.glob(f"{prefix}-*.nb[ci]")):
+
+    def is_whole() -> bool:
+        return _read(checksum_file) == _checksum(folder.glob(f"{prefix}-*.nb[ci]"))
+
+    if is_whole():
         return compile(function, signature, cache=True)
     _say_once("compiling kernels; this happens once after installing")
-    for file in folder.glob(f"{kernel}-*"):
-        if file.name.startswith(prefix) or not file.name.startswith(current):
-            file.unlink(missing_ok=True)  # It is damaged, or from other source.
-    compiled = compile(function, signature, cache=True)
-    with suppress(OSError):  # A full disk only costs another compilation.
-        checksum_file.write_bytes(_checksum(folder.glob(f"{prefix}-*.nb[ci]")))
+    from filelock import FileLock  # Slow to import.
+
+    with ExitStack() as held:
+        with suppress(OSError):  # Without the lock, the work may only be done twice.
+            held.enter_context(FileLock(folder / f"{prefix}.lock", _LONGEST_WAIT_SECONDS))
+        if is_whole():
+            return compile(function, signature, cache=True)
+        for file in folder.glob(f"{kernel}-*"):
+            is_own = file.name.startswith(prefix) and file.suffix != ".lock"
+            if is_own or not file.name.startswith(current):
+                file.unlink(missing_ok=True)  # It is damaged, or from other source.
+        compiled = compile(function, signature, cache=True)
+        with suppress(OSError):  # A full disk only costs another compilation.
+            checksum_file.write_bytes(_checksum(folder.glob(f"{prefix}-*.nb[ci]")))
     return compiled
 
 

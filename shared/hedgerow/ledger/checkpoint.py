@@ -91,13 +91,12 @@ def restore(
     custom_loss: CustomLoss | None = None,
     *,
     archive: Readable | None = None,
-    remembers: bool = True,
 ) -> Ledger:
     """The ledger that these parts describe; a new one if there are none.
 
     If they are of an earlier format, its first `changes` replace them.
     """
-    ledger = Ledger(settings, custom_loss, archive=archive, remembers=remembers)
+    ledger = Ledger(settings, custom_loss, archive=archive)
     if parts:
         with _damage_explained():
             _load(ledger, parts)

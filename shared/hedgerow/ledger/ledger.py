@@ -61,10 +61,9 @@ class Ledger:
         custom_loss: CustomLoss | None = None,
         *,
         archive: Readable | None = None,
-        remembers: bool = True,
     ) -> None:
-        """With an archive, the owner must store `store.uploads`. See `Sealed` for `remembers`."""
-        self.store = Store(settings, custom_loss, archive, remembers)
+        """With an archive, the owner must store `store.uploads`."""
+        self.store = Store(settings, custom_loss, archive)
         self.archive_error: str | None = None  # For the owner to set.
         self.producers = Producers()
         self.monitor = Monitor()

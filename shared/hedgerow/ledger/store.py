@@ -53,12 +53,11 @@ class Store:
         settings: Settings,
         custom_loss: CustomLoss | None = None,
         archive: Readable | None = None,
-        remembers: bool = True,
     ) -> None:
         self.settings, self.custom_loss = settings, custom_loss
         self.counts, self.symbols = new_record(COUNTS), Symbols(settings)
         self.history = HistoryBuffer()
-        self.sealed = Sealed(settings, self.history, archive, remembers)
+        self.sealed = Sealed(settings, self.history, archive)
         self.parked, self.change_log = Parked(archive), ChangeLog(self.sealed.renames)
         self.parked_sums: dict[str, list[float]] = {}  # See `KeySums`.
         self.series = RowTable({"series": np.zeros(1, SERIES)})

@@ -33,9 +33,7 @@ class Saved:
 
     def ledger(self, settings: Settings, custom_loss: CustomLoss | None) -> Ledger:
         archive = self if self.files else None
-        return checkpoint.restore(
-            settings, self.parts, custom_loss, archive=archive, remembers=False
-        )
+        return checkpoint.restore(settings, self.parts, custom_loss, archive=archive)
 
     def encode(self, ledger: Ledger) -> bytes:
         for upload in ledger.store.uploads():

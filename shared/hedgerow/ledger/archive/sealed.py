@@ -72,13 +72,11 @@ class Matches(NamedTuple):
 
 
 class Sealed:
-    """Unless it `remembers`, a round that is forgotten leaves no trace."""
-
     def __init__(
-        self, settings: Settings, history: HistoryBuffer, archive: Readable | None, remembers: bool
+        self, settings: Settings, history: HistoryBuffer, archive: Readable | None
     ) -> None:
         self.settings, self._history = settings, history
-        self.archive, self._remembers = archive, remembers
+        self.archive = archive
         self.pieces: list[Piece] = []
         self.files: list[File] = []  # Those that are stored.
         self._due: list[File] = []
@@ -249,13 +247,10 @@ class Sealed:
         return done[0] if 4 * _words_in(done) > _words_in(self.pieces) else self.pieces[0]
 
     def _forget(self, piece: Piece) -> None:
-        span = piece.span
-        if self._remembers:
-            owners, outcomes = piece.outcomes
-            self.forgotten.add(piece.hashes[owners], outcomes, span.highest)
+        span, (owners, outcomes) = piece.span, piece.outcomes
+        self.forgotten.add(piece.hashes[owners], outcomes, span.highest)
         self.numbers["forgotten"] += span.forecasts
         self.numbers["forgotten_to"] = max(self.numbers["forgotten_to"], span.stop)
-        self._rounds -= 0 if self._remembers else span.rows + span.notes
         self._drop(piece)
 
     def _drop(self, piece: Piece) -> None:
