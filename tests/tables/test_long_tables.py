@@ -230,3 +230,14 @@ def test_a_bad_table_is_explained(read, text, outcomes, options, message):
 def test_outcomes_that_spell_a_series_otherwise_are_refused(read):
     with pytest.raises(InputError, match=r"line 2, column series: 'NORTH' is spelt 'North' in"):
         read("round,series,expert,value 1,North,a,1", "round,series,outcome 1,NORTH,1")
+
+
+@pytest.mark.parametrize("slip", ["North", "north."])
+def test_a_series_that_is_misspelt_on_one_experts_line_is_refused(tmp_path, slip):
+    lines = [f"{day},north,{expert},1,2" for day in (1, 2) for expert in "ab"]
+    header, file = "round,series,expert,value,outcome", tmp_path / "long.csv"
+    file.write_text("\n".join([header, lines[0].replace("north", slip), *lines[1:]]))
+    with pytest.raises(InputError, match=r"line 2.*is spelt 'north' on line 3"):
+        read_table(file)
+    file.write_text("\n".join([header, *lines, *(one.replace("north", slip) for one in lines)]))
+    assert set(read_table(file).table.series) == {"north", slip}

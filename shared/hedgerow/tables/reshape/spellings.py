@@ -10,10 +10,10 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.schema.arrays import Ints
-from hedgerow.schema.texts import Texts, codes_of, grouped
+from hedgerow.schema.texts import Texts, grouped
 from hedgerow.tables.parse.cells import Cells
 from hedgerow.tables.parse.dates import moments
-from hedgerow.tables.parse.header import PREDICTIONS
+from hedgerow.tables.parse.header import LABELS, PREDICTIONS
 
 
 def align_keys(cells: Cells, outcomes: Cells | None) -> tuple[Cells, Cells | None]:
@@ -41,7 +41,9 @@ def check_series(cells: Cells, outcomes: Cells | None) -> None:
     for own in filter(None, (cells, outcomes)):
         if "series" in own and "round" in own:
             predicts = own.have(PREDICTIONS, "value")
-            rounds = 2 * codes_of(own.texts("round")).numbers + predicts
+            # Two real series have lines for the same round and expert, where a slip has none.
+            others = own.select(["round", "horizon", "expert", *LABELS])
+            rounds = 2 * grouped(*others)[0] + predicts
             refuse_misspellings(own, "series", *grouped(own.texts("series")), rounds)
     if outcomes is not None and "series" in outcomes:
         names, given = cells["series"].drop_nulls().unique(), outcomes["series"]
