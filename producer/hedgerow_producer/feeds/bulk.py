@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.schema.blocks import pack, unpack
+from hedgerow.schema.codes import run_starts
 from hedgerow.schema.partitions import partition_of
 from hedgerow.schema.table import Table
 from hedgerow.schema.texts import Texts
@@ -86,9 +87,10 @@ class BlockBuffer:
         if self._baselines:
             table = self._baselines.add_to(table)
         self.shape = emptied(table)
-        if table.issued_at is not None:
+        is_piece = not cells.whole
+        if is_piece and table.issued_at is not None:
             table = self._in_time(table, table.issued_at, is_long(cells))
-        elif has_groups(cells) or cells.guessed_keys:
+        elif is_piece and (has_groups(cells) or cells.guessed_keys):
             self._closed.add_new(key_hashes(table.rounds))
         self._experts |= dict.fromkeys(table.experts)
         self._write(table)
@@ -137,7 +139,8 @@ class _KeySet:
                 raise OutOfOrder
 
     def add_new(self, keys: NDArray[np.uint64]) -> None:
-        run = np.unique(keys)
+        run = np.sort(keys)
+        run = run[run_starts(run)]  # Far quicker than `np.unique`, for so many that differ.
         self.check(run)
         while self._runs and len(self._runs[-1]) <= len(run):
             run = np.concatenate([self._runs.pop(), run])
