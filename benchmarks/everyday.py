@@ -131,6 +131,7 @@ def read_times(rounds, series=1000, asked=200):
         Producer("t", url) as producer,
     ):
         producer.send_block(ids, names, predictions, outcomes, series=keys)
+        producer.send_block([rounds] * series, names, predictions[:series], series=range(series))
         producer.wait(600)
         time.sleep(_RESTING_SECONDS)
         archived = read_status(connect(url), "t").archived // series

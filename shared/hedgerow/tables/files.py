@@ -1,6 +1,8 @@
 """Reads table files of any format, whole or in pieces. Start here."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -83,18 +85,25 @@ def _rest_of_hub(
     files: Iterable[Path], state: ReaderState, read_options: ReadOptions, size: int
 ) -> Iterator[Cells]:
     """A hub has thousands of small files, so those with the same header are parsed together."""
+    first = copy.deepcopy(state)  # The reading thread's own.
 
     def pieces() -> Iterator[tuple[tuple[Any, ...], Path, RawRows]]:
         rows = 0
         for path in files:
-            own = state.for_next_file()
+            own = first.for_next_file()
             for raw, _ in raw_pieces(path, own, read_options, size):
                 rows += len(raw.line_numbers)
                 types = [column.dtype for column in raw.columns]
                 layout = own.form, own.separator, folders.partition_columns(path), raw.header, types
                 yield (*layout, rows // _STACKED_ROWS), path, raw
 
-    for (form, separator, constants, *_), alike in groupby(pieces(), key=lambda piece: piece[0]):
-        _, paths, raws = zip(*alike, strict=True)
-        state.form, state.separator, state.constants = form, separator, constants
-        yield folders.with_models(to_cells(stacked(raws), state, read_options), paths, read_options)
+    # One thread reads the next files while this one parses.
+    groups = ((layout, list(alike)) for layout, alike in groupby(pieces(), lambda piece: piece[0]))
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, groups, None)
+        while group := coming.result():
+            coming = reader.submit(next, groups, None)
+            state.form, state.separator, state.constants = group[0][:3]
+            _, paths, raws = zip(*group[1], strict=True)
+            cells = to_cells(stacked(raws), state, read_options)
+            yield folders.with_models(cells, paths, read_options)

@@ -273,6 +273,9 @@ def _stacked(pieces: Sequence[Cells]) -> dict[str, pl.Series | Texts]:
 def _stacked_column(name: str, pieces: Sequence[Cells]) -> pl.Series:
     """A key that is a date in one file and text in another becomes text."""
     parts = [one[name] if name in one else pl.repeat(None, len(one), eager=True) for one in pieces]
+    if WRITTEN_KEY not in name and all(part.dtype == pl.Float64 for part in parts):
+        # numpy asks for large pages, which are several times as quick to fill.
+        return pl.Series(np.concatenate([part.to_numpy() for part in parts]), nan_to_null=True)
     if WRITTEN_KEY in name and len({part.dtype for part in parts} - {pl.Null}) > 1:
         parts = [as_text(text_or_numbers(part)) for part in parts]
     frames = (part.to_frame(name) for part in parts)

@@ -58,9 +58,14 @@ def is_long(names: Container[str]) -> bool:
     return "expert" in names and "value" in names
 
 
+@lru_cache(maxsize=1024)  # A hub's files begin alike.
+def _word(cell: str) -> str | None:
+    return plain(cell) if cell.strip() and not _FIGURES.fullmatch(cell.strip()) else None
+
+
 def header_rank(row: Sequence[str], named: Iterable[str] = ()) -> tuple[bool, int]:
     """How much a row looks like the header: whether it has a known name, and how many words."""
-    words = [plain(cell) for cell in row if cell.strip() and not _FIGURES.fullmatch(cell.strip())]
+    words = [word for word in map(_word, row) if word is not None]
     flagged = set(map(plain, named))
     known = sum(word in _KNOWN or word in flagged for word in words)
     return known > 0, len(words) + known

@@ -56,7 +56,7 @@ class _Normaliser:
         self.columns: dict[str, pl.Series] = {}
         # Each holds for as long as its column stays the same object.
         self.coded: dict[str, tuple[pl.Series, Texts]] = {}
-        self.keys: dict[str, tuple[pl.Series, Texts]] = {}  # By role.
+        self.keys: dict[str, Texts] = {}  # By role.
         for name, column in self.written.items():
             if (texts := repeating_texts(column)) is None:
                 self.columns[name] = text_or_numbers(column)
@@ -86,7 +86,7 @@ class _Normaliser:
         made = self._by_role(roles)
         for name, column in context_columns(self.columns, options).items():
             made |= self._context(name, column, roles[column])
-        if options.timezone and "round" in made:
+        if options.timezone and "round" in self.keys:
             self._put_in_zone(made, used, options.timezone)
         if options.keeps_keys:
             keys = (name for name in roles if roles[name] in (*header.KEYS, "issued_at"))
@@ -113,7 +113,7 @@ class _Normaliser:
                 if row not in spoilt:
                     bad_rows[row] = self._blamed(bad_rows[row], row, made, roles)
         cells = Cells(
-            made | {role: keys for role, (seen, keys) in self.keys.items() if seen is made[role]},
+            {**self.keys, **made},
             origins,
             self.source_of,
             self.raw.line_numbers,
@@ -136,8 +136,8 @@ class _Normaliser:
                 self.columns[name] = self.written[name] = column
 
     def _put_in_zone(self, made: dict[str, pl.Series], used: Flags, zone: str) -> None:
-        earlier, later = zones.in_zone(made["round"], zone)
-        if (skipped := earlier.is_null() & made["round"].is_not_null()).any():
+        earlier, later = zones.in_zone(rounds := self.keys["round"].column, zone)
+        if (skipped := earlier.is_null() & rounds.is_not_null()).any():
             numeric = (name for name in made if name not in TIMES and made[name].dtype.is_float())
             given = np.zeros(self.count, bool)
             for name in numeric:
@@ -145,8 +145,9 @@ class _Normaliser:
             used &= given | ~skipped.to_numpy()  # Some exports have an empty row for that hour.
             self._flag(self._round_column(), skipped & pl.Series(given), f"is no time in {zone}")
         others = (*header.KEYS, "expert", *header.LABELS, *header.HUB)
-        keys = pl.DataFrame({name: made[name] for name in others if name in made})
-        made["round"] = zones.by_turns(earlier, later, keys, self.state.repeated_hour)
+        columns = made | {role: texts.column for role, texts in self.keys.items()}
+        keys = pl.DataFrame({name: columns[name] for name in others if name in columns})
+        self.keys["round"] = Texts(zones.by_turns(earlier, later, keys, self.state.repeated_hour))
 
     def _round_column(self) -> str:
         return next(name for name in self.columns if self.state.roles.get(name) == "round")
@@ -259,8 +260,7 @@ class _Normaliser:
             elif role in TIMES:
                 made[role] = self._times(parts, role)
             else:
-                made[role] = (keys := self._names(parts, role)).column
-                self.keys[role] = made[role], keys
+                self.keys[role] = self._names(parts, role)
         for role, given in self.options.columns:  # The round may be one of the times too.
             parts = [
                 name for name in roles if plain(name) == plain(given) and roles[name] == "round"
@@ -301,7 +301,7 @@ class _Normaliser:
     ) -> BadRow:
         """For a row whose only faults are predictions. It counts if another expert's is good."""
         if "value" in made:
-            expert = made["expert"][row] if "expert" in made else None
+            expert = self.keys["expert"][row : row + 1].column[0] if "expert" in self.keys else None
             return msgspec.structs.replace(found, experts=(expert,) if expert else ())
         failed = tuple(name for name, bad in self.failures.items() if bad[row])
         others = (made[n][row] for n in made if roles.get(n) == PREDICTIONS and n not in failed)
@@ -396,18 +396,19 @@ class _Normaliser:
     def _issue_times(self, made: dict[str, pl.Series], used: Flags) -> bool:
         """Make up issued_at for a table with a --delay but no times. True if it counts rounds."""
         delay, state = self.options.parsed_delay(), self.state
-        if not delay or "issued_at" in made or self.options.of_outcomes or not made:
+        if not delay or "issued_at" in made or self.options.of_outcomes or not (made or self.keys):
             return False
         state.numeric_times = not delay.in_seconds
-        if "round" not in made and (delay.in_seconds or "expert" in made):
+        rounds = self.keys.get("round")
+        if rounds is None and (delay.in_seconds or "expert" in self.keys):
             raise InputError("this --delay needs a round column, or issued_at")
-        if delay.in_seconds:
-            made["issued_at"] = Texts(made["round"]).map(dates.round_seconds)
+        if rounds is not None and delay.in_seconds:
+            made["issued_at"] = rounds.map(dates.round_seconds)
             name = self._round_column()
             problem = "is not a date; give --delay as a number of rounds"
-            self._flag(name, made["issued_at"].is_null() & made["round"].is_not_null(), problem)
+            self._flag(name, made["issued_at"].is_null() & rounds.column.is_not_null(), problem)
             return False
-        made["issued_at"] = _round_numbers(made.get("round"), used, state)
+        made["issued_at"] = _round_numbers(None if rounds is None else rounds.column, used, state)
         return True
 
     def _flag_distinct(self, name: str, texts: Texts | None, bad: pl.Series, problem: str) -> None:

@@ -110,7 +110,8 @@ def _read(
 
     def read(numeric: list[str]) -> pl.DataFrame:
         head, separator = data[:65536], state.separator
-        marker = next((m for m in _MARKERS if f"{separator}{m}".encode() in head), None)
+        likely = (m for m in _MARKERS if m[-1].encode() in head)  # One byte is quick to find.
+        marker = next((m for m in likely if f"{separator}{m}".encode() in head), None)
         return pl.read_csv(
             data,
             has_header=False,
