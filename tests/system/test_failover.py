@@ -131,6 +131,7 @@ class Traffic:
 
 
 @pytest.mark.parametrize("how", ["planned", "forced"])
+@pytest.mark.thorough
 def test_nothing_acknowledged_is_lost(servers, serve, how):
     url, client = servers.url, connect(servers.url)
     for task in ("t", JOB_TASK):
@@ -197,6 +198,7 @@ def send(url, timeout=30):
         producer.predictions("r", BOTH)
 
 
+@pytest.mark.thorough
 def test_nothing_is_acknowledged_with_no_replica_unless_the_url_says_so(pair, serve):
     [replica], http = pair.replicas(), serve(pair.url)
     send(pair.url)

@@ -31,6 +31,7 @@ def test_a_seed_decides_the_whole_schedule():
     assert simulate(range(5)) == simulate(range(5))
 
 
+@pytest.mark.thorough
 def test_the_harness_fails_without_the_fencing_check(monkeypatch):
     [fence] = [line for line in commit._SCRIPT.splitlines() if b"~= token" in line]
     script = commit._SCRIPT.replace(fence, b"")
@@ -66,6 +67,7 @@ def test_the_harness_fails_if_rounds_leave_redis_before_their_file_is_written(mo
         simulate(range(200))
 
 
+@pytest.mark.thorough
 def test_a_few_real_faults(server_program):
     quick = ["dropped connections", "kill -9 of Redis", "task made again"]
     assert run_faults(server_program, 3, seed=0, first=quick)["acknowledged events"] > 0

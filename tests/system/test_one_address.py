@@ -149,6 +149,7 @@ def test_a_follower_gives_up_on_a_long_outage(pair):
 
 
 @pytest.mark.parametrize("tasks", [1, 10], ids=["blocking reads", "tracked keys"])
+@pytest.mark.thorough
 def test_every_part_leaves_a_demoted_server(pair, serve, tasks):
     client, http = connect(pair.url), serve(pair.url)
     for name in ["t", *map(str, range(1, tasks))]:
