@@ -17,11 +17,11 @@ passwords: .venv/.has-compose
 	$(BIN)/python deploy/make_env.py
 
 # To be quick, this leaves out most of the longest tests and takes a sample of many cases,
-# and in plain mode only some that need no ledger. The two targets alone take all.
+# and in plain mode only the quickest. The two targets alone take all.
 test: .venv/.has-dev
 	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast \
 		FAST_SAMPLE='--one-in 7' \
-		PLAIN_SAMPLE='-k "misuse or (degenerate and mlpol)"'
+		PLAIN_SAMPLE='-k "test_misuse.py"'
 
 test-fast: .venv/.has-dev kernels
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(FAST_SAMPLE) $(ARGS)
