@@ -78,7 +78,7 @@ def replay(
     )
     settings = settings_for(source.table, options)
 
-    from hedgerow.backtest.engine import replay_in, replay_quickly
+    from hedgerow.backtest.engine import Replayer, replay_in
     from hedgerow.ledger.ledger import Ledger
     from hedgerow.views.report import report_of
     from hedgerow.views.task import Viewer
@@ -90,7 +90,7 @@ def replay(
         if ledger:
             result = replay_in(ledger, source.table, advance, weights=weights)
         else:
-            result = replay_quickly(source.table, settings, advance=advance, weights=weights)
+            result = Replayer(source.table).replay(settings, advance=advance, weights=weights)
     if ledger and report:
         from hedgerow_console.web.report import write_report
 

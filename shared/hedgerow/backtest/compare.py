@@ -97,7 +97,8 @@ def compare_table(
     left_out = sum(one.summary.left_out for one in done.values() if isinstance(one, _Scores))
     if left_out:
         replayer = Replayer(table := without_suspects(table, by_rule["auto"], custom_loss))
-    if isinstance(of_mean := done.setdefault("mean", run("mean")), InputError):
+    done["mean"] = of_mean = run("mean")
+    if isinstance(of_mean, InputError):
         raise of_mean  # What the mean refuses is the table's fault, and not a rule's.
     mean, past = of_mean.summary, OracleData(table, settings, custom_loss)
 

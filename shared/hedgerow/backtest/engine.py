@@ -14,6 +14,7 @@ import numpy as np
 
 from hedgerow.backtest.planning import Planned, Ran, plan_for, run_planned
 from hedgerow.backtest.result import Replay, Rows
+from hedgerow.backtest.row_context import context_rows
 from hedgerow.errors import InputError
 from hedgerow.learning.array_loop import run_arrays
 from hedgerow.learning.groups import KeySums
@@ -22,18 +23,14 @@ from hedgerow.learning.learners import Learners
 from hedgerow.learning.summarise import summarise
 from hedgerow.ledger import statuses as status
 from hedgerow.ledger.ledger import Ledger
-from hedgerow.ledger.round_time import times_of
 from hedgerow.ledger.table_run import Advance as Advance
 from hedgerow.ledger.table_run import run_table
 from hedgerow.mixture import Mixture
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema import limits
-from hedgerow.schema.arrays import Bytes, Floats, Ints
+from hedgerow.schema.arrays import Bytes, Ints
 from hedgerow.schema.codes import combined
-from hedgerow.schema.context import FIRST_NAMED, TIME
-from hedgerow.schema.context_columns import stored_column
 from hedgerow.schema.events import Outcome, encode
-from hedgerow.schema.ids import join_ids
 from hedgerow.schema.issued import Issued
 from hedgerow.schema.matrices import Matrices, as_table
 from hedgerow.schema.schedule import final_outcomes, is_plain
@@ -44,21 +41,8 @@ from hedgerow.schema.texts import codes_of
 from hedgerow.views.curves import Points
 
 
-def replay_quickly(
-    table: Table,
-    settings: Settings,
-    custom_loss: CustomLoss | None = None,
-    advance: Advance | None = None,
-    *,
-    weights: bool = False,
-    goes_on: bool = False,
-) -> Replay:
-    """What `replay_table` gives, by the quickest engine that the table allows."""
-    return Replayer(table).replay(settings, custom_loss, advance, weights=weights, goes_on=goes_on)
-
-
 class Replayer:
-    """Prepares a table once, for any number of rules."""
+    """Gives what `replay_table` does, by the quickest engine that a table allows, for any rule."""
 
     def __init__(self, table: Table) -> None:
         self.table, self._is_matrix = table, _is_matrix(table)
@@ -100,7 +84,7 @@ def _replay_matrix(
     summary.open_rounds = int(np.isnan(table.outcomes).sum())
     summary.notices = _notices(table, range(len(outliers)), outliers)
     resume = partial(_resumed, table, settings, custom_loss, summary.loss)
-    return replace(result, _rows=Rows(table.outcomes.copy), _resume=resume)
+    return replace(result, _resume=resume)
 
 
 def _result_of_plan(table: Table, planned: Planned, ran: Ran, *, weights: bool) -> Replay:
@@ -139,7 +123,7 @@ def replay_matrices(
     if settings.is_bandit or _may_be_refused(given):  # Only the ledger draws, or refuses.
         return replay_in(Ledger(settings), as_table(given), weights=weights)
     learners = Learners(settings, settings.labels, custom_loss)
-    context = _context_of(given)
+    context = context_rows(len(values), given.rounds, given.context)
     learners.context_size = context.shape[1]
     learners.reserve((), settings.experts)
     outputs = np.empty((len(values), learners.output_size(weights=weights)))
@@ -168,16 +152,6 @@ def _resumed(
     if not math.isclose(ledger.summary().loss, loss, rel_tol=1e-6, abs_tol=1e-9):
         raise InputError("the arrays have been changed since they were replayed; replay them again")
     return Mixture.of(ledger)
-
-
-def _context_of(given: Matrices) -> Floats:
-    """Each row's `Round.context`, or no rows if there is nothing to tell."""
-    rows = len(given.values) if given.context or given.rounds else 0
-    context = np.empty((rows, FIRST_NAMED + len(given.context)))
-    context[:, TIME] = times_of(join_ids(given.rounds), rows) if given.rounds else np.nan
-    for slot, (name, column) in enumerate(given.context.items(), FIRST_NAMED):
-        context[:, slot] = stored_column(name, column)
-    return context
 
 
 def replay_table(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.backtest.row_context import context_rows
 from hedgerow.errors import InputError
 from hedgerow.learning.array_loop import read_only
 from hedgerow.learning.joining_loop import SLOT, Plan, run_plan
@@ -11,16 +12,13 @@ from hedgerow.learning.learners import Learners
 from hedgerow.learning.rounds import round_table, rounds_in
 from hedgerow.learning.state import FIRST_KEY
 from hedgerow.ledger.room import Room
-from hedgerow.ledger.round_time import times_of
 from hedgerow.ledger.symbols import Symbols
 from hedgerow.ledger.table_run import Advance
 from hedgerow.rules.custom_loss import CustomLoss
 from hedgerow.schema.arrays import Bytes, Floats, Ints
 from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
 from hedgerow.schema.codes import Codes, by_appearance, combined
-from hedgerow.schema.context import FIRST_NAMED, MOST_NAMES
-from hedgerow.schema.context_columns import stored_column
-from hedgerow.schema.ids import join_ids
+from hedgerow.schema.context import MOST_NAMES
 from hedgerow.schema.schedule import Schedule, round_codes, schedule_of, with_reports_as_rows
 from hedgerow.schema.settings import Settings
 from hedgerow.schema.table import Table
@@ -40,6 +38,7 @@ class Planned(NamedTuple):
     horizons: Texts  # likewise,
     series_of_keys: list[int]  # and from key 0.
     most_open: int
+    context: Floats
 
     def key_names(self) -> list[tuple[str, str]]:
         series, horizons = self.series.column.to_list(), self.horizons.column.to_list()
@@ -81,6 +80,7 @@ def plan_for(table: Table) -> Planned | None:
         horizons,
         of_keys,
         _most_open(schedule, rounds, count),
+        context_rows(count, table.rounds, table.context),
     )
 
 
@@ -106,14 +106,12 @@ def run_planned(
     if not _suits(planned, settings):
         return None
     learners, count = Learners(settings, settings.labels, custom_loss), len(table.predictions)
-    learners.context_size = FIRST_NAMED + len(table.context)
+    learners.context_size = planned.context.shape[1]
     learners.reserve(planned.series_of_keys, table.experts)
     slots = np.zeros(planned.most_open + 2, SLOT)
     slots["next"][:-1] = np.arange(1, len(slots))
     learners.fit_rounds(open := round_table(learners.round_columns(len(slots))))
     open.columns["predictions"].fill(np.nan)
-    places, ids = Texts.of(table.rounds).coded
-    named = [stored_column(name, column) for name, column in table.context.items()]
     plan = Plan(
         rows=rows,
         steps=steps,
@@ -122,8 +120,7 @@ def run_planned(
         outcomes=read_only(table.outcomes),
         keys=planned.keys,
         rounds=read_only(planned.rounds.numbers),
-        times=times_of(join_ids(Texts(ids.fill_null(""))), len(ids))[places],
-        context=np.column_stack(named) if named else np.zeros((0, 0)),
+        context=planned.context,
         outputs=np.full((count, learners.output_size(weights=weights)), np.nan),
         waiting=np.zeros(planned.rounds.size, np.int64),
         open=rounds_in(open),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hedgerow.backtest.engine import replay_matrices, replay_quickly
+from hedgerow.backtest.engine import Replayer, replay_matrices
 from hedgerow.backtest.result import Replay
 from hedgerow.rules.custom_loss import LossOption, split_loss
 from hedgerow.schema.matrices import read_matrices
@@ -52,7 +52,7 @@ def replay(
         how = inputs.read_options(reading)
         source, keys = inputs.read_input(predictions, outcomes, options, how, context)
         settings = tables.settings_for(source.table, options | {"experts": experts})
-        result = replay_quickly(source.table, settings, custom_loss, weights=weights, goes_on=True)
+        result = Replayer(source.table).replay(settings, custom_loss, weights=weights, goes_on=True)
         result = replace(result, notes=source.notes, _reading=reading)
         known = final_outcomes(source.table)
     else:

@@ -19,8 +19,7 @@ from hedgerow.learning.steps import issue_with, settle
 from hedgerow.learning.touching import FEW_KEYS, LOOK_AHEAD, touch_key, touch_round
 from hedgerow.learning.validation import usable_outcome
 from hedgerow.schema.arrays import Bytes, Floats, Ints, Records
-from hedgerow.schema.blocks import PREDICT, REVISE, SETTLE
-from hedgerow.schema.context import FIRST_NAMED, TIME
+from hedgerow.schema.blocks import PREDICT, SETTLE
 
 _NONE: Final = 0  # Slots count from 1.
 _SETTLED: Final = -1
@@ -31,7 +30,7 @@ class Plan(Struct):
     """A table's events in order, and room for the rounds that are open."""
 
     rows: Ints
-    steps: Bytes
+    steps: Bytes  # No step is a revision.
     statuses: Bytes  # Written, where an outcome was unmatched or something was set aside.
 
     # For each row:
@@ -39,8 +38,7 @@ class Plan(Struct):
     outcomes: Floats
     keys: Ints
     rounds: Ints  # The same for the rows that one outcome settles.
-    times: Floats
-    context: Floats  # The named part, if there is any.
+    context: Floats
     outputs: Floats
 
     waiting: Ints  # For each of those rounds, its first slot. Zeros at first.
@@ -55,7 +53,7 @@ def run_plan(learning: Learning, plan: Plan, start: int, stop: int) -> bool:
         if event % LOOK_AHEAD == 0 and len(learning.keys) > FEW_KEYS:
             _look_ahead(learning, plan, event, min(event + LOOK_AHEAD, stop))
         row, step = plan.rows[event], plan.steps[event]
-        if step & REVISE or plan.waiting[plan.rounds[row]] == _SETTLED:
+        if plan.waiting[plan.rounds[row]] == _SETTLED:
             return False
         if step & PREDICT and not _forecast(learning, plan, row):
             return False
@@ -73,7 +71,7 @@ def _look_ahead(learning: Learning, plan: Plan, start: int, stop: int) -> None:
         row = plan.rows[event]
         summed += plan.keys[row] + plan.waiting[plan.rounds[row]]
         if plan.steps[event] & PREDICT:
-            summed += plan.numbers[row, 0] + plan.outputs[row, 0] + plan.times[row]
+            summed += plan.numbers[row, 0] + plan.outputs[row, 0] + plan.context[row, 0]
         else:
             summed += plan.outcomes[row]
     for event in range(start, stop):
@@ -107,9 +105,7 @@ def _forecast(learning: Learning, plan: Plan, row: int) -> bool:
         slots[last].next = slot
     slots[0].next = slots[slot].next
     slots[slot].key, slots[slot].learnt, slots[slot].next = key, learning.totals.learnt, _NONE
-    round.context[TIME] = plan.times[row]
-    if len(plan.context):
-        copy(plan.context[row], round.context[FIRST_NAMED:])
+    copy(plan.context[row], round.context)
     issue_with(None, learning, key, plan.open, slot)
     write_output(learning, round, plan.outputs[row])
     return True

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hedgerow.jit import entry, inlined, kernel
-from hedgerow.learning.touching import FEW_KEYS, touch_key, touch_round
+from hedgerow.learning.touching import FEW_KEYS, LOOK_AHEAD, touch_key, touch_round
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
 from hedgerow.ledger.open_rounds import FREE, NO_ROW, next_of_id, take_id
@@ -30,7 +30,7 @@ def apply_batch(state: LedgerState, batch: EventBatch) -> bool:
         if row != NO_ROW:
             take_id(state.open, row, state.round_id)
         else:
-            if cursor.event % log.LOOK_AHEAD == 1:
+            if cursor.event % LOOK_AHEAD == 1:
                 _look_ahead(state, batch)
             series = batch.events[cursor.event].series
             next_text = read_id(state.round_id, series, batch.ids, cursor.text)
@@ -85,11 +85,11 @@ def _take_first_spelling(state: LedgerState, place: int) -> None:
 @kernel
 def _look_ahead(state: LedgerState, batch: EventBatch) -> None:
     first, text = state.cursor.event, state.cursor.text
-    for index in range(first, min(first + log.LOOK_AHEAD, len(batch.events))):
+    for index in range(first, min(first + LOOK_AHEAD, len(batch.events))):
         text = read_id(state.round_id, batch.events[index].series, batch.ids, text)
         state.history.upcoming[index - first] = state.round_id.info.hash
     if len(state.learning.keys) > FEW_KEYS:
-        _touch_rounds(state, batch, min(log.LOOK_AHEAD, len(batch.events) - first))
+        _touch_rounds(state, batch, min(LOOK_AHEAD, len(batch.events) - first))
     log.touch_upcoming(state.history)
 
 

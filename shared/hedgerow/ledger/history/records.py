@@ -19,6 +19,7 @@ import numpy as np
 from hedgerow.jit import Struct, copy, entry, expanded, fill, inlined, kernel, named_fields
 from hedgerow.learning.outputs import HEAD_SIZE, read_forecast, write_forecast
 from hedgerow.learning.roles import BACKTEST, ROLE
+from hedgerow.learning.touching import LOOK_AHEAD
 from hedgerow.learning.validation import usable
 from hedgerow.ledger.history.weights import role_and_weight, stored_weight
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, store_id
@@ -31,7 +32,6 @@ NOWHERE: Final = -1
 NEVER: Final = 2**62
 ROUND: Final = 0  # The fingerprint of a record that is not a marker.
 ANNOTATION: Final = 2  # That of every annotation. Those of other markers are odd.
-LOOK_AHEAD: Final = 32  # Rounds.
 
 # How a part differs from the version before.
 NEW: Final = 0

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.errors import StateError
-from hedgerow.ledger.history.records import LOG, LOOK_AHEAD, History, reindex
+from hedgerow.learning.touching import LOOK_AHEAD
+from hedgerow.ledger.history.records import LOG, History, reindex
 from hedgerow.ledger.round_id import new_round_id
 from hedgerow.schema.arrays import Ints, new_record
 
