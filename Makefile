@@ -16,12 +16,12 @@ demo: install
 passwords: .venv/.has-compose
 	$(BIN)/python deploy/make_env.py
 
-# To be quick, this leaves out most of the longest tests and takes a sample of many cases,
-# and in plain mode only the quickest. The two targets alone take all.
+# To be quick, this takes a sample of the cases of the longest tests, and in plain mode only some
+# that need no ledger, which takes minutes to compile. The two targets alone take all.
 test: .venv/.has-dev
 	$(MAKE) --no-print-directory --output-sync -j3 lint test-plain test-fast \
-		FAST_SAMPLE='--one-in 7' \
-		PLAIN_SAMPLE='-k "test_misuse.py"'
+		FAST_SAMPLE='--one-in 5' \
+		PLAIN_SAMPLE='--one-in 11 -k "misuse or degenerate or recalibrated or useless or to_trust"'
 
 test-fast: .venv/.has-dev kernels
 	$(BIN)/pytest -q --numprocesses 3 --dist worksteal $(FAST_SAMPLE) $(ARGS)

@@ -75,7 +75,7 @@ def panel_rows(options):
     show_row("Its peak memory", f"{peak:,.0f} MiB", "at most 385 MiB", peak <= 385)
     rate, peak = in_new_process(replay_panel, 10 * SERIES)
     figure, work = f"{10 * ROWS / rate:.1f} s", "Ten times the series"
-    show_ratio(work, figure, 10 * auto / rate, "as long", round(10 * _LEVEL), peak, at_most=True)
+    show_ratio(work, figure, 10 * auto / rate, "as long", 10, peak, at_most=True)
     fed = list(map(feed_panel, range(options.runs)))
     work = "The panel fed to the service, archive on"
     show_rates(work, fed, [auto], "its replay", 0.5, worker_peaks[-1])

@@ -13,7 +13,7 @@ import polars as pl
 
 import hedgerow
 from harness import make_data
-from hedgerow.backtest.engine import replay_quickly
+from hedgerow.backtest.engine import Replayer
 from hedgerow.tables import ReadOptions, read_table, settings_for
 from hedgerow.tables.baselines import with_baselines
 from hedgerow_console.terminal.export import write_replay
@@ -112,7 +112,7 @@ def frame(table, folder, in_pandas=False):
 
 def out(table, folder):
     source = text(table, folder)[0]()
-    result = replay_quickly(source.table, settings_for(source.table, {"rule": "mlpol"}))
+    result = Replayer(source.table).replay(settings_for(source.table, {"rule": "mlpol"}))
     write = partial(write_replay, folder / "out.csv", source, result)
     write()
     return write, partial(pl.read_csv, folder / "out.csv")

@@ -30,15 +30,10 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """Each test keeps different cases, so that together they still cover every rule and kind."""
-    if (most := config.getoption("--one-in")) == 1:
-        return
-    kept = []
+    stride, kept = config.getoption("--one-in"), []
     for number, (_, group) in enumerate(groupby(items, lambda item: item.nodeid.split("[")[0])):
         cases = list(group)
-        # An odd stride takes some of both servers' cases.
-        stride = min(most, len(cases) // 2 | 1)
-        is_long = cases[0].get_closest_marker("thorough")
-        kept += cases[1:][-1:] if is_long else cases[number % stride :: stride]
+        kept += cases[number % stride :: stride] if len(cases) > 11 else cases
     items[:] = kept
 
 

@@ -17,7 +17,6 @@ EVEN_INTERVAL_SCORES = {"frankfurt_rain": 12.45, "victoria_load": 2026, "epf_mar
 
 
 @pytest.mark.parametrize(("folder", "count", "most"), [("data", 7, 0.85), ("more-data", 9, 0.73)])
-@pytest.mark.thorough
 def test_it_beats_the_mean_and_never_loses_much_to_it(shared, folder, count, most):
     tables = read_folder(shared / folder)
     ratios = [accuracy.ratio(table, LOSSES.get(name)) for name, table in tables.items()]

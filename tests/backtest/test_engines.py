@@ -6,7 +6,7 @@ import pytest
 
 from hedgerow import replay
 from hedgerow.backtest import engine
-from hedgerow.backtest.engine import replay_quickly, replay_table
+from hedgerow.backtest.engine import Replayer, replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from support.helpers import make_data
@@ -46,7 +46,7 @@ def test_the_array_loop_names_the_outliers_that_the_ledger_would(monkeypatch):
     table.outcomes[[100, 300]] = table.predictions[[150, 200], 2] = 1e6
     expected = replay_table(table, make_settings())
     monkeypatch.delattr(engine, "Ledger")
-    found = replay_quickly(table, make_settings())
+    found = Replayer(table).replay(make_settings())
     assert [notice.event[27:31] for notice in found.summary.notices] == ["r150", "r200", "r300"]
     assert found.summary.notices == expected.summary.notices
     np.testing.assert_array_equal(found.forecasts, expected.forecasts)
@@ -57,5 +57,5 @@ def test_a_table_that_needs_the_ledger_is_not_first_run_as_arrays(cells, monkeyp
     table = plain_table(20)
     table.predictions[cells[:2]] = cells[2]
     monkeypatch.delattr(engine, "run_arrays")
-    summary = replay_quickly(table, make_settings()).summary
+    summary = Replayer(table).replay(make_settings()).summary
     assert summary.unusable + summary.unmatched == 1

@@ -74,7 +74,7 @@ def both(monkeypatch):
             engine, "Ledger", lambda *given: ledgers.append(Ledger(*given)) or ledgers[-1]
         )
         shares = []
-        found = engine.replay_quickly(table, settings, advance=shares.append, weights=True)
+        found = engine.Replayer(table).replay(settings, advance=shares.append, weights=True)
         for name in ("forecasts", "lower", "upper", "corrections", "row_weights"):
             np.testing.assert_equal(getattr(found, name), getattr(expected, name))
         assert msgspec.to_builtins(found.summary) == msgspec.to_builtins(expected.summary)
@@ -137,4 +137,4 @@ def test_repeats_that_come_last_do_not_leave_it_short_of_room(both):
 def test_what_the_ledger_refuses_is_still_refused(changes, options, cause):
     table = small(**changes)
     with pytest.raises(InputError, match=cause):
-        engine.replay_quickly(table, settings_for(table, options))
+        engine.Replayer(table).replay(settings_for(table, options))

@@ -6,13 +6,10 @@ import sys
 import threading
 from pathlib import Path
 
-import pytest
-
 from hedgerow_producer.transport.connection import connect
 from hedgerow_worker.worker import Worker
 
 
-@pytest.mark.thorough
 def test_schemathesis_finds_nothing(serve, own_real_url, tmp_path):
     api, worker = serve(own_real_url, "secret"), Worker(connect(own_real_url))
     bearer = "Authorization: Bearer secret"

@@ -16,7 +16,6 @@ from support.browsing import HOSTILE, browser, expect, page, painted, soon
 from support.helpers import make_data, outcome, prediction, predictions, working, xadd
 
 
-@pytest.mark.thorough
 def test_a_task_appears_and_its_page_follows_the_feed(page, soon, own_real_url, serve):
     client = connect(own_real_url)
     page.goto(str(serve(own_real_url).base_url))
@@ -54,7 +53,6 @@ def test_a_task_appears_and_its_page_follows_the_feed(page, soon, own_real_url, 
     assert painted(page, "weights", "c0") > 1000
 
 
-@pytest.mark.thorough
 def test_one_series_is_found_among_100_000(page, soon, own_real_url, serve):
     count, address = 100_000, serve(own_real_url).base_url
     numbers = np.arange(count, dtype=float)
@@ -161,7 +159,6 @@ def test_signing_out_of_one_server_leaves_another_on_the_same_host(page, soon, o
     soon(".welcome h2").to_have_text("There are no tasks yet")
 
 
-@pytest.mark.thorough
 def test_the_api_page_describes_each_setting(page, own_real_url, serve):
     page.goto(f"{serve(own_real_url).base_url}/docs")
     schemas = page.request.get(page.url.replace("/docs", "/openapi.json")).json()["components"]

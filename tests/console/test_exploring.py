@@ -71,7 +71,6 @@ def test_a_series_picked_while_the_network_is_down_never_shows_anothers_numbers(
     soon(".picker input").to_have_value("down · horizon 2")
 
 
-@pytest.mark.thorough
 def test_a_score_by_series_or_horizon_is_a_click_from_its_chart(page, soon, live):
     soon(".picker input").to_have_value("up · horizon 1")
     for name, shown in (("2", "up · horizon 2"), ("down", "down · horizon 2")):
@@ -119,7 +118,6 @@ def test_an_expert_is_changed_from_its_row_and_the_charts_and_verdict_follow(pag
     assert min(painted(page, card, "warn") for card in ("forecasts", "weights", "regret")) > 50
 
 
-@pytest.mark.thorough
 def test_a_task_that_is_made_again_as_another_kind_is_drawn_afresh(page, soon, live):
     soon(figure(1)).to_have_text("1,499.0")
     for settings, value, happened in (

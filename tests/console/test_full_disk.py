@@ -35,7 +35,6 @@ def fill(path):
         path.write_bytes(bytes(2**20))
 
 
-@pytest.mark.thorough
 def test_up_names_a_full_disk(server_program, tmp_path):
     up = [*HEDGEROW, "up", f"--data={tmp_path}", "--port=0", "--metrics-port=0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -59,7 +59,6 @@ def serving(*arguments, **options):
             yield process, http, logged
 
 
-@pytest.mark.thorough
 def test_french_load_end_to_end(shared, url):
     path = shared / "data" / "french_load.csv"
     table = np.loadtxt(path, delimiter=",", skiprows=1)
@@ -77,7 +76,6 @@ def test_french_load_end_to_end(shared, url):
         )
 
 
-@pytest.mark.thorough
 def test_sigterm_stops_a_worker_cleanly_and_frees_its_tasks(url, client):
     create_task(client, "t", make_settings())
     with started("worker", "--redis", url) as (worker, _):
@@ -87,7 +85,6 @@ def test_sigterm_stops_a_worker_cleanly_and_frees_its_tasks(url, client):
     assert read_status(client, "t").worker is None
 
 
-@pytest.mark.thorough
 def test_kill_9_mid_stream_leaves_one_final_forecast_per_round(url, client):
     rounds, delay, names = 30_000, 7, list("abcde")
     values, outcomes = make_data(rounds, 5)
@@ -167,7 +164,6 @@ def any_running(pids):
     return any(not state.startswith("Z") for state in states)
 
 
-@pytest.mark.thorough
 def test_up_restarts_its_parts_and_they_do_not_outlive_it(server_program):
     if not shutil.which("ps"):
         pytest.skip("ps is not installed")
@@ -222,7 +218,6 @@ def test_serve_needs_the_token_and_logs_none():
 @pytest.mark.parametrize(
     "command", ["up --in-memory", "demo --forever", "demo --forever --no-token"]
 )
-@pytest.mark.thorough
 def test_every_port_needs_a_token_unless_told_otherwise(command, run):
     screen, terminal = pty.openpty()
     words = [*HEDGEROW, *command.split(), "--port=0", "--metrics-port=0"]
@@ -251,7 +246,6 @@ def test_every_port_needs_a_token_unless_told_otherwise(command, run):
         assert ("simulated-load" in run("task", "list")) == command.startswith("demo")
 
 
-@pytest.mark.thorough
 def test_up_without_redis_gives_the_install_line_or_runs_in_memory(monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     assert "apt install redis-server" in run_cli("up", code=1).stderr
@@ -261,7 +255,6 @@ def test_up_without_redis_gives_the_install_line_or_runs_in_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("server", ["embedded fakeredis", "temporary"])
-@pytest.mark.thorough
 def test_the_demos_weights_follow_the_best_expert(server, request, monkeypatch):
     if server == "temporary":
         request.getfixturevalue("server_program")

@@ -71,7 +71,6 @@ def page(browser, address):
         yield page
 
 
-@pytest.mark.thorough
 def test_the_address_signs_in_and_nothing_leaves_the_prefix(page, address, client, tmp_path):
     xadd(client, "load", predictions("r", BOTH), outcome("r", 1))
     page.goto(f"{address}#/tasks/load?token={quote(TOKEN, safe='')}")
@@ -107,7 +106,6 @@ def test_the_address_signs_in_and_nothing_leaves_the_prefix(page, address, clien
     assert "given []" in page.goto(f"https://{urlsplit(address).netloc}/other").text()
 
 
-@pytest.mark.thorough
 def test_the_form_signs_in_at_the_bare_prefix_after_a_wrong_token(page, address):
     page.goto(f"{address.rstrip('/')}#/?token=wrong")
     page.get_by_label("Token").fill(TOKEN)

@@ -69,7 +69,6 @@ def test_a_replays_report_opens_offline_with_names_as_text(page, hostile_file, t
     assert total == pytest.approx(forecasts[-3], abs=0.005)
 
 
-@pytest.mark.thorough
 def test_a_comparisons_report_ranks_the_rules(page, hostile_file, tmp_path):
     done = run_cli("compare", hostile_file[0], "--json", "--report", tmp_path / "report.html")
     rules = json.loads(done.stdout)["rules"]
@@ -160,7 +159,6 @@ def test_regret_names_whom_it_is_to(page, show):
 
 
 @pytest.mark.parametrize("command", ["replay", "compare"])
-@pytest.mark.thorough
 def test_a_report_tells_of_bad_rows_and_missing_horizons(page, tmp_path, command):
     lines = "".join(f"{n // 2},{n % 2},1.{n // 2},1,{'2' * (n % 2)}\n" for n in range(40))
     (file := tmp_path / "in.csv").write_text(f"round,horizon,outcome,a,b\n{lines}20,1,what,1,2\n")

@@ -74,7 +74,6 @@ def test_a_damaged_file_is_compiled_again(tmp_path, monkeypatch, capsys, suffix,
     assert file.read_bytes() != damaged
 
 
-@pytest.mark.thorough
 def test_an_edit_in_any_folder_of_the_package_is_noticed(tmp_path):
     skipped = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(hedgerow.__file__).parent, tmp_path / "hedgerow", ignore=skipped)

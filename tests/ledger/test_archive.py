@@ -81,7 +81,6 @@ def lived_twice(seed, length=40):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.thorough
 def test_an_archived_round_acts_and_reads_as_it_would_have_in_memory(seed):
     whole, small = lived_twice(seed)
     assert results(small) == results(whole)

@@ -51,7 +51,6 @@ def table_of(events, name, kind, labels):
 
 @pytest.mark.parametrize("archived", [False, True])
 @pytest.mark.parametrize(("rule", "kind"), CASES)
-@pytest.mark.thorough
 def test_the_task_learns_as_if_the_expert_had_been_there_and_its_scores_stand(rule, kind, archived):
     life = [one for one in corrected(make_life(kind, 4, 24)) if one["type"] != "prediction"]
     past, future = life[:-12], life[-12:]  # Some rounds are still open.

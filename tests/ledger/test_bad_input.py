@@ -83,7 +83,6 @@ def used_ledger(rng, kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
-@pytest.mark.thorough
 def test_hostile_entries_are_rejected_under_a_cap_on_memory():
     printed = subprocess.check_output([sys.executable, hostile.__file__], timeout=120)
     cases = [case for by_name in hostile.CASES.values() for case in by_name.values()]

@@ -148,7 +148,6 @@ def live_through(bench, seed, between=lambda: None):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.thorough
 def test_restarts_sealing_and_rebuilds_change_nothing(seed):
     plain, restarted, rebuilt = bandit(), bandit(archived=True, history_bytes=4096), bandit()
     expected, turns = live_through(plain, seed), iter(range(150))

@@ -68,7 +68,6 @@ def rebuilt(bench, **changes):
     return bench.ledger.summary()
 
 
-@pytest.mark.thorough
 def test_experts_who_are_replaced_free_their_places():
     bench, events = Bench(archived=True), list(passing_experts(2200))
     for start in range(0, len(events), 400):

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from hedgerow import Mixture, compare, replay
-from hedgerow.backtest.engine import replay_quickly, replay_table
+from hedgerow.backtest.engine import Replayer, replay_table
 from hedgerow.backtest.from_history import history_table, long_frames
 from hedgerow.errors import InputError
 from hedgerow.ledger.rebuild.relearn import Relearner
@@ -254,7 +254,7 @@ def test_files_and_frames(frame, tmp_path):
     for path in tmp_path.iterdir():
         table = read_table(path, read_options=ReadOptions(context=tuple(COLUMNS))).table
         assert table.experts == list(BOTH)
-        for engine in (replay_quickly, replay_table):
+        for engine in (lambda table, settings: Replayer(table).replay(settings), replay_table):
             assert engine(table, settings_for(table, TELLTALE)).forecasts == told()
     for given in (frame, pd.DataFrame(frame.to_dict(as_series=False))):
         assert replay(given, context=list(COLUMNS), **TELLTALE).forecasts == told()

@@ -90,7 +90,6 @@ def test_a_pinned_expert_takes_its_weight_and_the_rule_blends_the_rest(rule, kin
 
 @pytest.mark.parametrize("archived", [False, True])
 @pytest.mark.parametrize(("rule", "kind"), CASES)
-@pytest.mark.thorough
 def test_changes_survive_restarts_and_a_rebuild_learns_the_same(rule, kind, archived):
     options = {"rule": rule, "kind": kind, "archived": archived}
     options |= {"history_bytes": 2**15} if archived else {}

@@ -96,7 +96,6 @@ def unused_keys(client, keys):
     }
 
 
-@pytest.mark.thorough
 def test_tasks_in_redis(client, folder, expected):
     load_redis(client, unpacked(folder / "redis.msgpack.gz"))
     tasks = {task: task_settings(client, task) for task in list_tasks(client)}
@@ -133,7 +132,6 @@ def test_a_saved_mixture(folder, expected, kind, tmp_path):
     assert forecasts == close_to(go_on(always_new, range(30, 34)))
 
 
-@pytest.mark.thorough
 def test_an_export(url, client, live, folder, tmp_path):
     """That of format 2 has partitions, archived rounds, dropped experts and parked series."""
     (path := tmp_path / "t.hedgerow").write_bytes(unzipped(folder / "task.hedgerow.gz"))

@@ -38,7 +38,6 @@ def test_the_ledger_agrees_with_the_model(seed):
 
 
 @pytest.mark.parametrize("seed", range(8 * len(FULL_RULES)))
-@pytest.mark.thorough
 def test_batches_and_restarts_change_nothing(seed):
     rng = random.Random(seed)
     options = {

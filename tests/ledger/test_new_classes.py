@@ -29,7 +29,6 @@ def classifiers(rounds, seed=0):
 
 @pytest.mark.parametrize("archived", [False, True])
 @pytest.mark.parametrize("rule", SUITED)
-@pytest.mark.thorough
 def test_it_scores_every_round_as_a_task_that_declared_them_does(rule, archived):
     options = {"rule": rule, "archived": archived, "history_bytes": 2**12 if archived else 2**24}
     growing, declared = Bench(kind="probabilities", **options), Bench(classes=CLASSES, **options)

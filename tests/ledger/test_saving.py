@@ -29,7 +29,6 @@ def test_a_commit_follows_the_batch_not_the_task():
     assert large.commit() < 1.1 * small.commit() < 8800
 
 
-@pytest.mark.thorough
 def test_what_is_stored_and_held_levels_off():
     rng = np.random.default_rng(0)
     bench = Bench(archived=True, history_bytes=100_000, rule="mlpol")

@@ -141,7 +141,6 @@ def test_what_one_saves_the_other_loads(live, worker, files, tmp_path):
     assert written.select(pl.sum_horizontal("^weight_.*$")).to_numpy() == pytest.approx(1)
 
 
-@pytest.mark.thorough
 def test_a_mixture_brings_a_tasks_archive_along(live, url, files, tmp_path, monkeypatch):
     monkeypatch.setenv(ARCHIVE_VARIABLE, str(folder := tmp_path / "archive"))
     live("task", "create", "t", "--set", "history_bytes=16384")
@@ -167,7 +166,6 @@ def test_a_task_with_unread_events_or_partitions_is_no_mixture(live, files, tmp_
             Mixture.load(tmp_path / name)
 
 
-@pytest.mark.thorough
 def test_an_exported_table_has_real_times_and_replays_as_it_ran(live, worker, files, tmp_path):
     began = datetime.now(UTC) - timedelta(seconds=1)
     for file in files:
@@ -249,7 +247,6 @@ def test_actuals_may_come_beside_their_forecasts_and_those_beside_an_empty_colum
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_ndjson])
-@pytest.mark.thorough
 def test_a_large_file_of_actuals_beside_their_forecasts_is_read_as_a_small_one(
     write, live, worker, files, tmp_path, monkeypatch
 ):

@@ -129,7 +129,6 @@ def test_flags_that_do_not_fit_are_refused(arguments, problem, live):
     assert problem in live("feed", "t", *arguments, code=1)
 
 
-@pytest.mark.thorough
 def test_each_real_set_fed_live_ends_with_the_loss_of_its_replay(shared, own_real_url, run):
     client = connect(own_real_url)
     sets = [path for path in shared.glob("data/*.csv*") if "outcomes" not in path.name]

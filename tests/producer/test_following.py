@@ -164,7 +164,6 @@ def test_a_wide_row_may_get_its_outcome_from_a_later_row(client, url, log):
 
 
 @pytest.mark.parametrize("shape", ["wide", "series"])
-@pytest.mark.thorough
 def test_outcomes_may_grow_in_a_file_of_their_own(shape, client, url, log):
     header, lines = lines_of(shape)
     keys, apart, rng = 1 + (shape == "series"), log.with_name("outcomes.csv"), random.Random(1)
@@ -186,7 +185,6 @@ def test_outcomes_may_grow_in_a_file_of_their_own(shape, client, url, log):
     assert_as_replayed(client, table_of(log.parent, header, lines))
 
 
-@pytest.mark.thorough
 def test_a_bare_series_is_forecast_a_round_ahead_through_restarts(client, url, log):
     lines = [f"2024-01-{day:02},{day % 7 + day / 10}\n" for day in range(1, 30)]
     append(log, "date,visits\n" + "".join(lines[:14]))

@@ -105,7 +105,6 @@ def test_a_mixture_keeps_a_change_that_came_before_its_kind_was_known():
         mix.choose(["b"])
 
 
-@pytest.mark.thorough
 def test_a_change_waits_for_a_worker_and_survives_its_death_once(client, url, api):
     create_task(client, "t", make_settings(rule="mean", experts="a,b"))
     retried = {"json": {"type": "pause", "expert": "b"}, "headers": {"Idempotency-Key": "1"}}
@@ -172,7 +171,6 @@ def test_a_retired_expert_is_not_reported_as_missing(client, url, worker):
 
 
 @pytest.mark.parametrize("how", ["python", "command", "http"])
-@pytest.mark.thorough
 def test_a_backtest_earns_a_new_expert_its_weight(client, url, worker, live, api, tmp_path, how):
     values, outcomes = make_data(300, 3)
     rounds, series = np.arange(300) // 3, SERIES * 100
@@ -243,7 +241,6 @@ def test_a_null_forecast_comes_with_its_reason(client, api, worker):
 
 @pytest.mark.parametrize("_server", ["real"], indirect=True)
 @pytest.mark.parametrize("flags", [[], ["--follow"]])
-@pytest.mark.thorough
 def test_a_fed_task_takes_the_classes_of_later_files(client, worker, url, tmp_path, flags):
     for round, classes in enumerate(["xy", "yz"]):
         lines = "".join(f"{round},a,{name},0.5,{classes[1]}\n" for name in classes)

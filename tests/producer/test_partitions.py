@@ -236,7 +236,6 @@ def test_metrics_count_a_task_once_across_workers(client, url):
     assert settled == [2 * ROUNDS * len(SERIES)] * 2
 
 
-@pytest.mark.thorough
 def test_jobs_cover_every_partition(both, client):
     def results(kind, **options):
         jobs = [start_task_job(client, kind, task, options) for task in TASKS]
@@ -258,7 +257,6 @@ def test_jobs_cover_every_partition(both, client):
     assert merged["oracles"]["convex"]["loss"] <= exact["oracles"]["convex"]["loss"]
 
 
-@pytest.mark.thorough
 def test_export_import_and_delete_take_every_partition(client, url, live, tmp_path):
     lived(client, url, rule="ewa")
     work(worker := Worker(client))

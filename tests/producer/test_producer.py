@@ -203,7 +203,6 @@ def test_blocks_and_events_keep_their_order_and_share_rounds(url, client, worker
     assert read_status(client, "t").loss == 18
 
 
-@pytest.mark.thorough
 def test_a_table_longer_than_the_history_is_still_recognised(url, client, worker):
     create_task(client, "t", make_settings(history_bytes=1024))
     table = Table(["a", "b"], list(map(str, range(5000))), *make_data(5000, 2))

@@ -105,7 +105,6 @@ def test_the_regret_never_passes_the_bound(rule):
 
 @pytest.mark.parametrize("term", BoundTerms.__struct_fields__)
 @pytest.mark.parametrize("rules", [("self-tuned", "fixed", "hasty"), ("auto", "convex")], ids=str)
-@pytest.mark.thorough
 def test_no_term_can_be_left_out(rules, term):
     summaries = [one for rule in rules for seed in SEEDS for one in play(rule, seed).summaries]
     without = [one.regret_bound - getattr(one.bound_terms, term) for one in summaries]

@@ -144,7 +144,6 @@ def test_the_alerts_use_metrics_that_exist():
 
 
 @pytest.mark.parametrize("_server", ["real"], indirect=True)
-@pytest.mark.thorough
 def test_every_panel_gets_data_from_a_prometheus_that_scrapes_a_worker(
     client, worker, compose, tmp_path, monkeypatch
 ):

@@ -31,7 +31,6 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-@pytest.mark.thorough
 def test_the_readmes_commands_and_programs_work(url, worker, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HEDGEROW_REDIS_URL", url)

@@ -131,7 +131,6 @@ class Traffic:
 
 
 @pytest.mark.parametrize("how", ["planned", "forced"])
-@pytest.mark.thorough
 def test_nothing_acknowledged_is_lost(servers, serve, how):
     url, client = servers.url, connect(servers.url)
     for task in ("t", JOB_TASK):
@@ -168,7 +167,6 @@ def test_nothing_acknowledged_is_lost(servers, serve, how):
     assert traffic.consumed == final_forecasts(client, "t")[:-1]
 
 
-@pytest.mark.thorough
 def test_writes_go_on_without_one_replica_of_two(servers, monkeypatch):
     monkeypatch.setattr(replicas, "_FRESH_SECONDS", 1000)  # Only a failed write makes it ask.
     with Producer("t", servers.url) as producer:
@@ -198,7 +196,6 @@ def send(url, timeout=30):
         producer.predictions("r", BOTH)
 
 
-@pytest.mark.thorough
 def test_nothing_is_acknowledged_with_no_replica_unless_the_url_says_so(pair, serve):
     [replica], http = pair.replicas(), serve(pair.url)
     send(pair.url)

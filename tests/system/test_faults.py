@@ -26,12 +26,10 @@ def test_simulated_schedules_equal_an_undisturbed_run():
     assert counts["changes sent again"]
 
 
-@pytest.mark.thorough
 def test_a_seed_decides_the_whole_schedule():
     assert simulate(range(5)) == simulate(range(5))
 
 
-@pytest.mark.thorough
 def test_the_harness_fails_without_the_fencing_check(monkeypatch):
     [fence] = [line for line in commit._SCRIPT.splitlines() if b"~= token" in line]
     script = commit._SCRIPT.replace(fence, b"")
@@ -52,14 +50,12 @@ def test_the_harness_fails_without_the_repeat_check(monkeypatch):
         simulate(range(200))
 
 
-@pytest.mark.thorough
 def test_the_harness_fails_if_a_producer_takes_silence_for_success(monkeypatch):
     monkeypatch.setattr("faults.simulation._delivered", lambda *given: _delivered(*given) or True)
     with pytest.raises(Violation, match="acknowledged events missing"):
         simulate(range(200))
 
 
-@pytest.mark.thorough
 def test_the_harness_fails_if_rounds_leave_redis_before_their_file_is_written(monkeypatch):
     write = Archiver._write
     monkeypatch.setattr(Archiver, "_write", lambda self, due: (due, write(self, due)[1]))
@@ -67,7 +63,6 @@ def test_the_harness_fails_if_rounds_leave_redis_before_their_file_is_written(mo
         simulate(range(200))
 
 
-@pytest.mark.thorough
 def test_a_few_real_faults(server_program):
     quick = ["dropped connections", "kill -9 of Redis", "task made again"]
     assert run_faults(server_program, 3, seed=0, first=quick)["acknowledged events"] > 0

@@ -149,7 +149,6 @@ def test_a_follower_gives_up_on_a_long_outage(pair):
 
 
 @pytest.mark.parametrize("tasks", [1, 10], ids=["blocking reads", "tracked keys"])
-@pytest.mark.thorough
 def test_every_part_leaves_a_demoted_server(pair, serve, tasks):
     client, http = connect(pair.url), serve(pair.url)
     for name in ["t", *map(str, range(1, tasks))]:
@@ -211,7 +210,6 @@ def test_a_worker_does_not_commit_what_it_read_before_a_failover(pair):
     assert rounds_of(Producer("t", pair.url).forecasts()) == "akept"
 
 
-@pytest.mark.thorough
 def test_a_job_outlasts_the_silence_of_its_worker_and_the_loss_of_its_result(pair):
     learn(pair.primary, "a")
     client = connect(pair.url)

@@ -79,7 +79,6 @@ class _Models(BaseHTTPRequestHandler):
 
 @ON_A_REAL_SERVER
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-@pytest.mark.thorough
 def test_requests_are_routed_to_the_model_that_works(url, client, worker, as_in_manual):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Models) as models:
         models.asked, address = [], f"127.0.0.1:{models.server_port}"
@@ -120,7 +119,6 @@ def follow(url, client, worker, tmp_path):
 
 
 @ON_A_REAL_SERVER
-@pytest.mark.thorough
 def test_a_model_broke(follow):
     status, forecast = follow("A model broke")
     assert forecast.value == pytest.approx(40.4, abs=0.5)

@@ -58,7 +58,6 @@ def cluster(_cluster):
     return _cluster
 
 
-@pytest.mark.thorough
 def test_two_workers_share_the_tasks_of_a_cluster(cluster):
     client, tasks = connect(cluster.url), [f"t{number}" for number in range(20)]
     for task in tasks:
@@ -125,7 +124,6 @@ def test_asyncio_and_http_work_on_a_cluster(cluster, serve):
         assert 'hedgerow_loss{task="t"} 1.0' in scraped(cluster.url, worker)
 
 
-@pytest.mark.thorough
 def test_a_task_can_be_exported_from_a_cluster_and_imported_into_it(cluster, tmp_path):
     with working(cluster.url), Producer("t", cluster.url) as producer:
         producer.send_block(range(5000), "abcdefghij", *make_data(5000, 10))
@@ -135,7 +133,6 @@ def test_a_task_can_be_exported_from_a_cluster_and_imported_into_it(cluster, tmp
         assert Producer("u", cluster.url).receipt(4999, timeout=60).settled
 
 
-@pytest.mark.thorough
 def test_a_node_that_is_down_stops_only_its_own_tasks(cluster):
     client, tasks = connect(cluster.url), [f"t{number}" for number in range(12)]
     down = cluster.owner(WORKERS)
@@ -178,7 +175,6 @@ def test_a_plain_url_for_a_cluster_says_what_to_use(cluster):
         Producer("t", url).send_block(["r"], ["a"], [[1.0]])
 
 
-@pytest.mark.thorough
 def test_a_cluster_that_bars_what_managed_services_do_is_enough(server_program, tmp_path):
     barred = "CLIENT CONFIG ACL DEBUG MONITOR KEYS SAVE BGSAVE REPLICAOF MIGRATE SUBSCRIBE"
     lines = [f'rename-command {name} ""' for name in barred.split()]

@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from hedgerow import InputError
-from hedgerow.backtest.engine import replay_quickly, replay_table
+from hedgerow.backtest.engine import Replayer, replay_table
 from hedgerow.schema.settings import make_settings
 from hedgerow.schema.table import Table
 from hedgerow.tables import ReadOptions, read_table
@@ -268,6 +268,6 @@ def test_the_quick_replay_is_the_ledgers(rule, oddity):
     outcomes[{"open": slice(-3, None), "gap": [70]}.get(oddity, [])] = NAN
     values[120] *= {"wild": [1e9, 1, 1], "asleep": NAN}.get(oddity, 1)
     table, settings = Table(list("abc"), rounds, values, outcomes), make_settings(rule=rule)
-    quick, full = replay_quickly(table, settings), replay_table(table, settings)
+    quick, full = Replayer(table).replay(settings), replay_table(table, settings)
     np.testing.assert_equal([quick.forecasts, quick.upper], [full.forecasts, full.upper])
     assert msgspec.to_builtins(quick.summary) == msgspec.to_builtins(full.summary)

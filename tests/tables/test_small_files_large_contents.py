@@ -16,7 +16,6 @@ from support import large_contents
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap needs /proc")
-@pytest.mark.thorough
 def test_each_is_read_or_refused_under_a_memory_cap(tmp_path):
     command = [sys.executable, large_contents.__file__, tmp_path / "in"]
     threads = {"POLARS_MAX_THREADS": "2", "MALLOC_ARENA_MAX": "2"}  # Each reserves address space.

@@ -70,7 +70,6 @@ def printed_forecasts(live, task):
 
 
 @pytest.mark.parametrize("partitions", [1, 2])
-@pytest.mark.thorough
 def test_everything_sees_the_whole_life_of_a_task(url, client, live, archive, tmp_path, partitions):
     create_task(client, "t", make_settings(**SMALL, partitions=partitions))
     create_task(client, "whole", make_settings(rule="mlpol", partitions=partitions))

@@ -122,7 +122,6 @@ def test_a_rebuild_waits_in_the_log_and_survives_its_owners_death(client, monkey
     assert read_status(client, "t").weights == pytest.approx(expected.weights, abs=1e-12)
 
 
-@pytest.mark.thorough
 def test_of_two_rebuilds_with_no_worker_one_is_done_and_one_refused(client):
     lived(client, LIFE[:200], rule="ewa", partitions=2)
     jobs = [run(client, "rebuild", rule=rule) for rule in ("mlpol", "boa")]
@@ -143,7 +142,6 @@ def test_of_two_rebuilds_with_no_worker_one_is_done_and_one_refused(client):
 
 
 @pytest.mark.parametrize("sent", [0, 1, 2])
-@pytest.mark.thorough
 def test_a_job_worker_that_dies_as_it_hands_over_leaves_a_job_that_ends_done(
     client, monkeypatch, sent
 ):
@@ -306,7 +304,6 @@ def test_the_job_worker_runs_a_stray_job_and_gives_back_the_one_in_hand(client, 
     assert queue.count == 1
 
 
-@pytest.mark.thorough
 def test_the_command_line(own_real_url, tmp_path):
     client, environment = connect(own_real_url), os.environ | {"HEDGEROW_REDIS_URL": own_real_url}
     lived(client, LIFE[:200])

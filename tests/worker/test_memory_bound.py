@@ -51,7 +51,6 @@ def drain(url, monkeypatch, limits, settles):
 
 
 @pytest.mark.parametrize("settles", [True, False])
-@pytest.mark.thorough
 def test_a_drain_stays_within_the_stated_bound(own_real_url, monkeypatch, settles):
     peak, bound = drain(own_real_url, monkeypatch, SMALL, settles)
     assert MAXMEMORY < peak <= bound

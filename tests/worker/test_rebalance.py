@@ -104,7 +104,6 @@ def test_a_quiet_task_does_not_wait_for_busy_ones(client, busy, monkeypatch):
     assert {status.rounds for status in read_statuses(client, tasks)} == {10}
 
 
-@pytest.mark.thorough
 def test_a_task_of_large_entries_does_not_shrink_the_batches_of_another(url, client):
     create(client, ["small"])
     with Producer("large", url) as producer:

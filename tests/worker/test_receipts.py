@@ -199,7 +199,6 @@ def test_a_question_is_no_event(url, client, worker):
     assert all(client.ttl(key) > 0 for key in client.keys(KEYS.answer("*")))
 
 
-@pytest.mark.thorough
 def test_a_question_waits_for_the_events_before_it(url, client, worker, monkeypatch):
     monkeypatch.setattr(queries, "_BACKLOG_WAIT_SECONDS", 60)
     with Producer("t", url) as producer:

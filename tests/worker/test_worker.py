@@ -212,7 +212,6 @@ def test_a_worker_that_lost_its_lease_cannot_commit(url, client, rounds):
 
 
 @pytest.mark.parametrize("fault", ["lost request", "lost reply", "sent twice"])
-@pytest.mark.thorough
 def test_a_doubtful_commit_takes_effect_once(url, client, worker, monkeypatch, fault):
     send, commits = Commit.send, []
 
