@@ -56,9 +56,8 @@ def lived(client, events=LIFE, **options):
 
 def work_and_leave(client):
     worker = Worker(client)
-    eventually(lambda: work_until_idle(worker) or not read_status(client, "t").backlog)
-    for name in list(worker.leases.held):
-        worker.leases.release(name)
+    with worker.leases.kept_alive():
+        eventually(lambda: work_until_idle(worker) or not read_status(client, "t").backlog)
 
 
 def run(client, kind, **options):

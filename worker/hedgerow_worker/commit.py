@@ -64,7 +64,8 @@ class Commit:
         self._before = [lease.token, *span, msgspec.json.encode(ledger.summary())]
         self._before += [len(deleted), *deleted]
         self._after: list[object] = [settings.forecast_bytes, len(forecasts)]
-        self._after += chain.from_iterable(forecasts)
+        for field, payload in forecasts:
+            self._after += [field, zero_copy(payload)]
         self._after += [settings.rejected_bytes, len(rejections)]
         for source, reason, field, payload, experts in rejections:
             self._after += ["reason", reason, "entry", source, field, payload]

@@ -1,5 +1,6 @@
 """fakeredis on a Unix socket, for a machine with no Redis. It keeps nothing."""
 
+import io
 import os
 import socket
 import threading
@@ -12,6 +13,13 @@ from typing import Any
 from fakeredis import TcpFakeServer
 
 _TIMEOUT_SECONDS = 60
+_READ_BYTES = 2**16
+
+
+class _Reader(io.BufferedReader):
+    def readline(self, size: int | None = -1) -> bytes:
+        """Whatever has come. fakeredis copies all of a command so far for each line of it."""
+        return self.read1(_READ_BYTES)
 
 
 class _Connection(socket.socket):
@@ -25,6 +33,9 @@ class _Connection(socket.socket):
         super().__init__(fileno=accepted.detach())
         self._replies: SimpleQueue[bytes | None] = SimpleQueue()
         threading.Thread(target=self._write, args=[os.dup(self.fileno())], daemon=True).start()
+
+    def makefile(self, *arguments: Any, **options: Any) -> Any:
+        return _Reader(super().makefile("rb", buffering=0))
 
     def sendall(self, data: Any, flags: int = 0) -> None:
         self._replies.put(bytes(data))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hedgerow.errors import InputError
+from hedgerow.schema import limits
 from hedgerow.schema.events import (
     Event,
     Malformed,
@@ -56,9 +57,9 @@ def _values_of(parsed: object) -> dict[str, Any]:
     match parsed:
         case {"type": "prediction", "expert": str(expert), "value": value}:
             return {expert: value}
-        case {"type": "predictions", "values": dict(values)}:
+        case {"type": "predictions", "values": dict(values)} if len(values) <= limits.EXPERTS:
             return values
-    raise InputError("it has no predictions")
+    raise InputError("it has no predictions, or too many")
 
 
 def _fault(expert: str, value: object, check: Callable[[str, Any], object]) -> str | None:
