@@ -10,7 +10,8 @@ from hedgerow.errors import InputError
 
 Node: TypeAlias = tuple[str, int]
 
-_SCHEME = r"(rediss?)(?:\+(cluster|sentinel))?|unix"
+# Recent versions of `urlsplit` refuse a list of hosts that has an IPv6 address in it.
+_URL = r"(?i:(rediss?)(?:\+(cluster|sentinel))?|unix):(?://([^/?#]*))?([^?#]*)\??([^#]*)"
 # No message may quote the URL, which can hold a password.
 BAD_URL = (
     "the Redis URL must look like redis://host:6379, rediss://host:6379, unix:///path,"
@@ -53,21 +54,19 @@ def read_url(url: str) -> Target:
 
 
 def _read(url: str) -> Target:
-    parts = urlsplit(url)
-    scheme = re.fullmatch(_SCHEME, parts.scheme)
-    if not scheme or "#" in url:
+    if not (parts := re.fullmatch(_URL, url)):
         raise ValueError
-    plain, topology = scheme[1] or "unix", scheme[2] or "server"
-    login, at, hosts = parts.netloc.rpartition("@")
-    path, service = parts.path, ""
+    plain, topology = (parts[1] or "unix").lower(), (parts[2] or "server").lower()
+    login, at, hosts = (parts[3] or "").rpartition("@")
+    path, query, service = parts[4], parts[5], ""
     if topology == "sentinel":
         service, _, database = path[1:].partition("/")
         path = f"/{database}"
     # A stray @ means that a password has been cut short, and its start taken for the host.
-    if plain != "unix" and ("@" in parts.path + parts.query or not re.fullmatch(r"/?\d*", path)):
+    if plain != "unix" and ("@" in parts[4] + query or not re.fullmatch(r"/?\d*", path)):
         raise ValueError
     seeds = [_node(host, 26379 if service else 6379) for host in hosts.split(",")]
-    options = parse_url(f"{plain}://{login}{at}{path}?{parts.query}")  # type: ignore[no-untyped-call]
+    options = parse_url(f"{plain}://{login}{at}{path}?{query}")  # type: ignore[no-untyped-call]
     options = {name: value for name, value in options.items() if not re.fullmatch(_IGNORED, name)}
     replicas = int(options.pop("replicas")) if "replicas" in options else None
     if (replicas or 0) < 0 or not {
