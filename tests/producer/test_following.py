@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import itertools
+import lzma
 import os
 import random
 import shutil
@@ -9,6 +12,7 @@ import pytest
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow.tables import ReadOptions
 from hedgerow.tables.baselines import with_baselines
+from hedgerow_producer import Producer
 from hedgerow_producer.errors import Unreachable
 from hedgerow_producer.feeds import follow, sink
 from hedgerow_producer.feeds.follow import Follower
@@ -81,16 +85,63 @@ def test_half_lines_rotation_and_restarts_change_no_forecast(shape, client, url,
     assert status.rejected == 0
 
 
-def test_what_was_written_and_rotated_while_it_was_stopped_is_found(client, url, log):
+def compress(path, suffix, time):
+    packed = path.with_name(path.name + suffix)
+    packed.write_bytes({".gz": gzip, ".bz2": bz2, ".xz": lzma}[suffix].compress(path.read_bytes()))
+    os.utime(packed, (time, time))
+    path.unlink()
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".bz2", ".xz"])
+def test_what_was_written_and_rotated_while_it_was_stopped_is_found(client, url, log, suffix):
     header, lines = lines_of("wide")
     append(log, header + "".join(lines[:5]))
     catch_up(Follower(destination(client, url), log, None, ReadOptions()))
     append(log, "".join(lines[5:10]))
     for number, some in enumerate((lines[10:15], lines[15:]), 1):
         rotate(log, number, "rename")
+        if suffix:
+            compress(log.with_name(f"log.csv.{number}"), suffix, number)
         append(log, header + "".join(some))
     catch_up(Follower(destination(client, url), log, None, ReadOptions()))
     assert assert_as_replayed(client, table_of(log.parent, header, lines)).repeats <= 1
+
+
+@pytest.mark.parametrize("how", ["rename", "copy"])
+def test_a_file_that_is_compressed_while_it_is_followed_is_read_once(client, url, log, how):
+    header, lines = lines_of("no ids")  # Whose rows would count again if they were read again.
+    append(log, header + "".join(lines[:5]))
+    catch_up(follower := Follower(destination(client, url), log, None, ReadOptions()))
+    append(log, "".join(lines[5:10]))
+    rotate(log, 1, how)
+    compress(log.with_name("log.csv.1"), ".gz", 2)
+    log.with_name("log.csv.2.gz").write_bytes(b"half written")
+    log.with_name("log.csv.2").write_text(header + "".join(lines[10:15]))
+    append(log, header + "".join(lines[15:]))
+    catch_up(follower)
+    assert_as_replayed(client, table_of(log.parent, header, lines))
+
+
+def test_a_damaged_rotated_file_is_named_and_not_skipped(client, url, log):
+    header, lines = lines_of("wide")
+    append(log, header + "".join(lines[:5]))
+    catch_up(follower := Follower(destination(client, url), log, None, ReadOptions()))
+    log.with_name("log.csv.1.gz").write_bytes(gzip.compress(log.read_bytes())[:-20])
+    log.write_text(header + lines[9])
+    with pytest.raises(InputError, match=r"log\.csv\.1\.gz may hold unread rows"):
+        catch_up(follower)
+
+
+def test_actuals_beside_their_forecasts_are_not_counted_again_without_horizons(client, url, log):
+    with Producer("t", url) as producer:
+        producer.predictions("r", {"a": 1.0, "b": 3.0}, horizon=1)
+    learnt(client)
+    append(log, "round,outcome,a,b\nr,2,1,3\n")
+    with pytest.raises(InputError, match="add a horizon column"):
+        catch_up(Follower(destination(client, url), log, None, ReadOptions()), quiet=True)
+    log.write_text("round,horizon,outcome,a,b\nr,1,2,1,3\n")
+    catch_up(Follower(destination(client, url), log, None, ReadOptions()), quiet=True)
+    assert learnt(client).rounds == 1
 
 
 @pytest.mark.parametrize("sent", [False, True])

@@ -11,6 +11,7 @@ import polars as pl
 
 from hedgerow.errors import InputError
 from hedgerow.tables import Cells, ReadOptions, TableFile, check_flagged, interpret, line_keys
+from hedgerow.tables.interpret import lacks_horizons
 from hedgerow.tables.parse.header import is_long
 from hedgerow_producer.feeds.groups import complete_lines, first_lines, is_by_expert
 from hedgerow_producer.feeds.lines import Lines, Position
@@ -107,6 +108,14 @@ class Follower:
         table = source.table
         if standing_in:
             table = replace(table, predictions=np.full_like(table.predictions, np.nan))
+        if (
+            lacks_horizons(cells, self._sink.options["known"])
+            and not np.isnan(table.predictions).all()
+        ):
+            cells.fail(  # If they are actuals beside their forecasts, they would count twice.
+                "the task forecasts by horizon, and these rows have none; add a horizon column,"
+                " or feed the file without --follow"
+            )
         self._rows.consume(count)
         reached = _Positions(self._rows.position)
         if self._outcomes:

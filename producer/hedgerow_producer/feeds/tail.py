@@ -1,15 +1,16 @@
 """Reads whole lines from a growing file, through rotation and truncation, or from a pipe."""
 
 import os
-import re
 import select
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
 from hedgerow.errors import InputError
+from hedgerow_producer.feeds.rotated import opened, rotated_files
 
 _RECOGNISED_BYTES = 4096
 LONGEST_LINE = 2**24
@@ -71,42 +72,35 @@ class Tail:
     def _find_place(self) -> None:
         """In the file itself, or in a copy that rotation left beside it. Else start afresh."""
         self.close()
-        for path in [self.path, *(self._rotated() if self.place.offset else ())]:
-            if (file := _opened(path)) and self._holds_place(file):
-                self._file = file
-                return
-            if file:
-                file.close()
-        if file := _opened(self.path):
-            self._file, self.place = file, FileOffset()
+        self._file = opened(self.path)
+        if self._file is None or self._holds_place(self._file):
+            return
+        if copy := self._first(rotated_files(self.path), holding=True):
+            self.close()
+            self._file = copy
+        else:
+            self.place = FileOffset()
 
     def _move_on(self) -> None:
         """To the next newer file, which is the path itself unless it was rotated again."""
         assert self._file is not None
-        done, ended = self._file, os.fstat(self._file.fileno())
-        self._file = _opened(self.path)
-        if self._file is not None and self._holds_place(self._file):
-            done.close()  # It was saved again whole, as an editor does.
-            return
+        ended_ns = os.fstat(self._file.fileno()).st_mtime_ns
         self.close()
-        newer = [path for path in self._rotated() if path.stat().st_mtime_ns > ended.st_mtime_ns]
-        self._file, self.place = _opened(newer[-1] if newer else self.path), FileOffset()
-        done.close()
+        self._file = opened(self.path)
+        if self._file is not None and self._holds_place(self._file):
+            return  # It was saved again whole, as an editor does.
+        # A copy of the file that has ended may look newer than it.
+        if newer := self._first(rotated_files(self.path, ended_ns), holding=False):
+            self.close()
+            self._file = newer
+        self.place = FileOffset()
 
-    def _rotated(self) -> list[Path]:
-        """Files such as feed.csv.1 and feed-20240131.csv beside feed.csv, newest first."""
-        stem, suffix = map(re.escape, (self.path.stem, self.path.suffix))
-        pattern = re.compile(
-            rf"{stem}({suffix}[._-][\d_.T-]+|{suffix}\.old|[._-]\d{{4}}[\d_.T-]+{suffix})"
-        )
-        beside = [path for path in self.path.parent.iterdir() if pattern.fullmatch(path.name)]
-        return sorted(beside, key=lambda path: -path.stat().st_mtime_ns)
-
-
-def _opened(path: Path) -> BinaryIO | None:
-    try:
-        return path.open("rb", buffering=0)
-    except FileNotFoundError:
+    def _first(self, files: Iterable[BinaryIO], *, holding: bool) -> BinaryIO | None:
+        """The first that holds what has been read, or else the first that does not."""
+        for file in files:
+            if (self.place.offset > 0 and self._holds_place(file)) == holding:
+                return file
+            file.close()
         return None
 
 
