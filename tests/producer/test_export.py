@@ -121,6 +121,8 @@ def test_replay_reads_the_exported_history(own_real_url, tmp_path, kind):
         table = read_table([tmp_path / name], None, options).table
         result = replay_table(table, settings_for(table, options))
         assert (result.rounds, result.loss) == (expected.rounds, pytest.approx(expected.loss))
+        assert set(table.experts) <= set(expected.experts)  # An action may have had no loss.
+        assert set(table.series or ()) == {event.get("series") for event in life} - {None}
     cells = {
         cell for line in csv.reader((tmp_path / name).read_text().splitlines()) for cell in line
     }

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, TextIO
 import msgspec
 
 from hedgerow.schema.forecasts import WEIGHT, Forecast
-from hedgerow_console.terminal.text import spreadsheet_safe
+from hedgerow.schema.spreadsheets import spreadsheet_safe
 
 if TYPE_CHECKING:
     import polars as pl

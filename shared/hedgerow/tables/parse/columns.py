@@ -3,6 +3,7 @@
 import polars as pl
 
 from hedgerow.schema.events import key_text
+from hedgerow.schema.spreadsheets import ESCAPED
 from hedgerow.schema.texts import Texts, coded
 
 _SAMPLE = 2000
@@ -42,6 +43,13 @@ def as_text(column: pl.Series) -> pl.Series:
 def nfc(texts: pl.Series) -> pl.Series:
     """Unicode NFC, so that two encodings of the same accented name match."""
     return texts.str.normalize("NFC") if any_has(texts, r"[^\x00-\x7f]") else texts
+
+
+def unescaped(column: pl.Series) -> pl.Series:
+    """Undoes `spreadsheet_safe`."""
+    if column.dtype != pl.String or not column.str.starts_with("'").any():
+        return column
+    return column.str.replace(ESCAPED, "$1")
 
 
 def any_has(texts: pl.Series, character: str) -> bool:

@@ -31,6 +31,7 @@ from hedgerow.tables.parse.columns import (
     null_where,
     repeating_texts,
     text_or_numbers,
+    unescaped,
 )
 from hedgerow.tables.parse.header import CONTEXT, IGNORED, NUMERIC, PREDICTIONS, ROLES, TIMES, plain
 from hedgerow.tables.parse.roles import assign_roles, context_columns
@@ -57,10 +58,12 @@ class _Normaliser:
         # Each holds for as long as its column stays the same object.
         self.coded: dict[str, tuple[pl.Series, Texts]] = {}
         self.keys: dict[str, Texts] = {}  # By role.
+        is_csv = state.form == "delimited"
         for name, column in self.written.items():
             if (texts := repeating_texts(column)) is None:
-                self.columns[name] = text_or_numbers(column)
+                self.columns[name] = text_or_numbers(unescaped(column) if is_csv else column)
             else:
+                texts = texts.respelt(unescaped) if is_csv else texts
                 self.columns[name] = texts.column
                 self.coded[name] = self.columns[name], texts
         self.problems = {row: ("", problem) for row, problem in raw.unreadable.items()}
