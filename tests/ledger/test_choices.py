@@ -158,6 +158,16 @@ def test_restarts_sealing_and_rebuilds_change_nothing(seed):
     assert rebuilt.send().regret == pytest.approx(plain.send().regret)
 
 
+def test_the_loss_of_the_mean_is_not_given_where_it_is_not_estimated():
+    bench = bandit()
+    drawn(bench, 1, series="s")
+    bench.send(outcome(1, 0.5, series="s"))
+    bench.ledger.update_recent()
+    [group], recent = bench.ledger.store.key_sums().by("series").groups, bench.send().recent
+    for scores in (group, recent):
+        assert (scores.loss, scores.mean_loss, scores.gain) == (0.5, None, None)
+
+
 def test_a_choice_that_has_expired_is_learnt_as_one_that_waited():
     waited, expired = bandit(), bandit(max_open_rounds=1)
     for bench in (waited, expired):

@@ -113,7 +113,7 @@ def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> Rendera
     if status.redis_warning:
         extra["WARNING"] = status.redis_warning
     if (recent := status.recent) and recent.rounds:
-        extra["lately"] = _lately(recent, status.estimated)
+        extra["lately"] = _lately(recent)
     problems = [
         f"{each.title}: {each.detail}" for each in findings if each.experts or each.kind in _LATELY
     ]
@@ -123,11 +123,11 @@ def status_view(status: "Status", findings: "Sequence[Finding]" = ()) -> Rendera
     return summary_view(title, status, extra, problems)
 
 
-def _lately(recent: Recent, estimated: bool) -> str:
-    ours, theirs = (number(loss / recent.rounds) for loss in (recent.loss, recent.mean_loss))
+def _lately(recent: Recent) -> str:
+    ours, theirs = number(recent.loss / recent.rounds), recent.mean_loss
     covered = "" if recent.coverage is None else f"; {recent.coverage:.0%} covered"
     steps = counted(recent.steps, "step")
-    of_mean = "" if estimated else f"; {wording.PLAIN_MEAN} {theirs}"
+    of_mean = "" if theirs is None else f"; {wording.PLAIN_MEAN} {number(theirs / recent.rounds)}"
     return f"{ours} a round in the last {steps}{of_mean}{covered}"
 
 

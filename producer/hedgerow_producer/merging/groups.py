@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hedgerow.schema.groups import GROUPS_SHOWN, Group, Groups
-from hedgerow_producer.merging.averages import average
+from hedgerow_producer.merging.averages import average, total
 from hedgerow_producer.merging.summaries import with_counts_added
 
 
@@ -32,7 +32,7 @@ def _group(parts: Sequence[Group]) -> Group:
         return parts[0]
     whole = with_counts_added(parts)
     whole.loss = sum(part.loss for part in parts)
-    whole.mean_loss = mean_loss = sum(part.mean_loss for part in parts)
+    whole.mean_loss = mean_loss = total(part.mean_loss for part in parts)
     whole.gain = (mean_loss - whole.loss) / abs(mean_loss) if mean_loss else None
     whole.bias = average((part.bias, part.rounds) for part in parts)
     whole.coverage = average((part.coverage, part.rounds) for part in parts)
@@ -43,4 +43,4 @@ def _badness(group: Group) -> tuple[bool, float, float]:
     """Where the mean lost nothing, any loss is the worst there is."""
     unbounded = -math.inf if group.loss > 0 else 0.0
     gain = unbounded if group.gain is None else group.gain
-    return not group.rounds, gain, group.mean_loss - group.loss
+    return not group.rounds, gain, (group.mean_loss or 0.0) - group.loss

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hedgerow.schema.recent import Arrivals, Gap, Recent
-from hedgerow_producer.merging.averages import average
+from hedgerow_producer.merging.averages import average, total
 
 
 def merge_recent(parts: Sequence[Recent]) -> Recent:
@@ -14,8 +14,8 @@ def merge_recent(parts: Sequence[Recent]) -> Recent:
         steps=max(part.steps for part in live),
         rounds=sum(part.rounds for part in live),
         loss=sum(part.loss for part in live),
-        mean_loss=sum(part.mean_loss for part in live),
-        gain=average((part.gain, abs(part.mean_loss)) for part in live),
+        mean_loss=total(part.mean_loss for part in live),
+        gain=average((part.gain, abs(part.mean_loss or 0.0)) for part in live),
         excess_loss=average((part.excess_loss, part.rounds) for part in live),
         worse_steps=min((part.worse_steps for part in live if part.rounds), default=0),
         coverage=average((part.coverage, part.rounds) for part in live),

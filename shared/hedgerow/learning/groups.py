@@ -24,6 +24,7 @@ class KeySums(NamedTuple):
     keys: Sequence[tuple[str, str]]  # The series and horizon of each, from number 0.
     rows: Records
     has_bias: bool
+    has_mean: bool
     coverage_asked: float | None
     parked: Mapping[str, list[float]]  # By horizon, the KEY_SUMS of series that have no keys now.
 
@@ -34,8 +35,8 @@ class KeySums(NamedTuple):
         keys: Sequence[tuple[str, str]],
         parked: Mapping[str, list[float]] | None = None,
     ) -> Self:
-        asked = coverage_asked(learners)
-        return cls(keys, learners.learning.keys, _has_bias(learners), asked, parked or {})
+        known = _has_bias(learners), not learners.settings.is_bandit
+        return cls(keys, learners.learning.keys, *known, coverage_asked(learners), parked or {})
 
     def by(self, by: By, limit: int | None = None) -> Groups:
         """The `limit` worst, or all."""
@@ -55,7 +56,8 @@ class KeySums(NamedTuple):
         order = np.lexsort((mean_loss - loss, np.where(mean_loss, gain, unbounded), rounds == 0))
         order = order[(rounds + left_out)[order] > 0]
         shown = order[:limit]
-        shares = (
+        optional = (
+            np.where(self.has_mean, mean_loss, np.nan),
             gain,
             _ratio(bias, rounds * self.has_bias),
             _ratio(sums["covered"], sums["intervals"]),
@@ -64,10 +66,10 @@ class KeySums(NamedTuple):
             Group,
             map(names.__getitem__, shown.tolist()),
             *(column[shown].astype(np.int64).tolist() for column in (rounds, left_out)),
-            *(column[shown].tolist() for column in (loss, mean_loss)),
+            loss[shown].tolist(),
             *(
                 np.where(np.isnan(each[shown]), np.array(None), each[shown]).tolist()
-                for each in shares
+                for each in optional
             ),
         )
         return Groups(by, list(groups), len(order), int(left_out.sum()), self.coverage_asked)

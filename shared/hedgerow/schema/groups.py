@@ -17,7 +17,7 @@ class Group(msgspec.Struct, gc=False):
     rounds: int
     left_out: int
     loss: float
-    mean_loss: float
+    mean_loss: float | None  # Not known under bandit feedback.
     gain: float | None  # The share of the plain mean's loss that was avoided, if it lost any.
     bias: float | None  # The forecast minus the outcome, on average.
     coverage: float | None

@@ -40,7 +40,7 @@ class Recent(msgspec.Struct, kw_only=True):
     steps: int
     rounds: int
     loss: float
-    mean_loss: float
+    mean_loss: float | None
     gain: float | None
     excess_loss: float | None
     worse_steps: int

@@ -95,6 +95,8 @@ class Monitor:
         self._predictions.note(int(learners.learning.expert_counts.last_seen_ms.max()))
         self._outcomes.note(int(window.numbers["outcome_ms"]))
         earlier, self.recent = self.recent, self._summarise(learners.experts)
+        if store.settings.is_bandit:
+            self.recent.mean_loss = None
         has_settled = self._mark(store)
         self._find_stalls(store, self.recent)
         self.recent.is_sampled = len(store.symbols.keys) > WATCHED + 1
