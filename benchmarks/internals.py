@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
 WORK = ["first run", "start", "replay, ewa", "replay, auto", "Mixture", "blocks"]
 
@@ -60,16 +59,10 @@ CASES = {
 }
 
 
-def timed(work, *arguments, **options):
-    start = time.perf_counter()
-    work(*arguments, **options)
-    return time.perf_counter() - start
-
-
 def measure(case):
     """Seconds for the first two of WORK, and nanoseconds a round for the others."""
     import library
-    from harness import ETA, make_data
+    from harness import ETA, make_data, seconds
     from hedgerow.backtest.engine import replay_table
     from hedgerow.schema.settings import make_settings
     from hedgerow.schema.table import Table
@@ -77,13 +70,13 @@ def measure(case):
 
     def blocks(names, predictions, outcomes, **options):
         table = Table(names, list(map(str, range(len(outcomes)))), predictions, outcomes)
-        return timed(replay_table, table, make_settings(**options))
+        return seconds(replay_table, table, make_settings(**options))
 
     def per_round(work, rounds, **options):
-        seconds = [work(*make_data(rounds, 10, seed), **options) for seed in range(6)]
-        return 1e9 * statistics.median(seconds[1:]) / rounds
+        runs = [work(*make_data(rounds, 10, seed), **options) for seed in range(6)]
+        return 1e9 * statistics.median(runs[1:]) / rounds
 
-    first, ewa = timed(load_kernels), {"rule": "ewa", "eta": ETA}
+    first, ewa = seconds(load_kernels), {"rule": "ewa", "eta": ETA}
     rates = [
         per_round(library.arrays, 500_000, **ewa),
         per_round(library.arrays, 100_000),
@@ -93,7 +86,7 @@ def measure(case):
     command = [sys.executable, __file__, "--start", case]
     return [
         first,
-        statistics.median(timed(subprocess.check_call, command) for _ in range(5)),
+        statistics.median(seconds(subprocess.check_call, command) for _ in range(5)),
         *rates,
     ]
 

@@ -43,8 +43,7 @@ def _without_earlier_outcomes(table: Table, revising: bool) -> tuple[Table, list
         return table, []
     own = Texts.of(reports.rounds).column.is_in(Texts.of(table.rounds).column.implode()).to_numpy()
     earlier = some_reports(reports, ~own)
-    classes = table.labels if table.kind == "probabilities" else ()
-    values = [classes[int(value)] if classes else value for value in earlier.outcomes.tolist()]
+    values = map(table.outcome_value, earlier.outcomes.tolist())
     rows = zip(earlier.rounds, values, earlier.series or repeat(None), strict=False)
     return replace(table, reports=some_reports(reports, own)), [
         Outcome(*row, revising) for row in rows

@@ -102,10 +102,8 @@ def _result_of_plan(table: Table, planned: Planned, ran: Ran, *, weights: bool) 
 def _notices(table: Table, rows: Sequence[int] | Ints, statuses: Bytes) -> list[Notice]:
     """Of the outcomes of these rows, which met these fates."""
     noticed, notices = np.flatnonzero(statuses), list[Notice]()
-    classes = table.labels if table.kind == "probabilities" else ()
     for event in noticed[status.are_shown(statuses[noticed])].tolist():
-        outcome, series = float(table.outcomes[row := rows[event]]), table.series
-        value = classes[int(outcome)] if classes else outcome
+        value, series = table.outcome_value(float(table.outcomes[row := rows[event]])), table.series
         text = encode(Outcome(table.rounds[row], value, series[row] if series else None))
         notices = status.with_notice(notices, *status.describe(statuses[event], table.kind), text)
     return notices

@@ -93,7 +93,7 @@ def _find_in_calendar(bins: Bins, time: float, places: Ints) -> None:
         weekday = (day + 3) % 7  # 1970 began on a Thursday.
         places[WEEKEND], places[WEEKDAY] = _WEEKENDS + (weekday >= 5), _WEEKDAYS + weekday
     if gap < 100.0:  # Near enough, and the first of each month stays in a month of its own.
-        places[MONTH] = _MONTHS + int((day + 3.0) % _YEAR * (12 / _YEAR))
+        places[MONTH] = _MONTHS + math.floor((day + 3.0) * (12 / _YEAR)) % 12
 
 
 @inlined

@@ -8,7 +8,7 @@ from hedgerow.jit import entry, inlined, kernel
 from hedgerow.learning.touching import FEW_KEYS, LOOK_AHEAD, touch_key, touch_round
 from hedgerow.ledger.batch import EventBatch
 from hedgerow.ledger.history import records as log
-from hedgerow.ledger.open_rounds import FREE, NO_ROW, next_of_id, take_id
+from hedgerow.ledger.open_rounds import FREE, NO_ROW, bucket_of, next_of_id, take_id
 from hedgerow.ledger.recalling import NOT_LOOKED_UP, copy_back, find_recalled
 from hedgerow.ledger.round_id import read_id, respell
 from hedgerow.ledger.state import FORGOTTEN, LOOKING_UP, ROOM, SEALING, LedgerState
@@ -97,14 +97,15 @@ def _look_ahead(state: LedgerState, batch: EventBatch) -> None:
 def _touch_rounds(state: LedgerState, batch: EventBatch, count: int) -> None:
     """Each pass reads what the one before has found."""
     open, hashes, events = state.open, state.history.upcoming, batch.events[state.cursor.event :]
-    summed, mask = 0.0, len(open.buckets) - 1
+    summed = 0.0
     for index in range(count):
-        summed += open.buckets[hashes[index] & mask] + state.series[events[index].series].last_turn
+        summed += open.buckets[bucket_of(open, hashes[index])]
+        summed += state.series[events[index].series].last_turn
     for index in range(count):
-        row = max(open.buckets[hashes[index] & mask], 0)
+        row = max(open.buckets[bucket_of(open, hashes[index])], 0)
         summed += open.rows[row].key + open.ids[row, 0] + open.links[row].next
     for index in range(count):
-        row, key = open.buckets[hashes[index] & mask], int(np.int64(events[index].key))
+        row, key = open.buckets[bucket_of(open, hashes[index])], int(np.int64(events[index].key))
         if row != NO_ROW and not events[index].step & PREDICT:
             key = int(np.int64(open.rows[row].key))
             summed += touch_round(open.rounds, row)

@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from hedgerow.jit import Struct, entry, kernel
+from hedgerow.jit import Struct, entry, inlined, kernel
 from hedgerow.learning.learners import Learners
 from hedgerow.learning.rounds import Rounds, round_table, rounds_in
 from hedgerow.ledger.round_id import RoundId, is_id, load_id, new_round_id, store_id
@@ -125,7 +125,8 @@ def take_id(open: OpenRounds, row: int, round_id: RoundId) -> None:
 @kernel
 def next_of_id(open: OpenRounds, round_id: RoundId, after: int) -> int:
     """The round's rows, one for each horizon, oldest first. Start with NO_ROW."""
-    row = open.buckets[_bucket(open, round_id)] if after == NO_ROW else open.links[after].next
+    bucket = bucket_of(open, round_id.info.hash)
+    row = open.buckets[bucket] if after == NO_ROW else open.links[after].next
     while row != NO_ROW and not is_id(round_id, open.rows[row].series, open.ids[row]):
         row = open.links[row].next
     return row
@@ -155,7 +156,7 @@ def add_row(open: OpenRounds, round_id: RoundId, key: int, time_ms: int) -> int:
 @kernel
 def remove_row(open: OpenRounds, round_id: RoundId, row: int) -> None:
     queue, links = open.queue, open.links
-    bucket = _bucket(open, round_id)
+    bucket = bucket_of(open, round_id.info.hash)
     if open.buckets[bucket] == row:
         open.buckets[bucket] = links[row].next
     else:
@@ -197,18 +198,18 @@ def mark(open: OpenRounds, row: int, state: int) -> None:
     open.queue.first_provisional = first
 
 
-@kernel
-def _bucket(open: OpenRounds, round_id: RoundId) -> int:
-    return round_id.info.hash & (len(open.buckets) - 1)
+@inlined
+def bucket_of(open: OpenRounds, hash: int) -> int:
+    return hash & (len(open.buckets) - 1)
 
 
 @kernel
 def _link(open: OpenRounds, round_id: RoundId, row: int) -> None:
     queue, links = open.queue, open.links
     links[row].next, links[row].older, links[row].newer = NO_ROW, queue.newest, NO_ROW
-    last = open.buckets[_bucket(open, round_id)]
+    last = open.buckets[bucket_of(open, round_id.info.hash)]
     if last == NO_ROW:
-        open.buckets[_bucket(open, round_id)] = row
+        open.buckets[bucket_of(open, round_id.info.hash)] = row
     else:
         while links[last].next != NO_ROW:
             last = links[last].next

@@ -37,3 +37,8 @@ class Table:
     reports: Reports | None = None  # If given, these are sent in place of the rows' outcomes.
     context: ContextColumns = field(default_factory=dict)
     revises: bool = False  # Whether its outcomes replace any others that their rounds have.
+
+    def outcome_value(self, outcome: float) -> float | str:
+        """As an event gives it, with a class by its name."""
+        is_class = self.kind == "probabilities" and self.labels
+        return self.labels[int(outcome)] if is_class else outcome

@@ -24,8 +24,10 @@ class PackedArray(msgspec.Struct, array_like=True, omit_defaults=True):
         if len(array) < _FEWEST_ROWS or not array.size or array[0].nbytes % 8:
             return PackedArray(array.shape, flat.data)
         words = flat.view(np.int64).reshape(len(array), -1)
-        varying = (words != words[0]).any(axis=0)
-        kept = words.compress(varying, axis=1).reshape(-1).view(np.uint8)
+        varying = (words[:_FEWEST_ROWS] != words[0]).any(axis=0)  # Most soon do, if they ever do.
+        if len(rest := np.flatnonzero(~varying)):
+            varying[rest] = (words.T[rest] != words[0, rest, np.newaxis]).any(axis=1)
+        kept = flat if varying.all() else words.compress(varying, axis=1).reshape(-1).view(np.uint8)
         return PackedArray(array.shape, kept.data, words[0].tobytes(), varying.tobytes())
 
     def array(self, dtype: np.dtype[Any]) -> NDArray[Any]:
