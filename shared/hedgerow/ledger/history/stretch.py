@@ -124,7 +124,7 @@ class Stretch:
     def ids(self, headers: Headers) -> list[str]:
         if not len(starts := headers.records + log.HEADER_WORDS):
             return []
-        places = starts[:, np.newaxis] + np.arange(max(1, (headers.bodies - starts).max()))
+        places = starts[:, np.newaxis] + np.arange((headers.bodies - starts).max(initial=1))
         inside = places < headers.bodies[:, np.newaxis]
         return id_texts(np.where(inside, self.words.take(places, mode="clip"), 0))
 
