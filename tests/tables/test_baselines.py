@@ -112,8 +112,11 @@ CALENDARS = {
     "local days": (times(24 * HOUR, zone=PARIS, since=datetime(2024, 9, 1, tzinfo=PARIS)), 7),
     "weekdays": (DAYS[np.is_busday(DAYS)], 5),
     "months": (MONTHS, 12),
-    "last working days": (np.busday_offset(MONTHS.astype("M8[D]") - 1, 0, "backward"), 12),
-    "quarters' ends": (MONTHS[::3].astype("M8[D]") - 1, 4),
+    "last working days": (
+        np.busday_offset(MONTHS.astype("M8[D]") - np.timedelta64(1, "D"), 0, "backward"),
+        12,
+    ),
+    "quarters' ends": (MONTHS[::3].astype("M8[D]") - np.timedelta64(1, "D"), 4),
 }
 PRESENT = np.delete(np.arange(90), [3, 30, 41, 42, 43, 70])
 

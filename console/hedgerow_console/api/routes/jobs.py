@@ -13,6 +13,7 @@ from hedgerow_console.api.errors import ApiError, with_choices
 from hedgerow_console.api.routing import OfTask, Operation, Parameters, Service, read_body
 from hedgerow_console.web.report import job_html
 from hedgerow_producer import jobs
+from hedgerow_producer.jobs import Job
 from hedgerow_producer.tasks import task_settings_async
 
 _LARGEST_BODY = 2**20
@@ -29,7 +30,7 @@ class NewJob(msgspec.Struct, forbid_unknown_fields=True):
 class TaskJobs(msgspec.Struct):
     """With no job workers, queued jobs wait."""
 
-    jobs: list[jobs.Job]
+    jobs: list[Job]
     workers: int
 
 
@@ -37,7 +38,7 @@ class OfJob(Parameters):
     job: Annotated[str, Meta(max_length=100)]
 
 
-async def start_job(service: Service, request: Request, given: OfTask) -> jobs.Job:
+async def start_job(service: Service, request: Request, given: OfTask) -> Job:
     """Start a comparison, a report or a rebuild.
 
     Read the job until its state is `done`, `failed` or `cancelled`.
@@ -62,7 +63,7 @@ async def list_jobs(service: Service, _request: Request, given: OfTask) -> TaskJ
     return TaskJobs(listed, (await service.call(jobs.job_counts)).workers)
 
 
-async def show_job(service: Service, _request: Request, given: OfJob) -> jobs.Job:
+async def show_job(service: Service, _request: Request, given: OfJob) -> Job:
     """Show a job's state, progress and error, what it covered, and its result."""
     try:
         return await service.call(jobs.read_job, given.job)
@@ -70,7 +71,7 @@ async def show_job(service: Service, _request: Request, given: OfJob) -> jobs.Jo
         raise ApiError(404, str(error)) from None
 
 
-async def cancel_job(service: Service, request: Request, given: OfJob) -> jobs.Job:
+async def cancel_job(service: Service, request: Request, given: OfJob) -> Job:
     """Cancel a job that is queued or running, unless it has begun to change its task."""
     await show_job(service, request, given)
     try:
@@ -93,13 +94,13 @@ ROUTES = [
         "POST",
         "/tasks/{task}/jobs",
         start_job,
-        {202: jobs.Job},
+        {202: Job},
         errors=(409, 429),
         body=NewJob,
         example={"kind": "rebuild", "settings": {"rule": "mlpol"}},
     ),
     Operation("GET", "/tasks/{task}/jobs", list_jobs, {200: TaskJobs}),
-    Operation("GET", "/jobs/{job}", show_job, {200: jobs.Job}),
-    Operation("DELETE", "/jobs/{job}", cancel_job, {200: jobs.Job}, errors=(409,)),
+    Operation("GET", "/jobs/{job}", show_job, {200: Job}),
+    Operation("DELETE", "/jobs/{job}", cancel_job, {200: Job}, errors=(409,)),
     Operation("GET", "/jobs/{job}/html", download_job, {200: None}, errors=(409,)),
 ]
