@@ -91,7 +91,7 @@ class Schedule:
         stack = ExitStack()
         stack.enter_context(patch.object(logging.Logger, "error", _stopped))
         count = partial(self.world.faults.update, ["commits fenced off"])
-        stack.enter_context(patch.object(commit.Fenced, "__init__", count))
+        stack.enter_context(patch.object(commit.Fenced, "__init__", staticmethod(count)))
         return stack
 
     def _create(self, task, kind, partitions):

@@ -161,7 +161,11 @@ CASES = {
     "blank lines before": (lambda: zipped(b"", b"\n", 999, HEAD + ROWS), BLANK, BLANK),
     "blank lines after": (lambda: zipped(HEAD + ROWS, b"\r\n", 999), BLANK, BLANK),
     "commas among": (lambda: zipped(HEAD + ROWS, b",,,\n", 999, ROWS), BLANK, BLANK),
-    "spaces": (lambda: zipped(HEAD + ROWS, b" " * 99 + b"\n", 999), UNPACKS, UNPACKS),
+    # Which limit these meet first depends on how well this Python's zlib packs them.
+    "spaces": (
+        lambda: zipped(HEAD + ROWS, b" " * 99 + b"\n", 999),
+        *[f"{UNPACKS}|stays blank"] * 2,
+    ),
     "one cell": (lambda: zipped(HEAD + b"1,", b"7", 999), LONG, LONG),
     "JSON array": (lambda: zipped(b"[", b'{"y":1},', 999, b"{}]"), UNPACKS, UNPACKS),
     "JSON line": (lambda: zipped(b'{"y":[', b"1,", 999, b"1]}"), LONG, None),
