@@ -166,7 +166,6 @@ def _load(ledger: Ledger, parts: Mapping[str, bytes], *, tables: bool = True) ->
     symbols.restore(numbered("names"))
     store.change_log.restore(numbered("change"))
     store.refit()
-    store.learners.reserve(symbols.series_of_keys, symbols.experts, symbols.ids)
     store.series.reserve(len(symbols.series))
     if format_of(parts["head"]) < FORMAT:
         from hedgerow.ledger import migration

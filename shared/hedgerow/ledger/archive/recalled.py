@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.ledger.archive.parquet import read_matches
-from hedgerow.ledger.archive.rows import ROUND, arrays_of, experts_in, identified
+from hedgerow.ledger.archive.rows import ROUND, arrays_of, experts_in, filled, identified
 from hedgerow.ledger.archive.sealed import Matches
 from hedgerow.ledger.history.records import ANNOTATION
 from hedgerow.ledger.history.stretch import part_words
@@ -43,17 +43,16 @@ def fill_in(
     if notes is not None:
         notes = notes.filter(pl.col("fingerprint") != ANNOTATION)
         rounds["first_marker"], rounds["markers"] = _spans(notes, len(rounds))
-        pairs = notes.select("fingerprint", pl.col("recorded_at").dt.epoch("ms").fill_null(0))
-        markers = np.array(pairs.to_numpy(), np.int64, order="C")
+        markers = np.column_stack([filled(notes["fingerprint"]), filled(notes["recorded_at"])])
     if rows is not None:
         last = rows.unique("place", keep="last")
         places = last["place"].to_numpy()
         rounds["found"][places], rounds["outcome"][places] = KEPT, last["outcome"].to_numpy()
-        rounds["time_ms"][places] = last["recorded_at"].dt.epoch("ms").fill_null(0).to_numpy()
+        rounds["time_ms"][places] = filled(last["recorded_at"])
         rows = rows.drop_nulls("horizon").unique(["place", "horizon"], keep="last")
         spellings[rows["place"].to_numpy()] = rows["round"].cast(pl.Binary).to_numpy()
         rows = _with_keys(store, rows.sort("place", "part"), in_hand)
-        ready[rows.filter(pl.col("key") == 0)["place"].to_numpy()] = False
+        ready[rows["place"].to_numpy()[rows["key"].to_numpy() == 0]] = False
         rows = rows.filter(ready[rows["place"].to_numpy()])
         arrays = arrays_of(rows, store.symbols.names, store.symbols.experts)
         arrays.heads["key"] = rows["key"].to_numpy()

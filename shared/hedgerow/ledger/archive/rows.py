@@ -83,6 +83,8 @@ def identified(rows: pl.DataFrame) -> pl.DataFrame:
     """With an `id` to join by, which is the same for each spelling of a round."""
     rounds = rows["round"]
     dated = rounds.filter(rounds.str.contains(r"^\d{4}-\d\d-\d\d[^\x00]{0,40}$")).unique()
+    if dated.is_empty():
+        return rows.with_columns(id=rounds)
     hashes = np.zeros(len(dated), np.int64)
     identify_ids(padded_ids(join_ids(Texts(dated))), new_round_id(), hashes, np.empty(len(dated)))
     return rows.with_columns(id=rounds.replace(dated, "\0" + pl.Series(hashes).cast(pl.String)))
@@ -151,9 +153,9 @@ def arrays_of(rows: pl.DataFrame, names: Names, experts: Sequence[str]) -> Round
     heads = found.heads
     heads["change"], heads["step"] = log.CARRIED, rows["step"].to_numpy()
     heads["issued"] = rows["issued_position"].to_numpy()
-    heads["settled"] = rows["settled_position"].fill_null(log.NEVER).to_numpy()
+    heads["settled"] = filled(rows["settled_position"], log.NEVER)
     for name in ("issued", "settled"):
-        heads[f"{name}_ms"] = rows[f"{name}_at"].dt.epoch("ms").fill_null(0).to_numpy()
+        heads[f"{name}_ms"] = filled(rows[f"{name}_at"])
     for name in ("experts_at_issue", "experts_at_outcome"):
         heads[name] = rows[name].to_numpy()
     return found
@@ -185,7 +187,7 @@ def _of_parts(rounds: RoundArrays, names: Names) -> pl.DataFrame:
         "prediction": _values(rounds.predictions[rows, columns], labelled),
         "weight": _nulled(np.where(wild, 0.0, weights)),
         "wild": pl.Series(wild),
-        "role": pl.Series(ROLES, dtype=_ROLE).gather(rounds.roles[rows, columns].astype(np.uint32)),
+        "role": pl.Series(ROLES, dtype=_ROLE)[rounds.roles[rows, columns].astype(np.uint32)],
     }
     owners, slots = np.nonzero(~np.isnan(rounds.context))
     is_category = (stored := rounds.context[owners, slots]) >= CATEGORY_UNIT
@@ -207,7 +209,7 @@ def _of_parts(rounds: RoundArrays, names: Names) -> pl.DataFrame:
             "settled_at": _times(heads["settled_ms"]),
             "revision": heads["change"] == log.CHANGED,
             "issued_position": heads["issued"].copy(),
-            "settled_position": pl.Series(heads["settled"].copy()).replace(log.NEVER, None),
+            "settled_position": _null_for(heads["settled"], log.NEVER),
             "step": _nulled(heads["step"]),
             "experts_at_issue": heads["experts_at_issue"].copy(),
             "experts_at_outcome": heads["experts_at_outcome"].copy(),
@@ -219,7 +221,7 @@ def _of_parts(rounds: RoundArrays, names: Names) -> pl.DataFrame:
 
 
 def _texts(texts: Sequence[str], places: Ints) -> pl.Series:
-    return pl.Series(list(texts), dtype=pl.String).gather(places)
+    return pl.Series(list(texts), dtype=pl.String)[places]
 
 
 def _nulled(numbers: Floats, missing: Flags | bool = False) -> pl.Series:
@@ -228,7 +230,17 @@ def _nulled(numbers: Floats, missing: Flags | bool = False) -> pl.Series:
 
 def _times(milliseconds: Ints) -> pl.Series:
     """Zero is a time that is not known."""
-    return pl.Series(milliseconds.copy()).replace(0, None).cast(_TIME)
+    return _null_for(milliseconds, 0).cast(_TIME)
+
+
+def _null_for(numbers: Ints, unknown: int) -> pl.Series:
+    return pl.Series(numbers.copy()).set(pl.Series(numbers == unknown), None)
+
+
+def filled(column: pl.Series, unknown: int = 0) -> Ints:
+    """Whole numbers, or times in milliseconds."""
+    numbers = column.to_physical()
+    return (numbers.fill_null(unknown) if numbers.has_nulls() else numbers).to_numpy()
 
 
 def _values(values: Floats, labelled: bool) -> pl.Series:
@@ -250,13 +262,14 @@ def numbers_of(values: pl.Series, components: int) -> Floats:
 
 def _lists(owners: Ints, count: int, fields: dict[str, pl.Series]) -> pl.Series:
     """For each of `count` rows, a list of the items that it owns."""
-    items = pl.DataFrame(fields).select(item=pl.struct(pl.all()), owner=pl.Series(owners))
-    lists = items.set_sorted("owner").group_by("owner", maintain_order=True).agg("item")
+    items = pl.DataFrame(fields).to_struct("item")
+    owned = pl.DataFrame([items, pl.Series("owner", owners)]).set_sorted("owner")
+    lists = owned.group_by("owner", maintain_order=True).agg("item")
     if len(lists) == count:
         return lists["item"]
     places = np.full(count, len(lists))
     places[lists["owner"].to_numpy()] = np.arange(len(lists))
-    return lists["item"].append(items["item"].clear().implode()).gather(places)
+    return lists["item"].append(items.clear().implode())[places]
 
 
 def _items(lists: pl.Series) -> pl.Series:
