@@ -1,5 +1,7 @@
 """Helpers for one polars column, whatever type its source gave it."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from hedgerow.schema.events import key_text
@@ -25,12 +27,12 @@ def text_or_numbers(column: pl.Series) -> pl.Series:
     return null_where(column, column == "")
 
 
-def repeating_texts(column: pl.Series) -> Texts | None:
-    """`text_or_numbers` by distinct value, for a column that is likely to be a key."""
+def repeating_texts(column: pl.Series, read: Callable[[pl.Series], pl.Series]) -> Texts | None:
+    """What `read` gives, by distinct value, for a column that is likely to be a key."""
     head = column.head(_SAMPLE)
     repeats = column.dtype == pl.String and 2 * head.n_unique() < len(head)
     if repeats or column.dtype.is_temporal() or column.dtype in (pl.Categorical, pl.Enum):
-        return Texts(coded(column)).respelt(text_or_numbers)
+        return Texts(coded(column)).respelt(read)
     return None
 
 

@@ -58,12 +58,11 @@ class _Normaliser:
         # Each holds for as long as its column stays the same object.
         self.coded: dict[str, tuple[pl.Series, Texts]] = {}
         self.keys: dict[str, Texts] = {}  # By role.
-        is_csv = state.form == "delimited"
+        read = _from_csv if state.form == "delimited" else text_or_numbers
         for name, column in self.written.items():
-            if (texts := repeating_texts(column)) is None:
-                self.columns[name] = text_or_numbers(unescaped(column) if is_csv else column)
+            if (texts := repeating_texts(column, read)) is None:
+                self.columns[name] = read(column)
             else:
-                texts = texts.respelt(unescaped) if is_csv else texts
                 self.columns[name] = texts.column
                 self.coded[name] = self.columns[name], texts
         self.problems = {row: ("", problem) for row, problem in raw.unreadable.items()}
@@ -453,3 +452,7 @@ def _truths(texts: pl.Series) -> pl.Series:
 
 def _finite(number: object) -> float:
     return number if isinstance(number, float) and math.isfinite(number) else 0.0
+
+
+def _from_csv(column: pl.Series) -> pl.Series:
+    return unescaped(text_or_numbers(column))
