@@ -32,18 +32,15 @@ _log = logging.getLogger("hedgerow")
 
 def load_kernels() -> None:
     if not apply_batch.awaits_compiling:
-        _use_all()
+        _use_all([])
         return
     command = [sys.executable, "-P", "-m", __name__]
-    with _progress() as stages:
-        stages.append("the default rule")
-        # Leaving the block closes the pipe, which also happens if this process is killed.
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as helper:
-            _use_without_events()
-            stages.append("the handling of events")
-            helper.wait()
-        stages.append("receipts and charts")
-        _use_all()
+    # Leaving the block closes the pipe, which also happens if this process is killed.
+    with (
+        _progress() as stages,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL),
+    ):
+        _use_all(stages)
 
 
 @contextmanager
@@ -84,9 +81,13 @@ def _rebuild(ledger: Ledger) -> None:
     swap_in(ledger, Relearner(ledger.store, settings).pack())
 
 
-def _use_all() -> None:
+def _use_all(stages: list[str]) -> None:
+    """What the second process does comes late. The cache waits for a kernel that it has begun."""
+    stages.append("the default rule")
     _use_without_events()
+    stages.append("the handling of events")
     ledger = _lived("auto")
+    stages.append("receipts and charts")
     parts = {name: part for name, part in checkpoint.changes(ledger).items() if part is not None}
     ledger = checkpoint.restore(ledger.store.settings, parts)
     ledger.add_events([Prediction(98, "b", 0.0), Prediction(99, "b", 0.0)], 0, "")
@@ -95,12 +96,12 @@ def _use_all() -> None:
         receipt_of(ledger, "", round)
         Viewer(ledger).round("", "", round)
     Viewer(ledger).track("", "", 1)
-    _rebuild(ledger)
     ledger.store.seal()
     ledger.add_events([Outcome(0, 0.0), Outcome("0 0", 0.0)], 0, "")  # One sealed, and one not.
     ledger.drain()
     classes = [Prediction(0, "a", {name: 1.0}) for name in "xy"]  # The second joins an open round.
     Ledger(make_settings(kind="probabilities")).add_events(classes, 0, "")
+    _rebuild(ledger)
 
 
 def _end_with_parent() -> None:
