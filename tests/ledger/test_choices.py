@@ -166,6 +166,7 @@ def test_the_loss_of_the_mean_is_not_given_where_it_is_not_estimated():
     [group], recent = bench.ledger.store.key_sums().by("series").groups, bench.send().recent
     for scores in (group, recent):
         assert (scores.loss, scores.mean_loss, scores.gain) == (0.5, None, None)
+    assert bench.pause("a").since_change.mean_loss is None
 
 
 def test_a_choice_that_has_expired_is_learnt_as_one_that_waited():

@@ -113,11 +113,12 @@ def _since_change(scored: Sequence[Summary], whole: Summary) -> SinceChange | No
     last = max(changes, key=lambda changed: changed.time_ms)
     same = [one for one in changes if one.id == last.id]
     parts = [part.since_change or part for part in scored]
-    gain = merge_gains([(one.against_mean, one.loss, one.mean_loss) for one in parts])
     rounds, loss = sum(one.rounds for one in parts), sum(one.loss for one in parts)
-    mean_loss = sum(one.mean_loss for one in parts)
     [changed, *_] = merge_changes([same])
-    return SinceChange(changed, rounds, loss, mean_loss, None if whole.estimated else gain)
+    if whole.estimated:
+        return SinceChange(changed, rounds, loss, None, None)
+    gains = [(one.against_mean, one.loss, one.mean_loss or 0.0) for one in parts]
+    return SinceChange(changed, rounds, loss, sum(each for *_, each in gains), merge_gains(gains))
 
 
 def _against(part: Summary, record: ExpertSummary) -> tuple[Gain | None, float, float]:

@@ -93,7 +93,7 @@ def since_change(learners: Learners, changed: Changed) -> SinceChange | None:
         return None
     loss, mean_loss, rounds = learners.learning.scores.since.sum(axis=1).T.tolist()
     if learners.settings.is_bandit:  # The mean's loss is estimated only for the task's periods.
-        return SinceChange(changed, int(sum(rounds)), sum(loss), 0.0, None)
+        return SinceChange(changed, int(sum(rounds)), sum(loss), None, None)
     gain = compare_losses(int(learners.clock["step"]) - changed_at, loss, mean_loss, rounds)
     return SinceChange(changed, int(sum(rounds)), sum(loss), sum(mean_loss), gain)
 

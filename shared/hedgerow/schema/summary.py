@@ -73,7 +73,7 @@ class SinceChange(msgspec.Struct):
     changed: Changed
     rounds: int
     loss: float
-    mean_loss: float
+    mean_loss: float | None
     against_mean: Gain | None
 
 
