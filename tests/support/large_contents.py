@@ -107,6 +107,8 @@ def keyed(count):
 FAR, READ = ("XFD1048576", 1), "2 rows"
 STRAY, UNPACKS = "sheet Data: cell XFD1048576 stretches it", "unpacks to over 200 times its size"
 BLANK, LONG, EMPTY = "stays blank", "(line|cell) of over 16 MiB", "nearly all empty"
+# From 3.12 on gzip reads 128 KiB ahead, so the limit on blanks is met before that on the ratio.
+SPACES = UNPACKS if sys.version_info < (3, 12) else BLANK
 # Each input, what comes of it as a table, and what comes of it as a matrix.
 CASES = {
     "stray cell": (lambda: workbook(FAR), STRAY, STRAY),
@@ -161,11 +163,7 @@ CASES = {
     "blank lines before": (lambda: zipped(b"", b"\n", 999, HEAD + ROWS), BLANK, BLANK),
     "blank lines after": (lambda: zipped(HEAD + ROWS, b"\r\n", 999), BLANK, BLANK),
     "commas among": (lambda: zipped(HEAD + ROWS, b",,,\n", 999, ROWS), BLANK, BLANK),
-    # Which limit these meet first depends on how well this Python's zlib packs them.
-    "spaces": (
-        lambda: zipped(HEAD + ROWS, b" " * 99 + b"\n", 999),
-        *[f"{UNPACKS}|stays blank"] * 2,
-    ),
+    "spaces": (lambda: zipped(HEAD + ROWS, b" " * 99 + b"\n", 999), SPACES, SPACES),
     "one cell": (lambda: zipped(HEAD + b"1,", b"7", 999), LONG, LONG),
     "JSON array": (lambda: zipped(b"[", b'{"y":1},', 999, b"{}]"), UNPACKS, UNPACKS),
     "JSON line": (lambda: zipped(b'{"y":[', b"1,", 999, b"1]}"), LONG, None),
