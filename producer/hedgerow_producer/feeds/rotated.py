@@ -5,7 +5,6 @@ import gzip
 import lzma
 import os
 import re
-import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +13,8 @@ from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
 from hedgerow.errors import InputError
+from hedgerow.tables.sources.limits import check_inflation
+from hedgerow.tables.sources.streams import blocks_of
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -52,11 +53,13 @@ def _unpacked(plain: Path) -> BinaryIO | None:
             copy, stat = TemporaryFile(buffering=0), os.fstat(packed.fileno())  # noqa: SIM115
             try:
                 with packed, unpack(packed) as lines:
-                    shutil.copyfileobj(lines, copy)
-            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+                    for block in blocks_of(lines):
+                        copy.write(block)
+                        check_inflation(copy.tell(), stat.st_size)
+            except (EOFError, InputError, OSError, lzma.LZMAError, zlib.error) as error:
                 copy.close()
                 raise InputError(
-                    f"{path} may hold unread rows, and cannot be read: {error}"
+                    f"{path} may hold unread rows, and cannot be read: {error}; unpack or move it"
                 ) from None
             os.utime(copy.fileno(), ns=(stat.st_atime_ns, stat.st_mtime_ns))
             return copy

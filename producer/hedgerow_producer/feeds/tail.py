@@ -3,11 +3,13 @@
 import os
 import select
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from hedgerow.errors import InputError
 from hedgerow_producer.feeds.rotated import opened, rotated_files
@@ -21,6 +23,7 @@ class FileOffset(msgspec.Struct, frozen=True):
 
     offset: int = 0
     checksum: int = 0  # Of its first bytes and of those just before the offset.
+    begun_ns: int | None = None  # Files last written by then came before it, however they begin.
 
 
 class Tail:
@@ -38,12 +41,16 @@ class Tail:
             return b"", True
         ended = self._is_replaced(self._file)  # Asked first, so that no last write is missed.
         data = _read(self._file, self.place.offset, most)
+        # So little as a header does not tell a file from the one that took its place.
+        is_early = self.place.offset < _RECOGNISED_BYTES
+        if data and is_early and not ended and self._switch_to_moved():
+            return b"", False
         if len(data) == most and not whole_lines(data):
             if most >= LONGEST_LINE:
                 raise InputError(f"{self.path}: a line is longer than {LONGEST_LINE:,} bytes")
             return self.peek(2 * most)
         if ended and not data:
-            self._move_on()
+            self._move_on(_written_ns(self._file))
             return b"", False
         at_end = len(data) < most
         return data if ended and at_end else whole_lines(data), at_end and not ended
@@ -51,7 +58,7 @@ class Tail:
     def advance(self, size: int) -> None:
         if self._file is not None:
             offset = self.place.offset + size
-            self.place = FileOffset(offset, _checksum(self._file, offset))
+            self.place = FileOffset(offset, _checksum(self._file, offset), self.place.begun_ns)
 
     def close(self) -> None:
         if self._file is not None:
@@ -71,37 +78,53 @@ class Tail:
 
     def _find_place(self) -> None:
         """In the file itself, or in a copy that rotation left beside it. Else start afresh."""
-        self.close()
-        self._file = opened(self.path)
-        if self._file is None or self._holds_place(self._file):
+        self._switch(opened(self.path))
+        if self._file is None or self._switch_to_moved():
             return
-        if copy := self._first(rotated_files(self.path), holding=True):
-            self.close()
-            self._file = copy
-        else:
-            self.place = FileOffset()
+        if self._holds_place(self._file):
+            if self.place.begun_ns is None:
+                self.place = replace(self.place, begun_ns=_written_ns(self._file))
+        elif not self._switch_to_holder(rotated_files(self.path)):
+            self.place = FileOffset(begun_ns=_written_ns(self._file))
 
-    def _move_on(self) -> None:
-        """To the next newer file, which is the path itself unless it was rotated again."""
-        assert self._file is not None
-        ended_ns = os.fstat(self._file.fileno()).st_mtime_ns
-        self.close()
-        self._file = opened(self.path)
-        if self._file is not None and self._holds_place(self._file):
-            return  # It was saved again whole, as an editor does.
-        # A copy of the file that has ended may look newer than it.
-        if newer := self._first(rotated_files(self.path, ended_ns), holding=False):
-            self.close()
-            self._file = newer
-        self.place = FileOffset()
+    def _move_on(self, ended_ns: int) -> None:
+        """To the next newer file. If it is the same one, copied or saved again, the place holds."""
+        self._switch(next(self._rotated_since(ended_ns), None) or opened(self.path))
+        if self._file is not None:
+            place = self.place if self._holds_place(self._file) else FileOffset()
+            self.place = replace(place, begun_ns=ended_ns)
 
-    def _first(self, files: Iterable[BinaryIO], *, holding: bool) -> BinaryIO | None:
-        """The first that holds what has been read, or else the first that does not."""
+    def _switch_to_moved(self) -> bool:
+        """Whether the file that was begun has been rotated, though the path may look like it."""
+        begun_ns = self.place.begun_ns
+        return begun_ns is not None and self._switch_to_holder(self._rotated_since(begun_ns))
+
+    def _switch_to_holder(self, files: Iterable[BinaryIO]) -> bool:
         for file in files:
-            if (self.place.offset > 0 and self._holds_place(file)) == holding:
-                return file
+            if self._holds_place(file):
+                self._switch(file)
+                return True
             file.close()
-        return None
+        return False
+
+    def _switch(self, file: BinaryIO | None) -> None:
+        self.close()
+        self._file = file
+
+    def _rotated_since(self, time_ns: int) -> Iterator[BinaryIO]:
+        """Oldest first, without copies of what the path still holds, which may end in mid-line."""
+        for file in rotated_files(self.path, time_ns):
+            size = os.fstat(file.fileno()).st_size
+            with opened(self.path) or nullcontext() as current:
+                is_copy = current and _checksum(current, size) == _checksum(file, size)
+            if is_copy:
+                file.close()
+            else:
+                yield file
+
+
+def _written_ns(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_mtime_ns
 
 
 def _read(file: BinaryIO, offset: int, size: int) -> bytes:
