@@ -75,6 +75,12 @@ $(BIN)/pip:
 	$(INSTALL) -e .
 	@touch $@
 
+# uv installs these in a fifth of pip's time.
+.venv/.has-dev: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements.lock -e '.[dev]'
+	@touch $@ .venv/.installed
+
 .venv/.has-%: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) -e '.[$*]'
 	@touch $@ .venv/.installed
