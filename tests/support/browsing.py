@@ -10,7 +10,10 @@ HOSTILE = ["<script>alert(1)</script>", "=1+1", '"><img src=x onerror=alert(2)>'
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or pytest.skip("chromium is not installed")
+    # The shell is the same engine without the browser's own windows, and takes half the time.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if program is None:
+        pytest.skip("chromium is not installed")
     playwright.expect.set_options(timeout=60_000)  # Only so that a broken test does not hang.
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program)
