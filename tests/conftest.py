@@ -28,6 +28,10 @@ def pytest_addoption(parser):
     parser.addoption("--one-in", type=int, default=1, help="thin out tests with many cases")
 
 
+def pytest_configure():
+    gc.set_threshold(100_000)  # Walking numba's and pytest's objects would take much of the run.
+
+
 def pytest_collection_modifyitems(config, items):
     """Each test keeps different cases, so that together they still cover every rule and kind."""
     stride, kept = config.getoption("--one-in"), []
@@ -40,7 +44,6 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def _compiled_kernels(request):
     """Fills the cache first, so that no test waits on a worker that is compiling."""
-    gc.set_threshold(100_000)  # Walking numba's and pytest's objects would take much of the run.
     if any("url" in test.fixturenames for test in request.session.items):
         load_kernels()
     gc.freeze()

@@ -69,9 +69,9 @@ def test_a_replays_report_opens_offline_with_names_as_text(page, hostile_file, t
     assert total == pytest.approx(forecasts[-3], abs=0.005)
 
 
-def test_a_comparisons_report_ranks_the_rules(page, hostile_file, tmp_path):
-    done = run_cli("compare", hostile_file[0], "--json", "--report", tmp_path / "report.html")
-    rules = json.loads(done.stdout)["rules"]
+def test_a_comparisons_report_ranks_the_rules(page, run, hostile_file, tmp_path):
+    printed = run("compare", hostile_file[0], "--json", "--report", tmp_path / "report.html")
+    rules = json.loads(printed)["rules"]
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".rules td.name")).to_have_text(
         sorted(rules, key=lambda r: rules[r]["loss"])
@@ -159,10 +159,10 @@ def test_regret_names_whom_it_is_to(page, show):
 
 
 @pytest.mark.parametrize("command", ["replay", "compare"])
-def test_a_report_tells_of_bad_rows_and_missing_horizons(page, tmp_path, command):
+def test_a_report_tells_of_bad_rows_and_missing_horizons(page, run, tmp_path, command):
     lines = "".join(f"{n // 2},{n % 2},1.{n // 2},1,{'2' * (n % 2)}\n" for n in range(40))
     (file := tmp_path / "in.csv").write_text(f"round,horizon,outcome,a,b\n{lines}20,1,what,1,2\n")
-    run_cli(command, file, "--skip-bad-rows", "--delay=1", "--report", tmp_path / "report.html")
+    run(command, file, "--skip-bad-rows", "--delay=1", "--report", tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".notes")).to_contain_text("Skipped 1 bad row, as in in.csv: line 42")
     expect(page.locator(".notes")).to_contain_text("never give some horizons: b (0)")

@@ -60,7 +60,7 @@ def test_the_harness_fails_if_rounds_leave_redis_before_their_file_is_written(mo
     write = Archiver._write
     monkeypatch.setattr(Archiver, "_write", lambda self, due: (due, write(self, due)[1]))
     with pytest.raises(Violation, match="archive"):
-        simulate(range(200))
+        simulate(range(25, 225))  # Few schedules crash at that moment, and the first here does.
 
 
 def test_a_few_real_faults(server_program):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache, partial
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -53,7 +54,7 @@ def make_app(service: Service) -> Starlette:
     )
     app.router.redirect_slashes = False
     documented = [operation for operation in operations if operation.documented]
-    app.state.openapi = document(documented, needs_token=service.token is not None)
+    app.state.openapi = cache(partial(document, documented, needs_token=service.token is not None))
     return app
 
 

@@ -21,7 +21,7 @@ async def _docs(_request: Request) -> Response:
 
 
 async def _openapi(request: Request) -> Response:
-    return json_reply(request.app.state.openapi)
+    return json_reply(request.app.state.openapi())
 
 
 ROUTES = [

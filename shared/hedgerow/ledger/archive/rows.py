@@ -146,9 +146,10 @@ def arrays_of(rows: pl.DataFrame, names: Names, experts: Sequence[str]) -> Round
     wild = given["wild"].to_numpy()
     weights[owners, columns] = np.where(wild, OUTLIER_WEIGHT, given["weight"].to_numpy())
     found.roles[owners, columns] = given["role"].to_physical().to_numpy()
-    owners, columns, given = _spread(rows["context"], names.context)
-    category = CATEGORY_UNIT * (given["category"].cast(pl.Float64).to_numpy() + 1)
-    found.context[owners, columns] = np.fmax(given["number"].to_numpy(), category)
+    if names.context:
+        owners, columns, given = _spread(rows["context"], names.context)
+        category = CATEGORY_UNIT * (given["category"].cast(pl.Float64).to_numpy() + 1)
+        found.context[owners, columns] = np.fmax(given["number"].to_numpy(), category)
 
     heads = found.heads
     heads["change"], heads["step"] = log.CARRIED, rows["step"].to_numpy()
@@ -234,12 +235,13 @@ def _times(milliseconds: Ints) -> pl.Series:
 
 
 def _null_for(numbers: Ints, unknown: int) -> pl.Series:
-    return pl.Series(numbers.copy()).set(pl.Series(numbers == unknown), None)
+    column, is_unknown = pl.Series(numbers.copy()), numbers == unknown
+    return column.set(pl.Series(is_unknown), None) if is_unknown.any() else column
 
 
 def filled(column: pl.Series, unknown: int = 0) -> Ints:
     """Whole numbers, or times in milliseconds."""
-    numbers = column.to_physical()
+    numbers = column.cast(pl.Int64)
     return (numbers.fill_null(unknown) if numbers.has_nulls() else numbers).to_numpy()
 
 
@@ -263,6 +265,8 @@ def numbers_of(values: pl.Series, components: int) -> Floats:
 def _lists(owners: Ints, count: int, fields: dict[str, pl.Series]) -> pl.Series:
     """For each of `count` rows, a list of the items that it owns."""
     items = pl.DataFrame(fields).to_struct("item")
+    if not len(items):
+        return items.implode().new_from_index(0, count)
     owned = pl.DataFrame([items, pl.Series("owner", owners)]).set_sorted("owner")
     lists = owned.group_by("owner", maintain_order=True).agg("item")
     if len(lists) == count:
