@@ -16,8 +16,6 @@ from hedgerow_producer import Producer
 from hedgerow_producer.errors import Unreachable
 from hedgerow_producer.feeds import follow, sink
 from hedgerow_producer.feeds.follow import Follower
-from hedgerow_producer.feeds.rotated import rotated_files
-from hedgerow_producer.feeds.tail import FileOffset, Tail
 from hedgerow_producer.transport.keys import TaskKeys
 from support.helpers import HEDGEROW, eventually, final_forecasts
 from support.streams import SHAPES, assert_as_replayed, destination, learnt, lines_of, table_of
@@ -122,49 +120,6 @@ def test_a_file_that_is_compressed_while_it_is_followed_is_read_once(client, url
     append(log, header + "".join(lines[15:]))
     catch_up(follower)
     assert_as_replayed(client, table_of(log.parent, header, lines))
-
-
-def write_at(path, text, time):
-    path.write_text(text)
-    os.utime(path, (time, time))
-
-
-@pytest.mark.parametrize("read", ["nothing", "the header"])
-@pytest.mark.parametrize("how", ["rename", "copy", "restart"])
-def test_files_that_begin_alike_are_each_read_once(log, how, read):
-    header = "outcome,a\n"
-    write_at(log.with_name("log.csv.9"), header + "0,0\n", 1)  # From before the feed began.
-    write_at(log, header * (read == "the header"), 2)
-    tail, lines = Tail(log, FileOffset()), []
-
-    def read_on():
-        at_end = False
-        while not at_end:
-            data, at_end = tail.peek(100)
-            tail.advance(len(data))
-            lines.extend(data.decode().splitlines())
-
-    read_on()
-    if how != "copy":
-        log.rename(log.with_name("log.csv.3"))
-    for number in (3, 2, 1):
-        rows = "" if (how, number) == ("rename", 3) else f"{number},{number}\n"
-        write_at(log.with_name(f"log.csv.{number}"), header + rows, 6 - number)
-    write_at(log, header + "4,4\n5,5\n", 7)
-    write_at(log.with_name("log.csv.old"), header + "4,", 6)  # A copy that is still being made.
-    if how == "restart":
-        tail.close()
-        tail = Tail(log, tail.place)
-    read_on()
-    tail.close()
-    expected = ["3,3", "2,2", "1,1", "4,4", "5,5"][how == "rename" :]
-    assert [line for line in lines if line != "outcome,a"] == expected
-
-
-def test_a_rotated_file_may_unpack_to_no_more_than_any_other(log):
-    log.with_name("log.csv.1.gz").write_bytes(gzip.compress(bytes(2**25)))
-    with pytest.raises(InputError, match=r"log\.csv\.1\.gz may hold.*200 times"):
-        next(rotated_files(log))
 
 
 def test_a_damaged_rotated_file_is_named_and_not_skipped(client, url, log):

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import math
 import os
 import re
 import zlib
@@ -19,10 +20,12 @@ from hedgerow.tables.sources.streams import blocks_of
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def rotated_files(log: Path, after_ns: int | None = None) -> Iterator[BinaryIO]:
+def rotated_files(
+    log: Path, after_ns: int | None = None, until_ns: float = math.inf
+) -> Iterator[BinaryIO]:
     """Such as feed.csv.1.gz and feed-20240131.csv beside feed.csv. The caller closes each.
 
-    They come newest first, or else oldest first from a time on.
+    They come newest first, or else oldest first between two times.
     """
     stem, suffix = map(re.escape, (log.stem, log.suffix))
     pattern = rf"{stem}({suffix}[._-][\d_.T-]+|{suffix}\.old|[._-]\d{{4}}[\d_.T-]+{suffix})"
@@ -35,7 +38,8 @@ def rotated_files(log: Path, after_ns: int | None = None) -> Iterator[BinaryIO]:
                 written[plain] = min(time, written.get(plain, time))
     for plain in sorted(written, key=written.__getitem__, reverse=after_ns is None):
         # The plain file is deleted only once the compressed one is whole.
-        if written[plain] > (after_ns or -1) and (file := opened(plain) or _unpacked(plain)):
+        is_wanted = (after_ns or -1) < written[plain] <= until_ns
+        if is_wanted and (file := opened(plain) or _unpacked(plain)):
             yield file
 
 

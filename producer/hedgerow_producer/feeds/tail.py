@@ -1,5 +1,6 @@
 """Reads whole lines from a growing file, through rotation and truncation, or from a pipe."""
 
+import math
 import os
 import select
 import zlib
@@ -32,6 +33,7 @@ class Tail:
     def __init__(self, path: Path, place: FileOffset) -> None:
         self.path, self.place = path, place
         self._file: BinaryIO | None = None
+        self._seen = 0, 0
 
     def peek(self, most: int) -> tuple[bytes, bool]:
         """Whole lines, and whether they are all that there is for now."""
@@ -39,12 +41,11 @@ class Tail:
             self._find_place()
         if self._file is None:
             return b"", True
+        # So little as a header does not tell a file from one that has since taken its place.
+        if self.place.offset < _RECOGNISED_BYTES and self._has_changed(self._file):
+            self._switch_to_earlier(self._file)
         ended = self._is_replaced(self._file)  # Asked first, so that no last write is missed.
         data = _read(self._file, self.place.offset, most)
-        # So little as a header does not tell a file from the one that took its place.
-        is_early = self.place.offset < _RECOGNISED_BYTES
-        if data and is_early and not ended and self._switch_to_moved():
-            return b"", False
         if len(data) == most and not whole_lines(data):
             if most >= LONGEST_LINE:
                 raise InputError(f"{self.path}: a line is longer than {LONGEST_LINE:,} bytes")
@@ -68,6 +69,12 @@ class Tail:
     def _holds_place(self, file: BinaryIO) -> bool:
         return _checksum(file, self.place.offset) == self.place.checksum
 
+    def _has_changed(self, file: BinaryIO) -> bool:
+        """Since this was last asked. It saves listing the folder at every poll."""
+        stat, before = os.fstat(file.fileno()), self._seen
+        self._seen = stat.st_mtime_ns, stat.st_size
+        return self._seen != before
+
     def _is_replaced(self, file: BinaryIO) -> bool:
         """A writer may go on with the old file until it has written to the new one."""
         try:
@@ -79,7 +86,7 @@ class Tail:
     def _find_place(self) -> None:
         """In the file itself, or in a copy that rotation left beside it. Else start afresh."""
         self._switch(opened(self.path))
-        if self._file is None or self._switch_to_moved():
+        if self._file is None or self._switch_to_earlier(self._file):
             return
         if self._holds_place(self._file):
             if self.place.begun_ns is None:
@@ -89,15 +96,16 @@ class Tail:
 
     def _move_on(self, ended_ns: int) -> None:
         """To the next newer file. If it is the same one, copied or saved again, the place holds."""
-        self._switch(next(self._rotated_since(ended_ns), None) or opened(self.path))
+        self._switch(next(self._rotated(ended_ns), None) or opened(self.path))
         if self._file is not None:
             place = self.place if self._holds_place(self._file) else FileOffset()
             self.place = replace(place, begun_ns=ended_ns)
 
-    def _switch_to_moved(self) -> bool:
-        """Whether the file that was begun has been rotated, though the path may look like it."""
-        begun_ns = self.place.begun_ns
-        return begun_ns is not None and self._switch_to_holder(self._rotated_since(begun_ns))
+    def _switch_to_earlier(self, file: BinaryIO) -> bool:
+        """To the file that was begun, if that was rotated away before this one was written."""
+        if self.place.begun_ns is None:
+            return False
+        return self._switch_to_holder(self._rotated(self.place.begun_ns, _written_ns(file)))
 
     def _switch_to_holder(self, files: Iterable[BinaryIO]) -> bool:
         for file in files:
@@ -111,13 +119,13 @@ class Tail:
         self.close()
         self._file = file
 
-    def _rotated_since(self, time_ns: int) -> Iterator[BinaryIO]:
-        """Oldest first, without copies of what the path still holds, which may end in mid-line."""
-        for file in rotated_files(self.path, time_ns):
+    def _rotated(self, after_ns: int, until_ns: float = math.inf) -> Iterator[BinaryIO]:
+        """Oldest first, without any copy that is still being made and has stopped in mid-line."""
+        for file in rotated_files(self.path, after_ns, until_ns):
             size = os.fstat(file.fileno()).st_size
             with opened(self.path) or nullcontext() as current:
-                is_copy = current and _checksum(current, size) == _checksum(file, size)
-            if is_copy:
+                is_copy = size and current and _checksum(current, size) == _checksum(file, size)
+            if is_copy and _read(file, size - 1, 1) != b"\n":
                 file.close()
             else:
                 yield file
