@@ -8,6 +8,7 @@ import random
 import pytest
 
 from hedgerow.errors import InputError
+from hedgerow_producer.feeds import rotated
 from hedgerow_producer.feeds.rotated import rotated_files
 from hedgerow_producer.feeds.tail import FileOffset, Tail
 
@@ -58,6 +59,22 @@ def test_files_that_begin_alike_are_each_read_once(log, how, read):
     tail.close()
     expected = ["3,3", "2,2", "1,1", "4,4", "5,5"][how == "rename" :]
     assert lines == expected
+
+
+def test_no_file_is_skipped_while_each_moves_up_a_number(log, monkeypatch):
+    for number in (1, 2):
+        write_at(log.with_name(f"log.csv.{number}"), f"file {number}\n", 3 - number)
+    moves, open_file = [(2, 3), (1, 2)], rotated.opened
+
+    def open_after_moves(path):
+        while moves:
+            old, new = (log.with_name(f"log.csv.{number}") for number in moves.pop(0))
+            old.rename(new)
+        return open_file(path)
+
+    monkeypatch.setattr(rotated, "opened", open_after_moves)
+    with next(rotated_files(log, after_ns=0)) as oldest:
+        assert oldest.read() == b"file 2\n"
 
 
 def test_a_rotated_file_may_unpack_to_no_more_than_any_other(log):

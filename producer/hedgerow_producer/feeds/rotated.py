@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from os.path import samestat
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -25,22 +26,44 @@ def rotated_files(
 ) -> Iterator[BinaryIO]:
     """Such as feed.csv.1.gz and feed-20240131.csv beside feed.csv. The caller closes each.
 
-    They come newest first, or else oldest first between two times.
+    They come newest first, or else oldest first between two times. If any is renamed meanwhile, as
+    when each moves up a number, they start again.
     """
+    while True:
+        listed, written = _listing(log), dict[Path, int]()
+        for path, stat in listed.items():
+            written[_plain(path)] = min(stat.st_mtime_ns, written.get(_plain(path), 2**63))
+        wanted = [path for path, time in written.items() if (after_ns or -1) < time <= until_ns]
+        for plain in sorted(wanted, key=written.__getitem__, reverse=after_ns is None):
+            # The plain file is deleted only once the compressed one is whole.
+            if file := opened(plain) or _unpacked(plain):
+                if not _is_current(listed, log):
+                    file.close()
+                    break
+                yield file
+        if _is_current(listed, log):
+            return
+
+
+def _listing(log: Path) -> dict[Path, os.stat_result]:
     stem, suffix = map(re.escape, (log.stem, log.suffix))
     pattern = rf"{stem}({suffix}[._-][\d_.T-]+|{suffix}\.old|[._-]\d{{4}}[\d_.T-]+{suffix})"
-    written: dict[Path, int] = {}  # By the name that each has when it is not compressed.
+    found = {}
     for path in log.parent.iterdir():
-        plain = path.with_suffix("") if path.suffix in _UNPACKERS else path
-        if re.fullmatch(pattern, plain.name):
+        if re.fullmatch(pattern, _plain(path).name):
             with suppress(FileNotFoundError):
-                time = path.stat().st_mtime_ns
-                written[plain] = min(time, written.get(plain, time))
-    for plain in sorted(written, key=written.__getitem__, reverse=after_ns is None):
-        # The plain file is deleted only once the compressed one is whole.
-        is_wanted = (after_ns or -1) < written[plain] <= until_ns
-        if is_wanted and (file := opened(plain) or _unpacked(plain)):
-            yield file
+                found[path] = path.stat()
+    return found
+
+
+def _is_current(listed: dict[Path, os.stat_result], log: Path) -> bool:
+    now = _listing(log)
+    return now.keys() == listed.keys() and all(samestat(now[path], listed[path]) for path in now)
+
+
+def _plain(path: Path) -> Path:
+    """The name that a file has when it is not compressed."""
+    return path.with_suffix("") if path.suffix in _UNPACKERS else path
 
 
 def opened(path: Path) -> BinaryIO | None:
