@@ -42,12 +42,8 @@ lint: .venv/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# Compiled once, so that each of pytest's processes need not. Two that fill quantecon's cache
-# together can leave it damaged.
 kernels: install
-	$(BIN)/python -c 'from hedgerow_worker.warm_up import load_kernels; load_kernels()'
-	$(BIN)/python -c 'from quantecon.game_theory import NormalFormGame, lemke_howson; \
-		lemke_howson(NormalFormGame([[0.0, 1.0], [1.0, 0.0]]), 0, max_iter=9, full_output=True)'
+	PYTHONPATH=tests $(BIN)/python -m support.compile_kernels
 
 simulate: .venv/.has-dev
 	PYTHONPATH=tests $(BIN)/python -m faults.simulation $(ARGS)

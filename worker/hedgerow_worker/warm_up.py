@@ -4,6 +4,7 @@ While a loader compiles a rule, numba makes every other thread wait for its next
 compiles on one core, so on a first start a second process puts the ledger in the cache meanwhile.
 """
 
+import gc
 import logging
 import os
 import subprocess
@@ -110,5 +111,6 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Compiling makes a great many objects.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _rebuild(_lived("mean"))  # The ledger's kernels are the same under every rule.
