@@ -12,7 +12,7 @@ from hedgerow.errors import InputError
 from hedgerow.ledger.task_file import read_task_file
 from hedgerow.schema.settings import make_settings
 from hedgerow.tables import read_table, settings_for
-from hedgerow_console.cli import make_app
+from hedgerow_console.cli import app
 from hedgerow_producer import Producer
 from hedgerow_producer.admin.export import export_task, import_task
 from hedgerow_producer.admin.snapshots import SnapshotReader
@@ -29,9 +29,7 @@ KEYS = TaskKeys.of("t")
 
 
 def hedgerow(url, *arguments):
-    return CliRunner().invoke(
-        make_app(), ["--redis", url, *map(str, arguments)], catch_exceptions=False
-    )
+    return CliRunner().invoke(app, ["--redis", url, *map(str, arguments)], catch_exceptions=False)
 
 
 def test_a_task_goes_on_identically_on_another_redis(client, url, own_real_url, tmp_path):

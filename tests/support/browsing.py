@@ -10,7 +10,7 @@ HOSTILE = ["<script>alert(1)</script>", "=1+1", '"><img src=x onerror=alert(2)>'
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
-    # The shell is the same engine without the browser's own windows, and takes half the time.
+    # The shell is the same engine without the browser's own windows, and is quicker.
     program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     if program is None:
         pytest.skip("chromium is not installed")

@@ -6,50 +6,50 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Iterable
-from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 from hedgerow.errors import HedgerowError
+from hedgerow_console.cli import (
+    experts,
+    feed,
+    forecasts,
+    games,
+    jobs,
+    rejected,
+    replay,
+    service,
+    tasks,
+)
 from hedgerow_console.cli.options import RedisUrl
 from hedgerow_console.terminal.text import printable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-# Each command's module, in the order of --help. A group of commands is its module's `app`.
-_MODULES = {
-    **dict.fromkeys(("demo", "up", "worker"), "service"),
-    "jobs": "jobs",
-    **dict.fromkeys(("serve", "token"), "service"),
-    "feed": "feed",
-    "forecasts": "forecasts",
-    "status": "tasks",
-    "rejected": "rejected",
-    **dict.fromkeys(("replay", "compare"), "replay"),
-    "task": "tasks",
-    "expert": "experts",
-    "game": "games",
-}
 
-
-def make_app(commands: Iterable[str] = _MODULES) -> typer.Typer:
-    app = typer.Typer(
-        callback=_before_any_command,
-        help="Combine several forecasts live, and learn whom to trust from each outcome.",
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for name in commands:
-        module = import_module(f"{__name__}.{_MODULES[name]}")
-        if function := getattr(module, name, None):
-            app.command()(function)
-        else:
-            app.add_typer(module.app, name=name)
-    return app
+app = typer.Typer(
+    help="Combine several forecasts live, and learn whom to trust from each outcome.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(service.demo)
+app.command()(service.up)
+app.command()(service.worker)
+app.command()(jobs.jobs)
+app.command()(service.serve)
+app.command()(service.token)
+app.command()(feed.feed)
+app.command()(forecasts.forecasts)
+app.command()(tasks.status)
+app.command()(rejected.rejected)
+app.command()(replay.replay)
+app.command()(replay.compare)
+app.add_typer(tasks.app, name="task")
+app.add_typer(experts.app, name="expert")
+app.add_typer(games.app, name="game")
 
 
 def _show_version(wanted: bool) -> None:
@@ -60,6 +60,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+@app.callback()
 def _before_any_command(
     context: typer.Context,
     redis: RedisUrl = None,
@@ -81,8 +82,6 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # JSON and CSV are UTF-8, whatever the locale.
-    # typer would read the options of every command before it ran one.
-    app = make_app(_MODULES.keys() & sys.argv[1:2] or _MODULES)
     try:
         sys.exit(app(prog_name="hedgerow", standalone_mode=False))
     except typer.TyperException as error:
